@@ -1,0 +1,73 @@
+"""Distributions over the actions of a set."""
+
+import abc
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxbandits.kernels import linalg, sampling
+
+
+class Distribution(eqx.Module):
+    """A law over actions A in {0, 1}^K."""
+
+    @abc.abstractmethod
+    def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
+        """One action, from the `actions.draws` uniforms of its set."""
+
+    @abc.abstractmethod
+    def mean(self) -> Float[Array, " K"]:
+        """The marginals E[A]."""
+
+    @abc.abstractmethod
+    def pair_moments(self) -> Float[Array, " pairs"]:
+        """The upper triangle of E[A Aᵀ], row by row."""
+
+    def second_moment(self) -> Float[Array, "K K"]:
+        """E[A Aᵀ]."""
+        return self.pair_moments()[linalg.pair_numbers(len(self.mean()))]
+
+    def mix(self, other: "Distribution", share: Float[ArrayLike, ""]) -> "Distribution":
+        """A law with the marginals of (1 − share)·self + share·other."""
+        return Mixture(self, other, jnp.asarray(share))
+
+
+class Mixture(Distribution):
+    """With probability `share` a draw from `other`, otherwise one from `main`."""
+
+    main: Distribution
+    other: Distribution
+    share: Float[Array, ""]
+
+    def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
+        coin, rest = uniforms[-1], uniforms[:-1]
+        return jnp.where(coin < self.share, self.other.sample(rest), self.main.sample(rest))
+
+    def mean(self) -> Float[Array, " K"]:
+        return (1 - self.share) * self.main.mean() + self.share * self.other.mean()
+
+    def pair_moments(self) -> Float[Array, " pairs"]:
+        return (1 - self.share) * self.main.pair_moments() + self.share * self.other.pair_moments()
+
+
+class Listed(Distribution):
+    """A probability for each row of a table of actions."""
+
+    table: Float[np.ndarray, "N K"]
+    probabilities: Float[Array, " N"]
+
+    def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
+        return self.table.T @ sampling.categorical(self.probabilities, uniforms[0])
+
+    def mean(self) -> Float[Array, " K"]:
+        return self.table.T @ self.probabilities
+
+    def pair_moments(self) -> Float[Array, " pairs"]:
+        return linalg.pair_products(self.table) @ self.probabilities
+
+    def mix(self, other: Distribution, share: Float[ArrayLike, ""]) -> Distribution:
+        if isinstance(other, Listed) and other.table is self.table:
+            return Listed(self.table, (1 - share) * self.probabilities + share * other.probabilities)
+        return super().mix(other, share)

@@ -1,0 +1,104 @@
+"""All subsets of m out of K sub-actions, and the K arms as the case m = 1."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxbandits import checks
+from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet
+from jaxbandits.actions.distributions import Distribution, Listed
+from jaxbandits.kernels import projection, sampling
+from jaxbandits.kernels.subsets import all_subsets
+
+
+class Systematic(Distribution):
+    """The law of systematic sampling: m-sets with the given marginals, from one uniform."""
+
+    marginals: Float[Array, " K"]
+    m: int
+
+    def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
+        return sampling.systematic(self.marginals, self.m, uniforms[0])
+
+    def mean(self) -> Float[Array, " K"]:
+        return self.marginals
+
+    def pair_moments(self) -> Float[Array, " pairs"]:
+        rows, columns = np.triu_indices(len(self.marginals))
+        p, q = self.marginals[rows], self.marginals[columns]
+        if self.m == 1:
+            return p * (rows == columns)
+        # Entry k is taken when the uniform falls on an arc of length p_k of the unit circle.
+        starts = sampling.running_sum(self.marginals) - self.marginals
+        gap = (starts[columns] - starts[rows]) % 1
+        return jnp.clip(p - gap, 0, q) + jnp.clip(gap + q - 1, 0, p)
+
+    def mix(self, other: Distribution, share: Float[ArrayLike, ""]) -> Distribution:
+        return Systematic((1 - share) * self.marginals + share * other.mean(), self.m)
+
+
+class _Subsets(ActionSet):
+    K: int
+    m: int
+
+    @property
+    def count(self) -> int:
+        return math.comb(self.K, self.m)
+
+    @property
+    def draws(self) -> int:
+        return 1
+
+    def listed(self) -> Float[np.ndarray, "N K"]:
+        self.refuse_huge_listing()
+        return all_subsets(self.K, self.m)
+
+    def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
+        return sampling.smallest_mask(costs, self.m)
+
+    def exponential_weights(
+        self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]
+    ) -> Distribution:
+        if self.m == 1:
+            return self.with_marginals(projection.softmin(costs, eta))
+        table = self.listed()
+        return Listed(table, projection.softmin(table @ costs, eta))
+
+    def entropic_projection(
+        self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]
+    ) -> Distribution:
+        return self.with_marginals(projection.capped_softmin(costs, eta, self.m))
+
+    def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
+        return Systematic(marginals, self.m)
+
+    def cover(self) -> Float[np.ndarray, "E K"]:
+        """Consecutive blocks of m, the last wrapping round."""
+        starts = np.arange(0, self.K, self.m)[:, None]
+        return ((np.arange(self.K) - starts) % self.K < self.m).astype(float)
+
+    def design(self) -> Distribution:
+        return self.uniform()  # optimal by symmetry
+
+    def span(self) -> Float[np.ndarray, "K rank"]:
+        return np.eye(self.K) if self.m < self.K else np.full((self.K, 1), self.K**-0.5)
+
+
+class MSets(_Subsets):
+    """Choose any `m` of `K` sub-actions."""
+
+    def __init__(self, K: int, m: int) -> None:
+        self.K = checks.whole_number("K", K, 1, MOST_SUBACTIONS)
+        self.m = checks.whole_number("m", m)
+        if self.m > self.K:
+            raise ValueError(f"m must be at most K, got m = {m} and K = {K}: write MSets(K, m).")
+
+
+class Arms(_Subsets):
+    """Choose one of `K` arms. An action is a one-hot vector."""
+
+    def __init__(self, K: int) -> None:
+        self.K = checks.whole_number("K", K, 1, MOST_SUBACTIONS)
+        self.m = 1

@@ -1,0 +1,71 @@
+"""Argument checks. Each error names the argument and says how to mend it."""
+
+import numbers
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def whole_number(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
+    """Return `value` as an int. A float such as 1e5 is accepted when it is whole."""
+    if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a whole number, got {value!r}.")
+    if value % 1 != 0:
+        raise ValueError(f"{name} must be a whole number, got {value!r}.")
+    number = int(value)  # type: ignore[call-overload]
+    if number < low or (high is not None and number > high):
+        span = f"at least {low:,}" if high is None else f"between {low:,} and {high:,}"
+        raise ValueError(f"{name} must be {span}, got {number:,}.")
+    return number
+
+
+def real_number(name: str, value: Any, low: float = 0.0, high: float | None = None) -> Any:
+    """Return `value` as a finite float in range. A traced value passes unchecked."""
+    if isinstance(value, jax.core.Tracer):
+        return value
+    if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a single number, got {value!r}.")
+    number = float(value)
+    if not low <= number <= (float(np.finfo(np.float32).max) if high is None else high):
+        span = f"be finite and at least {low:g}" if high is None else f"lie in [{low:g}, {high:g}]"
+        raise ValueError(f"{name} must {span}, got {number!r}.")
+    return number
+
+
+def finite_array(name: str, value: Any, axes: str) -> np.ndarray:
+    """Return a float64 copy of `value`, whose axes are named by `axes`, such as "d, K"."""
+    try:
+        if np.iscomplexobj(value):
+            raise TypeError("it is complex")
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be a rectangular array of real numbers with shape [{axes}]: {error}"
+        ) from None
+    if array.ndim != axes.count(",") + 1 or array.size == 0:
+        raise ValueError(f"{name} must be non-empty with shape [{axes}], got {array.shape}.")
+    refuse_entries(name, array, ~np.isfinite(array), "must be finite")
+    return array
+
+
+def refuse_entries(name: str, array: np.ndarray, bad: np.ndarray, rule: str) -> None:
+    """Raise for the first entry of `array` marked in `bad`."""
+    if bad.any():
+        place = np.argwhere(bad)[0].tolist()
+        raise ValueError(f"{name} {rule}, but {name}{place} is {array[tuple(place)]:g}.")
+
+
+def instance(name: str, value: Any, kind: type, example: str) -> Any:
+    """Return `value` if it is an instance of `kind`; `example` shows one that is."""
+    if isinstance(value, kind):
+        return value
+    if isinstance(value, type) and issubclass(value, kind):
+        raise TypeError(f"{name} is the class {value.__name__}: call it, as in {example}.")
+    raise TypeError(
+        f"{name} must be of type {kind.__name__}, such as {example}; got {type(value).__name__}."
+    )

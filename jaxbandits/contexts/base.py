@@ -1,0 +1,72 @@
+"""What every context distribution provides."""
+
+import abc
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+
+class Context(eqx.Module):
+    """One round's context. `index` is its row number, if the contexts are finite."""
+
+    x: Float[Array, " d"]
+    index: Int[Array, ""] | None = None
+
+
+class Contexts(eqx.Module):
+    """A distribution over R^d, from which each round's context is drawn independently.
+
+    Attributes:
+        covariance: Σ = E[x xᵀ].
+        smallest_eigenvalue: λ, the smallest eigenvalue of Σ.
+        max_norm: σ, the largest ‖x‖.
+    """
+
+    covariance: eqx.AbstractVar[Float[np.ndarray, "d d"]]
+    smallest_eigenvalue: eqx.AbstractVar[float]
+    max_norm: eqx.AbstractVar[float]
+
+    @property
+    def d(self) -> int:
+        return len(self.covariance)
+
+    @property
+    @abc.abstractmethod
+    def draws(self) -> int:
+        """How many uniforms one sample needs."""
+
+    @abc.abstractmethod
+    def sample(self, uniforms: Float[Array, " draws"]) -> Context:
+        """One context."""
+
+    def reach(self, low: Float[np.ndarray, "d K"], high: Float[np.ndarray, "d K"]) -> float:
+        """A bound on |xᵀθ_k| over all contexts, columns k and matrices low ≤ θ ≤ high."""
+        return self.max_norm * float(np.linalg.norm(np.maximum(-low, high), axis=0).max())
+
+    @property
+    def most_nonzero(self) -> int:
+        """A bound on the number of non-zero entries in a context."""
+        return self.d
+
+    def nonzero_terms(
+        self, context: Context, matrix: Float[Array, "d K"]
+    ) -> tuple[Float[Array, " most_nonzero"], Float[Array, "most_nonzero K"]]:
+        """The entries of x and the rows of `matrix` that can contribute to xᵀ matrix."""
+        return context.x, matrix
+
+
+def checked_smallest_eigenvalue(name: str, covariance: Float[np.ndarray, "d d"]) -> float:
+    """λ of a covariance that must be invertible; `name` is the argument that it came from."""
+    d = len(covariance)
+    scales = np.sqrt(np.diag(covariance))
+    scales[scales == 0] = 1
+    correlation = covariance / np.outer(scales, scales)  # the rank must not depend on units
+    rank = int(np.sum(np.linalg.eigvalsh(correlation) > 1e-11))
+    if rank < d:
+        raise ValueError(
+            f"{name} must span R^{d}, but the rank is only {rank}, so Σ = E[x xᵀ] is singular. "
+            "Drop the redundant features or add contexts. Each context is a row: if yours are "
+            "columns, transpose them."
+        )
+    return float(1 / np.linalg.eigvalsh(np.linalg.inv(covariance))[-1])

@@ -1,0 +1,161 @@
+"""Context distributions with finitely many points."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int, UInt32
+
+from jaxbandits import checks
+from jaxbandits.contexts.base import Context, Contexts, checked_smallest_eigenvalue
+from jaxbandits.kernels import linalg
+from jaxbandits.kernels.subsets import all_subsets
+
+MOST_POINTS = 200_000
+MOST_FEATURES = 2_000
+MOST_ENTRIES = 20_000_000
+_LARGEST_MOMENT_TABLE = 2_000_000
+
+
+class FiniteContexts(Contexts):
+    """A distribution over listed points, with the tables that exact expectations need.
+
+    Attributes:
+        points: One context a row.
+        weights: The probability of each row.
+        distinct: The number of different points.
+        whitener: W with W Σ Wᵀ = I. Solving in these coordinates keeps float32 accurate when
+            features are nearly collinear.
+    """
+
+    points: Float[np.ndarray, "C d"]
+    weights: Float[np.ndarray, " C"]
+    covariance: Float[np.ndarray, "d d"]
+    smallest_eigenvalue: float
+    max_norm: float
+    distinct: int
+    whitener: Float[np.ndarray, "d d"]
+    _thresholds: UInt32[np.ndarray, " C"] | None  # None if uniform
+    _groups: Int[np.ndarray, " C"] | None  # None if no point repeats
+    _nonzero: Int[np.ndarray, "C most_nonzero"] | None  # None if some point is dense
+    _moments: Float[np.ndarray, "pairs C"] | None  # None if too large to keep
+
+    def _tabulate(self, points: Float[np.ndarray, "C d"], weights: Float[np.ndarray, " C"]) -> None:
+        count, d = points.shape
+        self.points, self.weights = points, weights
+        self.covariance = (points.T * weights) @ points
+        self.smallest_eigenvalue = checked_smallest_eigenvalue("points", self.covariance)
+        self.max_norm = float(np.linalg.norm(points, axis=1).max())
+        self.whitener = np.linalg.inv(np.linalg.cholesky(self.covariance))
+
+        starts = np.minimum(np.round((np.cumsum(weights) - weights) * 2**32), 2**32 - 1)
+        self._thresholds = None if np.all(weights == weights[0]) else starts.astype(np.uint32)
+        different, groups = np.unique(points + 0.0, axis=0, return_inverse=True)
+        self.distinct = len(different)
+        self._groups = None if self.distinct == count else groups.ravel()
+        most = np.count_nonzero(points, axis=1).max()
+        self._nonzero = np.argsort(points == 0, axis=1, kind="stable")[:, :most] if most < d else None
+        small = count * d * (d + 1) // 2 <= _LARGEST_MOMENT_TABLE
+        self._moments = linalg.pair_products(points @ self.whitener.T) * weights if small else None
+
+    @property
+    def count(self) -> int:
+        return len(self.points)
+
+    @property
+    def draws(self) -> int:
+        return 2
+
+    def sample(self, uniforms: Float[Array, " draws"]) -> Context:
+        # One uniform has 24 bits, which would favour some rows of a long table.
+        bits = (uniforms[0] * 2**24).astype(jnp.uint32) << 8 | (uniforms[1] * 2**8).astype(jnp.uint32)
+        if self._thresholds is None:
+            index = lax.rem(bits, jnp.uint32(self.count))
+        else:
+            method = "compare_all" if self.count <= 64 else "scan_unrolled"
+            index = jnp.searchsorted(self._thresholds, bits, side="right", method=method) - 1
+        return self.row(index.astype(jnp.int32))
+
+    def row(self, index: Int[Array, ""]) -> Context:
+        return Context(jnp.asarray(self.points)[index], index)
+
+    def group(self, index: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+        """A number below `distinct` that two rows share exactly when they are the same point."""
+        return index if self._groups is None else jnp.asarray(self._groups)[index]
+
+    def group_weights(self) -> Float[np.ndarray, " distinct"]:
+        """The probability of each different point."""
+        return self.weights if self._groups is None else np.bincount(self._groups, self.weights)
+
+    def whitened_moments(self, factors: Float[Array, "C n"]) -> Float[Array, "pairs n"]:
+        """The packed upper triangle of E[f(x) W x xᵀ Wᵀ], for each column f of `factors`."""
+        if self._moments is not None:
+            return self._moments @ factors
+        whitened = self.points @ self.whitener.T
+        dense = jnp.einsum("ci,cj,cn->ijn", whitened, whitened, factors * self.weights[:, None])
+        return dense[np.triu_indices(self.d)]
+
+    def reach(self, low: Float[np.ndarray, "d K"], high: Float[np.ndarray, "d K"]) -> float:
+        centre, radius = (high + low) / 2, (high - low) / 2
+        return float((np.abs(self.points @ centre) + np.abs(self.points) @ radius).max())
+
+    @property
+    def most_nonzero(self) -> int:
+        return self.d if self._nonzero is None else self._nonzero.shape[1]
+
+    def nonzero_terms(
+        self, context: Context, matrix: Float[Array, "d K"]
+    ) -> tuple[Float[Array, " most_nonzero"], Float[Array, "most_nonzero K"]]:
+        if self._nonzero is None:
+            return context.x, matrix
+        features = list(jnp.asarray(self._nonzero)[context.index])
+        return jnp.stack([context.x[i] for i in features]), jnp.stack([matrix[i] for i in features])
+
+
+def _refuse_huge(name: str, count: int, d: int) -> None:
+    if count > MOST_POINTS or d > MOST_FEATURES or count * d > MOST_ENTRIES:
+        raise ValueError(
+            f"{name} is past the limit of {MOST_POINTS:,} contexts, {MOST_FEATURES:,} features "
+            f"and {MOST_ENTRIES:,} entries in all. Use fewer contexts or features."
+        )
+
+
+class Finite(FiniteContexts):
+    """The rows of `points`, drawn uniformly or in proportion to positive `weights`."""
+
+    def __init__(
+        self, points: Float[ArrayLike, "C d"] | list, weights: Float[ArrayLike, " C"] | list | None = None
+    ) -> None:
+        points = checks.finite_array("points", points, "contexts, d")
+        _refuse_huge("points", *points.shape)
+        if weights is None:
+            weights = np.ones(len(points))
+        weights = checks.finite_array("weights", weights, "contexts")
+        if len(weights) != len(points):
+            raise ValueError(
+                f"weights must have one entry for each of the {len(points)} rows of points, "
+                f"got {len(weights)}."
+            )
+        checks.refuse_entries(
+            "weights", weights, weights <= 0, "must be positive (drop a row that is never drawn)"
+        )
+        self._tabulate(points, weights / weights.sum())
+
+
+class MHot(FiniteContexts):
+    """Uniform over the 0/1 vectors of length `d` with `s` ones."""
+
+    s: int
+
+    def __init__(self, d: int, s: int) -> None:
+        d = checks.whole_number("d", d, 1, MOST_FEATURES)
+        self.s = checks.whole_number("s", s)
+        if self.s > max(d - 1, 1):
+            raise ValueError(
+                f"s must be less than d for the contexts to span R^d, got s = {s} and d = {d}: "
+                "write MHot(d, s). For one constant context use MHot(1, 1)."
+            )
+        count = math.comb(d, self.s)
+        _refuse_huge(f"MHot({d}, {s})", count, d)
+        self._tabulate(all_subsets(d, self.s), np.full(count, 1 / count))

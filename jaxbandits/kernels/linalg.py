@@ -1,0 +1,62 @@
+"""Linear solves and compensated sums."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+# LAPACK takes the seeds one at a time; below this size, eliminating across them is faster.
+LARGEST_ELIMINATION = 32
+
+
+def solve_positive_definite(matrix: Float[Array, "n n"], b: Float[Array, " n"]) -> Float[Array, " n"]:
+    """Solve `matrix @ x = b` for a symmetric positive definite matrix."""
+    n = len(b)
+    if n > LARGEST_ELIMINATION:
+        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+        return jax.scipy.linalg.cho_solve((factor, True), b)
+    # Gauss-Jordan, dropping each column once it is cleared. Such a matrix needs no pivoting.
+    system = jnp.concatenate([matrix, b[:, None]], axis=1)
+    for j in range(n):
+        row = system[j, 1:] / system[j, 0]
+        is_pivot = (jnp.arange(n) == j)[:, None]
+        system = jnp.where(is_pivot, row, system[:, 1:] - system[:, :1] * row)
+    return system[:, 0]
+
+
+def pair_numbers(n: int) -> Int[np.ndarray, "n n"]:
+    """Where each entry of a symmetric matrix stands in its packed upper triangle."""
+    numbers = np.zeros((n, n), np.int32)
+    rows, columns = np.triu_indices(n)
+    numbers[rows, columns] = numbers[columns, rows] = np.arange(len(rows))
+    return numbers
+
+
+def pair_products(vectors: Float[np.ndarray, "count n"]) -> Float[np.ndarray, "pairs count"]:
+    """The packed upper triangle of v vᵀ for each row v, as columns."""
+    rows, columns = np.triu_indices(vectors.shape[1])
+    return np.ascontiguousarray((vectors[:, rows] * vectors[:, columns]).T)
+
+
+def compensated_add(total: Float[Array, "2 *shape"], term: Float[Array, "*shape"]) -> Float[Array, "2 *shape"]:
+    """Add to a sum kept as (value, rounding error), which has twice the precision of its dtype."""
+    value, error = _two_sum(total[0], term + total[1])
+    return jnp.stack([value, error])
+
+
+def compensated_total(totals: Float[Array, "2 n"]) -> Float[Array, " 2"]:
+    """The sum of n compensated sums, itself compensated."""
+
+    def add(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        value, error = _two_sum(a[0], b[0])
+        return value, error + a[1] + b[1]
+
+    zero = jnp.zeros((), totals.dtype)
+    return jnp.stack(lax.reduce((totals[0], totals[1]), (zero, zero), add, [0]))
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    value = a + b
+    from_b = value - a
+    return value, (a - (value - from_b)) + (b - from_b)

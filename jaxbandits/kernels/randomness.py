@@ -1,0 +1,68 @@
+"""Counter-based random numbers: each is a function of (seed, stream, round, position) alone."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, UInt32
+
+# Streams. Stored results depend on these numbers, so they never change.
+CONTEXTS, LOSSES, LEARNER, INSTANCE, LEARNER_INIT = range(5)
+
+LARGEST_SEED = 2**32 - 1
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_KEY_POSITION = 2**32 - 1
+
+Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
+
+
+def threefry(key: Words, counter: Words) -> Words:
+    """Threefry-2x32 with 20 rounds (Salmon et al. 2011), the cipher of JAX's default generator.
+
+    Written out, it fuses into one vector loop, compiles in a fraction of the time of a
+    `jax.random` call, and gives the same bits under every version of JAX.
+    """
+    keys = (key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(0x1BD11BDA))
+    left, right = counter[0] + keys[0], counter[1] + keys[1]
+    for group in range(1, 6):
+        for rotation in _ROTATIONS[(group - 1) % 2]:
+            left = left + right
+            right = ((right << rotation) | (right >> (32 - rotation))) ^ left
+        left = left + keys[group % 3]
+        right = right + (keys[(group + 1) % 3] + group)
+    return left, right
+
+
+def uniforms(
+    seed: UInt32[Array, ""],
+    streams: UInt32[Array, "#n"],
+    t: UInt32[Array, ""],
+    positions: UInt32[Array, " n"],
+) -> Float[Array, " n"]:
+    """Uniforms on [0, 1) with 24 random bits: the same values in float32 and float64."""
+    left, right = threefry((seed, streams), (t, positions))
+    return ((left ^ right) >> 8).astype(jnp.int32).astype(float) * 2.0**-24
+
+
+class Source(NamedTuple):
+    """The address of one seed's randomness in one stream and round."""
+
+    seed: UInt32[Array, ""]
+    stream: UInt32[Array, ""]
+    t: UInt32[Array, ""]
+
+    def key(self) -> PRNGKeyArray:
+        words = threefry((self.seed, self.stream), (self.t, jnp.uint32(_KEY_POSITION)))
+        return jax.random.wrap_key_data(jnp.stack(words), impl="threefry2x32")
+
+
+def source(seed: UInt32[Array, ""], stream: int, t: Array | int = 0) -> Source:
+    return Source(seed, jnp.uint32(stream), jnp.asarray(t).astype(jnp.uint32))
+
+
+def uniforms_from_key(key: PRNGKeyArray, count: int, block: Array | int = 0) -> Float[Array, " count"]:
+    """`count` uniforms from a key of `Source.key`; each `block` number gives new ones."""
+    words = jax.random.key_data(key)
+    number = jnp.asarray(block).astype(jnp.uint32)
+    return uniforms(words[0], words[1:], number, jnp.arange(count, dtype=jnp.uint32))

@@ -1,0 +1,82 @@
+"""Samplers that turn uniforms into 0/1 vectors, and the selection steps that they share."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxbandits.kernels.lanes import UNROLL
+
+# Up to this length, n² vector operations beat a sort or a scan.
+_SHORT = 64
+
+
+def running_sum(values: Float[Array, " n"]) -> Float[Array, " n"]:
+    if len(values) > _SHORT:
+        return jnp.cumsum(values)
+    return jnp.tri(len(values), dtype=values.dtype) @ values
+
+
+def running_max(values: Float[Array, " n"]) -> Float[Array, " n"]:
+    if len(values) > UNROLL:
+        return lax.cummax(values)
+    return jnp.where(jnp.tri(len(values), dtype=bool).T, values[:, None], -jnp.inf).max(0)
+
+
+def first(mask: Bool[Array, " n"]) -> Float[Array, " n"]:
+    """The one-hot vector of the first true entry."""
+    places = jnp.arange(len(mask))
+    return (places == jnp.min(jnp.where(mask, places, len(mask)))).astype(float)
+
+
+def categorical(probabilities: Float[Array, " n"], uniform: Float[Array, ""]) -> Float[Array, " n"]:
+    """A one-hot draw by inverse CDF, which never picks an entry of probability zero."""
+    possible = probabilities > 0
+    cdf = jnp.where(possible, running_sum(probabilities), 0)
+    return first(cdf > uniform * jnp.max(cdf))
+
+
+def systematic(marginals: Float[Array, " K"], m: int, uniform: Float[Array, ""]) -> Float[Array, " K"]:
+    """Exactly m of K entries, each with its marginal probability (Madow's systematic sampling).
+
+    Lay the marginals end to end, and take the entries under uniform, uniform + 1, and so on. The
+    clamps change nothing in exact arithmetic; under rounding they keep the count at m and never
+    take an entry twice or one of probability zero.
+    """
+    if m == 1:
+        return categorical(marginals, uniform)
+    possible = (marginals > 0).astype(marginals.dtype)
+    seen = running_sum(possible)
+    points = jnp.ceil(running_sum(marginals) - uniform)
+    due = running_max(jnp.clip(points, m - (seen[-1] - seen), m) * possible)
+    taken = seen - jnp.maximum(running_max(seen - due), 0)  # follows `due`, one step at a time
+    return jnp.diff(taken, prepend=0.0)
+
+
+def smallest_values(values: Float[Array, " K"], m: int) -> list[Float[Array, ""]]:
+    """The m smallest entries in rising order, ties counted."""
+    if len(values) * m > 4 * _SHORT or len(values) > _SHORT:
+        return list(-lax.top_k(-values, m)[0])
+    kept: list[Array] = []
+    for k in range(len(values)):  # an insertion network: no sort, no branch
+        value = values[k]
+        for j, held in enumerate(kept):
+            kept[j], value = jnp.minimum(held, value), jnp.maximum(held, value)
+        kept = [*kept, value][:m]
+    return kept
+
+
+def smallest_mask(values: Float[Array, " K"], m: int) -> Float[Array, " K"]:
+    """Ones on the m smallest entries; ties go to the lower index."""
+    K = len(values)
+    if K > _SHORT:
+        return jnp.zeros_like(values).at[lax.top_k(-values, m)[1]].set(1)
+    earlier = jnp.tri(K, k=-1, dtype=bool).T
+    ahead = jnp.where(earlier, values[:, None] <= values, values[:, None] < values)
+    return (ahead.astype(values.dtype).sum(0) < m).astype(values.dtype)
+
+
+def selector(action: Float[Array, " K"], m: int) -> Float[Array, "m K"]:
+    """Row j is the one-hot vector of the action's j-th sub-action, or zero past its last."""
+    if m == 1:
+        return action[None]
+    return action * (running_sum(action) == jnp.arange(1, m + 1, dtype=action.dtype)[:, None])

@@ -1,0 +1,33 @@
+"""ComBand: combinatorial bandits with full-bandit feedback and no context."""
+
+import math
+from typing import ClassVar
+
+from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.learners.exp3_tensor import Exp3Tensor
+from jaxbandits.learners.exploring import ContextFreeLearner, Tuning
+from jaxbandits.problem import Problem
+
+
+class ComBand(ContextFreeLearner):
+    """The algorithm of Cesa-Bianchi and Lugosi (2012): Exp3-Tensor with the constant context 1.
+
+        π(A) = (1 − γ) exp(−η L·A) / Z + γ μ(A)
+        L   += E[A Aᵀ]⁻¹ A ℓ
+
+    The default tuning is that of Zierahn et al.'s baseline, with N actions and D = TK/m + 2K:
+
+        γ = min(1, K √(m ln N / D)),   η = √(ln N / (mD))
+
+    Departure: μ is the Kiefer-Wolfowitz design, which on m-sets is the original's uniform law.
+    """
+
+    feedback: ClassVar[FeedbackKind] = "full"
+
+    def theory(self, problem: Problem) -> Tuning:
+        T, K, m = problem.horizon, problem.actions.K, problem.actions.m
+        rate = math.log(problem.actions.count) / (T * K / m + 2 * K)
+        return Tuning(math.sqrt(rate / m), min(1.0, K * math.sqrt(m * rate)))
+
+    def contextual(self) -> Learner:
+        return Exp3Tensor(self.eta, self.gamma, self.estimator)

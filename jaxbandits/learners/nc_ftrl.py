@@ -1,0 +1,32 @@
+"""NC-FTRL: combinatorial bandits with semi-bandit feedback and no context."""
+
+import math
+from typing import ClassVar
+
+from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.learners.co2_ftrl import CO2FTRL
+from jaxbandits.learners.exploring import ContextFreeLearner, Tuning
+from jaxbandits.problem import Problem
+
+
+class NCFTRL(ContextFreeLearner):
+    """The non-contextual FTRL of Zierahn et al. (2023), Appendix F.2: CO2-FTRL with the context 1.
+
+        ā    = argmin over the hull of  η L·a + Σ_k (a_k ln a_k − a_k)
+        p    = (1 − γ) ā + γ mean(E)
+        L_k += ℓ_k A_k / p_k
+
+    The default tuning is that appendix's:
+
+        γ = min(1, √(K / (mT))),   η = √(m ln(K/m) / (TK))
+    """
+
+    feedback: ClassVar[FeedbackKind] = "semi"
+    name: ClassVar[str] = "NC-FTRL"
+
+    def theory(self, problem: Problem) -> Tuning:
+        T, ratio = problem.horizon, problem.actions.K / problem.actions.m
+        return Tuning(math.sqrt(math.log(ratio) / (T * ratio)), min(1.0, math.sqrt(ratio / T)))
+
+    def contextual(self) -> Learner:
+        return CO2FTRL(self.eta, self.gamma, self.estimator)

@@ -1,0 +1,79 @@
+"""RealLinExp3: linear contextual bandits, with every action as an arm of its own."""
+
+import dataclasses
+import math
+from typing import ClassVar, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxbandits.actions import Arms
+from jaxbandits.estimators import Policy
+from jaxbandits.learners.base import FeedbackKind
+from jaxbandits.learners.exploring import ExploringLearner, Tuning, loss_above_one
+from jaxbandits.problem import Decision, Feedback, Problem, Round
+
+
+class RealLinExp3(ExploringLearner):
+    """The algorithm of Neu and Olkhovskaya (2020), as Zierahn et al. (2023) use it for a baseline.
+
+    Each of the N actions is an arm a with its own sum of estimates L[:, a]:
+
+        π(a|x)  = (1 − γ) exp(−η xᵀL[:, a]) / Z(x) + γ / N
+        L[:, a] += Σ_a⁻¹ x ℓ  for the arm played,   Σ_a = E[π(a|x) x xᵀ]
+
+    The default tuning, with Λ = max(1, ln(Tσ²R²)) and R the bound on a column of Θ:
+
+        γ = min(1, √(Λ / T)),   η = √(ln N / (dNTΛ))
+
+    Departure: the default estimator is the exact one.
+    """
+
+    feedback: ClassVar[FeedbackKind] = "full"
+
+    def theory(self, problem: Problem) -> Tuning:
+        T, d, N = problem.horizon, problem.contexts.d, problem.actions.count
+        size = problem.contexts.max_norm * problem.bounds.column_norm
+        log_term = math.log(max(math.e, T * size**2))
+        gamma = min(1.0, math.sqrt(log_term / T))
+        return Tuning(math.sqrt(math.log(N) / (d * N * T * log_term)), gamma)
+
+    def resolve(self, problem: Problem) -> Self:
+        problem.actions.refuse_huge_listing(self.name)
+        return super().resolve(problem)
+
+    def broken_assumptions(self, problem: Problem) -> list[str]:
+        return loss_above_one("an action", problem.actions.m * problem.bounds.magnitude)
+
+    def estimation_problem(self, problem: Problem) -> Problem:
+        return dataclasses.replace(problem, actions=Arms(problem.actions.count))
+
+    def draws(self, problem: Problem) -> int:
+        return 1
+
+    def policy(self, problem: Problem, state: Float[Array, "d N"]) -> Policy:
+        arms = Arms(problem.actions.count)
+        return Policy(
+            greedy=lambda x: arms.exponential_weights(x @ state, self.eta),
+            exploration=arms.uniform(),
+            gamma=self.gamma,
+        )
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, "d N"]:
+        return jnp.zeros((problem.contexts.d, problem.actions.count))
+
+    def act(self, problem: Problem, state: Float[Array, "d N"], round: Round) -> Decision:
+        law, table = self.policy(problem, state)(round.context.x), problem.actions.listed()
+        return Decision(table.T @ law.sample(round.uniforms), table.T @ law.mean())
+
+    def update(
+        self, problem: Problem, state: Float[Array, "d N"], round: Round, feedback: Feedback
+    ) -> Float[Array, "d N"]:
+        table = problem.actions.listed()
+        arm = ((2 * table - 1) @ feedback.action == table.sum(1)).astype(state.dtype)
+        return state + self.estimator.semi_bandit(
+            self.estimation_problem(problem),
+            self.policy(problem, state),
+            round,
+            Feedback(arm, arm * feedback.loss),
+        )
