@@ -50,11 +50,12 @@ def enter(
     return Ledger(totals, by_context)
 
 
-def read(env: Environment, ledger: Ledger) -> Float[Array, " 2"]:
-    """The regret and the hindsight regret so far; the second is 0 unless contexts are finite."""
+def read(env: Environment, ledger: Ledger) -> dict[str, Float[Array, ""]]:
+    """The regret and the realised loss so far and, for finite contexts, the hindsight regret."""
     regret, paid = ledger.totals.T
-    if ledger.by_context is None:
-        return jnp.stack([regret.sum(), 0])
-    best = jax.vmap(env.actions.minimise)(ledger.by_context[:, 0])
-    terms = (ledger.by_context.swapaxes(0, 1) * best).reshape(2, -1)
-    return jnp.stack([regret.sum(), (paid - compensated_total(terms)).sum()])
+    readings = {"regret": regret.sum(), "loss": paid.sum()}
+    if ledger.by_context is not None:
+        best = jax.vmap(env.actions.minimise)(ledger.by_context[:, 0])
+        terms = (ledger.by_context.swapaxes(0, 1) * best).reshape(2, -1)
+        readings["hindsight_regret"] = (paid - compensated_total(terms)).sum()
+    return readings

@@ -82,15 +82,16 @@ class Game(eqx.Module):
         carry = Carry(checked_state(learner, carry.learner, state), carry.losses, books)
         return carry, Played(context.x, decision.action, losses)
 
-    def read(self, seed: UInt32[Array, ""], carry: Carry) -> Float[Array, " 2"]:
-        """Both regrets so far, or NaN if the learner's state is not finite."""
+    def read(self, seed: UInt32[Array, ""], carry: Carry) -> dict[str, Float[Array, "..."]]:
+        """The ledger's readings so far, or NaN if the learner's state is not finite."""
 
         def sound(now: Array, first: Array) -> Bool[Array, ""]:
             return jnp.all(jnp.isfinite(now) | (now == first))  # `init` may use ∞ for "not yet"
 
         pairs = zip(*map(jax.tree.leaves, (carry.learner, self.start(seed).learner)), strict=True)
         checks = [sound(now, first) for now, first in pairs if eqx.is_inexact_array(now)]
-        return jnp.where(jnp.all(jnp.array(checks)), ledger.read(self.env, carry.ledger), jnp.nan)
+        readings = ledger.read(self.env, carry.ledger)
+        return jax.tree.map(lambda x: jnp.where(jnp.all(jnp.array(checks)), x, jnp.nan), readings)
 
 
 def checked_decision(learner: Learner, decision: Decision, problem: Problem) -> Decision:
@@ -128,7 +129,7 @@ def advance(
     stops: Int[Array, " slots"],
     used: Int[Array, ""],
     history_length: int = 0,
-) -> tuple[Carry, Float[Array, "slots 2 seeds"], Played | None]:
+) -> tuple[Carry, dict[str, Float[Array, "slots *shape seeds"]], Played | None]:
     """Play from round stops[0] + 1 to stops[used], reading the regrets at each stop on the way.
 
     The loop bounds are traced, so one program serves every horizon and chunk length. With a
@@ -150,13 +151,15 @@ def advance(
     def one_stop(i: Int[Array, ""], loop: tuple[Any, ...]) -> tuple[Any, ...]:
         inner, readings = loop
         inner = lax.fori_loop(stops[i - 1] + 1, stops[i] + 1, one_round, inner)
-        return inner, readings.at[i].set(vmap_last(game.read)(seeds, inner[0]))
+        return inner, jax.tree.map(lambda r, x: r.at[i].set(x), readings, read(seeds, inner[0]))
 
+    read = jax.jit(vmap_last(game.read))
+    blank = jax.tree.map(lambda x: jnp.zeros((len(stops), *x.shape)), read.eval_shape(seeds, carry))
     history = None
     if history_length:
         widths = (game.env.contexts.d, game.env.actions.K, game.env.actions.K)
         history = Played(*(jnp.zeros((history_length, n, len(seeds))) for n in widths))
-    first = (carry, draw(stops[0] + 1), history), jnp.zeros((len(stops), 2, len(seeds)))
+    first = (carry, draw(stops[0] + 1), history), blank
     with jax.default_matmul_precision("highest"):
         (carry, _, history), readings = lax.fori_loop(jnp.int32(1), used + 1, one_stop, first)
     return carry, readings, history

@@ -69,6 +69,20 @@ class _Lanes:
 
     def __init__(self, count: int) -> None:
         self.count = count
+        self.rules: dict[str, Callable[..., Any]] = {
+            **dict.fromkeys(_ELEMENTWISE, self._elementwise),
+            **dict.fromkeys(_REDUCTIONS, self._reduce),
+            "broadcast_in_dim": self._broadcast_in_dim,
+            "concatenate": self._concatenate,
+            "dot_general": self._dot_general,
+            "dynamic_slice": self._dynamic_slice,
+            "dynamic_update_slice": self._dynamic_update_slice,
+            "gather": self._gather,
+            "reshape": self._reshape,
+            "squeeze": self._squeeze,
+            "stack": self._stack,
+            "transpose": self._transpose,
+        }
 
     def run(self, program: Any, inputs: Sequence[_Value]) -> list[_Value]:
         jaxpr = program.jaxpr
@@ -91,8 +105,7 @@ class _Lanes:
             return [_Value(x, False) for x in _bind(eqn, *(arg.array for arg in args))]
         if name == "jit":
             return self.run(eqn.params["jaxpr"], args)
-        kind = "elementwise" if name in _ELEMENTWISE else "reduce" if name in _REDUCTIONS else name
-        rule = getattr(self, f"_{kind}", None)
+        rule = self.rules.get(name)
         if rule is not None and (result := rule(eqn, *args)) is not None:
             return [_Value(result, True)]
         axes = [-1 if arg.mapped else None for arg in args]

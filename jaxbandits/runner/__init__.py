@@ -1,0 +1,1 @@
+"""Splits a study into independent units and runs them: chunks, workers and progress."""
