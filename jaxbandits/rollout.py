@@ -1,5 +1,6 @@
 """One round, and a chunk of rounds over a batch of seeds. Pure functions, no I/O."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -60,13 +61,17 @@ class Game(eqx.Module):
         addresses = jnp.asarray(np.stack([streams, positions]), jnp.uint32)
         return randomness.uniforms(seed, addresses[0], t.astype(jnp.uint32), addresses[1])
 
+    def shares(self, uniforms: Float[Array, " draws"]) -> list[Float[Array, " _"]]:
+        """The three parts of what `draw` returns."""
+        ends = np.cumsum([0, *self._draw_counts().values()])
+        return [uniforms[a:b] for a, b in itertools.pairwise(ends)]
+
     def play(
         self, seed: UInt32[Array, ""], t: Int[Array, ""], carry: Carry, uniforms: Float[Array, " draws"]
     ) -> tuple[Carry, Played]:
         """Round t, counted from 1."""
         env, problem, learner = self.env, self.problem, self.learner
-        ends = np.cumsum([0, *self._draw_counts().values()])
-        for_context, for_losses, for_learner = (uniforms[a:b] for a, b in zip(ends, ends[1:]))
+        for_context, for_losses, for_learner = self.shares(uniforms)
 
         context = env.contexts.sample(for_context)
         means = env.losses.mean(carry.losses, t, context)

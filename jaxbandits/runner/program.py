@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import math
+import pickle
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import cloudpickle
 import equinox as eqx
 import jax
 import numpy as np
@@ -13,6 +14,7 @@ from jax.extend import core
 
 from jaxbandits import rollout
 from jaxbandits.rollout import Game
+from jaxbandits.runner.packing import pack
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,29 +25,41 @@ class Program:
     constants: tuple[Any, ...]  # None where an array goes
     shapes: tuple[jax.ShapeDtypeStruct, ...]
 
-    def game(self, arrays: list[Any]) -> Game:
-        remaining = iter(arrays)
-        leaves = [next(remaining) if leaf is None else leaf for leaf in self.constants]
+    def game(self, arrays: Iterable[Any]) -> Game:
+        places = [i for i, leaf in enumerate(self.constants) if leaf is None]
+        data = dict(zip(places, arrays, strict=True))
+        leaves = [data.get(i, leaf) for i, leaf in enumerate(self.constants)]
         return jax.tree.unflatten(self.structure, leaves)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (cloudpickle.dumps((self.structure, self.constants, self.shapes)),)
+        return _unpack, (pack(self.game(self.shapes)),)
 
 
 @functools.lru_cache(maxsize=256)
 def _unpack(packed: bytes) -> Program:
     # Cached, since a user's function unpickled twice is two functions, and would compile twice.
-    return Program(*cloudpickle.loads(packed))
+    return _program(pickle.loads(packed))
+
+
+def _program(outline: Game) -> Program:
+    """From a game whose arrays are replaced by their shapes."""
+    leaves, structure = jax.tree.flatten(outline)
+    constants = tuple(None if isinstance(leaf, jax.ShapeDtypeStruct) else leaf for leaf in leaves)
+    shapes = tuple(leaf for leaf in leaves if isinstance(leaf, jax.ShapeDtypeStruct))
+    return Program(structure, constants, shapes)
 
 
 def split(game: Game) -> tuple[Program, list[np.ndarray]]:
     """The program, and the game's floats and arrays in the working precision."""
-    leaves, structure = jax.tree.flatten(game)
-    traced = [isinstance(leaf, float) or eqx.is_array(leaf) for leaf in leaves]
-    arrays = [_working(leaf) for leaf, is_data in zip(leaves, traced, strict=True) if is_data]
-    constants = tuple(None if is_data else leaf for leaf, is_data in zip(leaves, traced, strict=True))
-    shapes = tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays)
-    return Program(structure, constants, shapes), arrays
+    arrays = []
+
+    def outline(leaf: Any) -> Any:
+        if not (isinstance(leaf, float) or eqx.is_array(leaf)):
+            return leaf
+        arrays.append(_working(leaf))
+        return jax.ShapeDtypeStruct(arrays[-1].shape, arrays[-1].dtype)
+
+    return _program(jax.tree.map(outline, game)), arrays
 
 
 def _working(leaf: Any) -> np.ndarray:

@@ -1,0 +1,96 @@
+"""Tools for testing a learner."""
+
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+from scipy import spatial
+
+from jaxbandits import checks, rollout
+from jaxbandits.contexts import Context, Contexts, FiniteContexts
+from jaxbandits.environment import Environment
+from jaxbandits.kernels import randomness
+from jaxbandits.learners import Decision, Learner, Round
+from jaxbandits.runner import program as programs
+
+
+def replay(
+    env: Environment,
+    learner: Learner,
+    contexts: Float[ArrayLike, "T d"] | list,
+    actions: Float[ArrayLike, "T K"] | list,
+    losses: Float[ArrayLike, "T K"] | list,
+    draws: Float[ArrayLike, "T draws"] | list | None = None,
+    *,
+    horizon: int | None = None,
+    seed: int = 0,
+) -> Float[np.ndarray, "T K"]:
+    """Feed a recorded history to a learner, and return its marginals before each round.
+
+    Args:
+        env: Gives the problem. Its loss process is not drawn from.
+        learner: Any learner whose decisions carry marginals.
+        contexts: Each round's context, as a vector.
+        actions: Each round's action, played in place of the learner's own choice.
+        losses: Each round's K losses. The learner sees only what its feedback reveals.
+        draws: Each round's uniforms for the learner. By default, those of `seed`.
+        horizon: The horizon that the learner is tuned for. By default, the history's length.
+        seed: The seed of the learner's own randomness.
+    """
+    checks.instance("env", env, Environment, "jb.Environment(contexts, actions, losses)")
+    checks.instance("learner", learner, Learner, "jb.learners.CO2FTRL()")
+    xs = checks.finite_array("contexts", contexts, "T, d")
+    T, K = len(xs), env.actions.K
+    problem = env.problem(T if horizon is None else horizon)
+    resolved = learner.resolve(problem)
+    played = _table("actions", actions, (T, K))
+    checks.refuse_entries("actions", played, (played != 0) & (played != 1), "must be 0 or 1")
+    history = (
+        _contexts(env.contexts, _table("contexts", xs, (T, env.contexts.d))),
+        played,
+        _table("losses", losses, (T, K)),
+        None if draws is None else _table("draws", draws, (T, resolved.draws(problem))),
+    )
+    number = np.uint32(checks.whole_number("seed", seed, 0, randomness.LARGEST_SEED))
+    program, arrays = programs.split(rollout.Game(env, problem, resolved))
+    return np.asarray(jax.jit(_marginals, static_argnums=0)(program, arrays, number, history))
+
+
+def _marginals(program: programs.Program, arrays: list[Any], seed: Array, history: Any) -> Array:
+    game = program.game(arrays)
+    learner, problem = game.learner, game.problem
+
+    def one_round(state: Any, recorded: Any) -> tuple[Any, Array]:
+        t, (context, action, losses, uniforms) = recorded
+        if uniforms is None:
+            uniforms = game.shares(game.draw(seed, t))[-1]
+        round = Round(t, context, uniforms, randomness.source(seed, randomness.LEARNER, t))
+        decision = rollout.checked_decision(learner, learner.act(problem, state, round), problem)
+        if decision.marginals is None:
+            raise ValueError(f"{learner.name}.act gives no marginals: return Decision(action, marginals).")
+        feedback = learner.observe(Decision(action, decision.marginals, decision.memo), losses)
+        return learner.update(problem, state, round, feedback), decision.marginals
+
+    rounds = jnp.arange(1, len(history[1]) + 1, dtype=jnp.int32)
+    with jax.default_matmul_precision("highest"):
+        return lax.scan(one_round, game.start(seed).learner, (rounds, history))[1]
+
+
+def _table(name: str, values: Any, shape: tuple[int, int]) -> Float[np.ndarray, "T n"]:
+    table = checks.finite_array(name, values, "T, n")
+    if table.shape != shape:
+        raise ValueError(f"{name} must have a row for each round, shape {shape}; got {table.shape}.")
+    return table
+
+
+def _contexts(law: Contexts, xs: Float[np.ndarray, "T d"]) -> Context:
+    """The contexts with their row numbers, if there are rows."""
+    if not isinstance(law, FiniteContexts):
+        return Context(cast(Array, xs))
+    distances, rows = spatial.KDTree(law.points).query(xs)
+    if distances.max() > 1e-5 * law.max_norm:
+        raise ValueError(f"contexts[{distances.argmax()}] is not one of the environment's points.")
+    return Context(cast(Array, law.points[rows]), rows.astype(np.int32))
