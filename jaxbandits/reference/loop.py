@@ -1,6 +1,6 @@
 """The protocol of Section 2, with the Bernoulli losses of Section 6."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from jaxbandits.reference.setting import Setting
 
 
+@runtime_checkable
 class Learner(Protocol):
     """A mutable learner. A context is a row number of `Setting.points`."""
 
