@@ -1,0 +1,90 @@
+"""The best-of-both-worlds learner of Kuroki et al. (2023) that needs no reduction."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import entr
+
+from jaxbandits.reference.arms import arm_of, covariance, smallest_eigenvalue
+from jaxbandits.reference.distributions import draw_index, softmax
+from jaxbandits.reference.setting import Setting
+
+
+class FTRLLC:
+    """FTRL-LC (Algorithm 2 of Kuroki et al., 2023) over K arms.
+
+    With Θ the sum of the estimates so far, and H the sum of the entropies of p(· | X_s):
+
+        c1 = beta_scale sqrt((3 K d + 2 K ln T / λ) ln T / ln K),   c2 = gamma_scale 8 K / λ
+        β = max(2, c2 ln T, b),   γ = c2 ln t / (2 β)
+        p(· | x) = softmax(-Θᵀx / β),   π = (1 - γ) p + γ / K
+        Θ[:, A] += E_x[π(A | x) x xᵀ]⁻¹ x ℓ
+        b += c1 / sqrt(1 + H / ln K), from b = c1, where H includes the round just played
+    """
+
+    def __init__(
+        self, setting: Setting, horizon: int, beta_scale: float = 1.0, gamma_scale: float = 1.0
+    ) -> None:
+        self.setting, self.horizon = setting, horizon
+        d, K, lam, log_T = setting.d, setting.N, smallest_eigenvalue(setting), math.log(horizon)
+        self.c1 = beta_scale * math.sqrt((3 * K * d + 2 * K * log_T / lam) * log_T / math.log(K))
+        self.c2 = gamma_scale * 8 * K / lam
+        self.theta = np.zeros((d, K))
+        self.t, self.b, self.entropy = 1, self.c1, 0.0
+        self._refresh_policy()
+
+    def _refresh_policy(self) -> None:
+        self.beta = max(2.0, self.c2 * math.log(self.horizon), self.b)
+        self.gamma = self.c2 * math.log(self.t) / (2 * self.beta)
+        self._leader = softmax(-(self.setting.points @ self.theta) / self.beta)
+        self._policy = (1 - self.gamma) * self._leader + self.gamma / self.setting.N
+
+    @property
+    def steps(self) -> int:
+        """This round's M. Equation (14) is 0 / 0 in the first round, and ⌈β⌉ afterwards."""
+        return 1 if self.t == 1 else math.ceil(self.beta)
+
+    def marginals(self, context: int) -> Float[np.ndarray, " K"]:
+        return self._policy[context] @ self.setting.actions
+
+    def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
+        return self.setting.actions[draw_index(self._policy[context], rng)]
+
+    def update(
+        self,
+        context: int,
+        action: Float[np.ndarray, " K"],
+        losses: Float[np.ndarray, " K"],
+        *,
+        ghosts: tuple[Float[np.ndarray, "M d"], Int[np.ndarray, " M"]] | None = None,
+    ) -> None:
+        """Learn from a round. Given `ghosts`, (contexts, arms), resample instead of inverting."""
+        x, arm = self.setting.points[context], arm_of(self.setting, action)
+        if ghosts is None:
+            direction = np.linalg.solve(covariance(self.setting, self._policy[:, arm]), x)
+        else:
+            direction = _resample(x, arm, *ghosts)
+        self.theta[:, arm] += direction * (losses @ action)
+        self.entropy += entr(self._leader[context]).sum()
+        self.b += self.c1 / math.sqrt(1 + self.entropy / math.log(self.setting.N))
+        self.t += 1
+        self._refresh_policy()
+
+
+def _resample(
+    x: Float[np.ndarray, " d"],
+    arm: int,
+    contexts: Float[np.ndarray, "M d"],
+    arms: Int[np.ndarray, " M"],
+) -> Float[np.ndarray, " d"]:
+    """Algorithm 7 applied to x, with ρ = 1/2 and a fresh sample in every factor.
+
+    It is (v_0 + ... + v_M) / 2, where v_0 = x and v_j = (I - 1[a_j = arm] x_j x_jᵀ / 2) v_{j-1}.
+    """
+    v = total = x
+    for ghost, ghost_arm in zip(np.asarray(contexts, dtype=np.float64), arms, strict=True):
+        if ghost_arm == arm:
+            v = v - ghost * (ghost @ v) / 2
+        total = total + v
+    return total / 2

@@ -1,0 +1,75 @@
+"""Adversarial baselines that ignore the context, with each of the N actions as an unrelated arm."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+from jaxtyping import Float
+from scipy.optimize import brentq
+
+from jaxbandits.reference.arms import arm_of
+from jaxbandits.reference.distributions import draw_index, softmax
+from jaxbandits.reference.setting import Setting
+
+
+class _ImportanceWeighted(ABC):
+    """Keeps L_A += (ℓ - low) / (high - low) / p(A), where ℓ is the total loss."""
+
+    def __init__(self, setting: Setting, low: float = 0.0, high: float = 1.0) -> None:
+        self.setting, self.low, self.high, self.t = setting, low, high, 1
+        self.cumulative_losses = np.zeros(setting.N)
+        self._policy = np.full(setting.N, 1 / setting.N)
+
+    @abstractmethod
+    def _next_policy(self) -> Float[np.ndarray, " N"]:
+        """The policy for round t."""
+
+    def marginals(self, context: int) -> Float[np.ndarray, " K"]:
+        return self._policy @ self.setting.actions
+
+    def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
+        return self.setting.actions[draw_index(self._policy, rng)]
+
+    def update(
+        self, context: int, action: Float[np.ndarray, " K"], losses: Float[np.ndarray, " K"]
+    ) -> None:
+        arm = arm_of(self.setting, action)
+        scaled = (losses @ action - self.low) / (self.high - self.low)
+        self.cumulative_losses[arm] += scaled / self._policy[arm]
+        self.t += 1
+        self._policy = self._next_policy()
+
+
+class Exp3(_ImportanceWeighted):
+    """Exp3 (Auer et al., 2002) on losses in [low, high], which needs no exploration.
+
+    With ℓ the total loss:
+
+        p = softmax(-η L)
+        L_A += (ℓ - low) / (high - low) / p_A
+    """
+
+    def __init__(self, setting: Setting, eta: float, low: float = 0.0, high: float = 1.0) -> None:
+        super().__init__(setting, low, high)
+        self.eta = eta
+
+    def _next_policy(self) -> Float[np.ndarray, " N"]:
+        return softmax(-self.eta * self.cumulative_losses)
+
+
+class TsallisINF(_ImportanceWeighted):
+    """Tsallis-INF (Zimmert and Seldin, 2021) with α = 1/2, on losses in [low, high].
+
+    With ℓ the total loss, and η = 2 / √t:
+
+        p_a = 4 (η (L_a - x))⁻², where x < min L makes the sum 1
+        L_A += (ℓ - low) / (high - low) / p_A
+    """
+
+    def _next_policy(self) -> Float[np.ndarray, " N"]:
+        eta = 2 / math.sqrt(self.t)
+        gaps = eta * (self.cumulative_losses - self.cumulative_losses.min())
+        # The root z = η (min L - x) lies in [2, 2 √N]. Either end can be it, so search wider.
+        upper = 3 * math.sqrt(self.setting.N)
+        z = brentq(lambda z: (4 / (gaps + z) ** 2).sum() - 1, 1, upper, xtol=1e-15)
+        return 4 / (gaps + z) ** 2
