@@ -17,15 +17,12 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from jaxbandits.kernels.fusion import planned
+from jaxbandits.kernels.primitives import ELEMENTWISE, bind
+
 # Axes up to this length are written out term by term, which fuses with their neighbours.
 UNROLL = 12
 
-_ELEMENTWISE = frozenset(
-    "abs add add_any and ceil clamp convert_element_type cos div eq exp expm1 floor ge gt "  # noqa: SIM905
-    "integer_pow is_finite le log log1p logistic lt max min mul ne neg not or pow rem rsqrt "
-    "select_n shift_left shift_right_arithmetic shift_right_logical sign sin sqrt square "
-    "stop_gradient sub tanh xor".split()
-)
 _REDUCTIONS = {
     "reduce_sum": lax.add,
     "reduce_max": lax.max,
@@ -48,20 +45,46 @@ def vmap_last(function: Callable[..., Any]) -> Callable[..., Any]:
         one = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[:-1], x.dtype), args)
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*one)
         lanes = _Lanes(leaves[0].shape[-1])
-        results = lanes.run(traced, [_Value(leaf, True) for leaf in leaves])
-        return jax.tree.unflatten(jax.tree.structure(shapes), map(lanes.spread, results))
+        call = lanes.function(traced, [True] * len(leaves), [True] * len(traced.jaxpr.outvars))
+        return jax.tree.unflatten(jax.tree.structure(shapes), call(*leaves))
 
     return mapped
 
 
-def _bind(eqn: core.JaxprEqn, *arrays: Any) -> list[Any]:
-    result = eqn.primitive.bind(*arrays, **eqn.primitive.get_bind_params(eqn.params))
-    return list(result) if eqn.primitive.multiple_results else [result]
+def _fold(operation: Callable[[Any, Any], Any], terms: Callable[[int, int], Any], length: int) -> Any:
+    """Combine `length` terms into one. `terms(first, count)` stacks some on a leading axis."""
+    width = math.ceil(length / UNROLL)
+    whole = length - length % width
+    total = functools.reduce(operation, (terms(first, width) for first in range(0, whole, width)))
+    if width > 1:
+        total = _fold(operation, _rows_of(lax.optimization_barrier(total)), width)
+    if whole < length:
+        total = operation(total, _fold(operation, lambda i, n: terms(whole + i, n), length - whole))
+    return total
 
 
-def _fold(operation: Callable[[Any, Any], Any], array: Any, axis: int) -> Any:
-    terms = (lax.slice_in_dim(array, i, i + 1, axis=axis) for i in range(array.shape[axis]))
-    return lax.squeeze(functools.reduce(operation, terms), [axis])
+def _rows_of(array: Any, axis: int = 0) -> Callable[[int, int], Any]:
+    return lambda first, count: lax.slice_in_dim(array, first, first + count, axis=axis)
+
+
+def _reached(program: Any, flags: Sequence[bool]) -> list[bool]:
+    """Which outputs depend on the flagged inputs."""
+    mapped = {id(var) for var, flag in zip(program.jaxpr.invars, flags, strict=True) if flag}
+    for eqn in program.jaxpr.eqns:
+        if any(id(atom) in mapped for atom in eqn.invars):
+            mapped.update(map(id, eqn.outvars))
+    return [id(atom) in mapped for atom in program.jaxpr.outvars]
+
+
+def _settled(body: Any, flags: Sequence[bool], carry: slice) -> tuple[list[bool], list[bool]]:
+    """Which inputs and outputs of a loop's body need a seed axis, after any number of turns."""
+    takes, carried = list(flags), carry.stop - carry.start
+    while True:
+        gives = _reached(body, takes)
+        gives[:carried] = map(max, takes[carry], gives)
+        if gives[:carried] == takes[carry]:
+            return takes, gives
+        takes[carry] = gives[:carried]
 
 
 class _Lanes:
@@ -70,7 +93,7 @@ class _Lanes:
     def __init__(self, count: int) -> None:
         self.count = count
         self.rules: dict[str, Callable[..., Any]] = {
-            **dict.fromkeys(_ELEMENTWISE, self._elementwise),
+            **dict.fromkeys(ELEMENTWISE, self._elementwise),
             **dict.fromkeys(_REDUCTIONS, self._reduce),
             "broadcast_in_dim": self._broadcast_in_dim,
             "concatenate": self._concatenate,
@@ -99,17 +122,31 @@ class _Lanes:
             values.update(zip(eqn.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
+    def function(self, program: Any, takes: Sequence[bool], gives: Sequence[bool]) -> Callable[..., list[Any]]:
+        """`program` on arrays; the flags say which of its inputs and outputs have a seed axis."""
+
+        def call(*arrays: Any) -> list[Any]:
+            results = self.run(program, list(map(_Value, arrays, takes)))
+            return self.arrays(results, gives)
+
+        return planned(call, self.count)
+
+    def arrays(self, values: Sequence[_Value], flags: Sequence[bool]) -> list[Any]:
+        return [self.spread(v) if flag else v.array for v, flag in zip(values, flags, strict=True)]
+
     def apply(self, eqn: core.JaxprEqn, args: list[_Value]) -> list[_Value]:
         name = eqn.primitive.name
         if not any(arg.mapped for arg in args):
-            return [_Value(x, False) for x in _bind(eqn, *(arg.array for arg in args))]
+            return [_Value(x, False) for x in bind(eqn, *(arg.array for arg in args))]
         if name == "jit":
             return self.run(eqn.params["jaxpr"], args)
+        if name in ("scan", "while"):
+            return (self._scan if name == "scan" else self._while)(eqn, args)
         rule = self.rules.get(name)
         if rule is not None and (result := rule(eqn, *args)) is not None:
             return [_Value(result, True)]
         axes = [-1 if arg.mapped else None for arg in args]
-        general = jax.vmap(functools.partial(_bind, eqn), in_axes=axes, out_axes=-1)
+        general = jax.vmap(functools.partial(bind, eqn), in_axes=axes, out_axes=-1)
         return [_Value(x, True) for x in general(*(arg.array for arg in args))]
 
     def spread(self, value: _Value, shape: tuple[int, ...] | None = None) -> Any:
@@ -121,8 +158,44 @@ class _Lanes:
         axes = [*range(len(own)), *([len(shape)] if value.mapped else [])]
         return lax.broadcast_in_dim(value.array, (*shape, self.count), axes)
 
+    def _scan(self, eqn: Any, args: list[_Value]) -> list[_Value]:
+        body, flags = eqn.params["jaxpr"], [arg.mapped for arg in args]
+        stacked = sum(a.aval.ndim > b.aval.ndim for a, b in zip(eqn.invars, body.jaxpr.invars, strict=True))
+        carried = sum(a.aval.ndim == b.aval.ndim for a, b in zip(eqn.outvars, body.jaxpr.outvars, strict=True))
+        carry = slice(len(args) - stacked - carried, len(args) - stacked)
+        takes, gives = _settled(body, flags, carry)
+        arrays, call = self.arrays(args, takes), self.function(body, takes, gives)
+
+        def step(state: list[Any], row: list[Any]) -> tuple[list[Any], list[Any]]:
+            results = call(*arrays[: carry.start], *state, *row)
+            return results[:carried], results[carried:]
+
+        options = {name: eqn.params[name] for name in ("length", "reverse", "unroll")}
+        last, rows = lax.scan(step, arrays[carry], arrays[carry.stop :], **options)
+        return list(map(_Value, last + rows, gives))
+
+    def _while(self, eqn: Any, args: list[_Value]) -> list[_Value]:
+        test, body, tested = (eqn.params[key] for key in ("cond_jaxpr", "body_jaxpr", "cond_nconsts"))
+        flags = [arg.mapped for arg in args]
+        carry = slice(eqn.params["body_nconsts"], len(args) - tested)
+        takes, gives = _settled(body, flags[tested:], carry)
+        (uneven,) = _reached(test, flags[:tested] + gives)  # whether seeds stop at different times
+        if uneven:
+            takes[carry] = gives = [True] * len(gives)
+        arrays = self.arrays(args[tested:], takes)
+        check, call = self.function(test, flags[:tested] + gives, [uneven]), self.function(body, takes, gives)
+
+        def going(state: list[Any]) -> Any:
+            return check(*(arg.array for arg in args[:tested]), *state)[0]
+
+        def step(state: list[Any]) -> list[Any]:
+            new = call(*arrays[: carry.start], *state)
+            return jax.tree.map(functools.partial(jnp.where, going(state)), new, state) if uneven else new
+
+        return list(map(_Value, lax.while_loop(lambda s: going(s).any(), step, arrays[carry]), gives))
+
     def _elementwise(self, eqn: Any, *args: _Value) -> Any:
-        return _bind(eqn, *(self.spread(arg, eqn.outvars[0].aval.shape) for arg in args))[0]
+        return bind(eqn, *(self.spread(arg, eqn.outvars[0].aval.shape) for arg in args))[0]
 
     def _broadcast_in_dim(self, eqn: Any, x: _Value) -> Any:
         shape, axes = eqn.params["shape"], eqn.params["broadcast_dimensions"]
@@ -150,7 +223,8 @@ class _Lanes:
         if not all(0 < array.shape[axis] <= UNROLL for axis in axes):
             return None
         for axis in axes:
-            array = _fold(_REDUCTIONS[eqn.primitive.name], array, axis)
+            folded = _fold(_REDUCTIONS[eqn.primitive.name], _rows_of(array, axis), array.shape[axis])
+            array = lax.squeeze(folded, [axis])
         return array
 
     def _dot_general(self, eqn: Any, left: _Value, right: _Value) -> Any:
@@ -167,7 +241,7 @@ class _Lanes:
         if not (left.mapped and right.mapped) and length > UNROLL:
             # One matrix product with the shared table on the left, so that the seeds stay last.
             if right.mapped:
-                return _bind(eqn, left.array, right.array)[0]
+                return bind(eqn, left.array, right.array)[0]
             product = lax.dot_general(
                 right.array,
                 left.array,
@@ -178,11 +252,12 @@ class _Lanes:
             start = len(batch[0])
             moved = range(start, start + len(free[1]))
             return jnp.moveaxis(product, moved, [axis + len(free[0]) for axis in moved])
-        if left.mapped and right.mapped and length > UNROLL and all(free):
+        narrower = min(math.prod(shape[i] for i in axes) for shape, axes in zip(shapes, free, strict=True))
+        if left.mapped and right.mapped and length > UNROLL and narrower > UNROLL:
             return None
 
-        def aligned(side: int, value: _Value) -> Any:
-            """The operand as [contracted, *out.shape, seeds]."""
+        def aligned(side: int, value: _Value, first: int, count: int) -> Any:
+            """Some terms of the operand, as [count, *out.shape, seeds]."""
             order = [*contracted[side], *batch[side], *free[side]]
             array = lax.transpose(value.array, order + [len(order)] * value.mapped)
             array = array.reshape(length, *array.shape[len(contracted[side]) :]).astype(out.dtype)
@@ -190,10 +265,13 @@ class _Lanes:
             first_free = start + side * len(free[0])
             axes = [*range(start), *range(first_free, first_free + len(free[side]))]
             axes += [out.ndim + 1] * value.mapped
-            return lax.broadcast_in_dim(array, (length, *out.shape, self.count), axes)
+            part = lax.slice_in_dim(array, first, first + count)
+            return lax.broadcast_in_dim(part, (count, *out.shape, self.count), axes)
 
-        terms = aligned(0, left) * aligned(1, right)
-        return _fold(lax.add, terms, 0) if length <= UNROLL else terms.sum(0, dtype=out.dtype)
+        def terms(first: int, count: int) -> Any:
+            return aligned(0, left, first, count) * aligned(1, right, first, count)
+
+        return lax.squeeze(_fold(lax.add, terms, length), [0])
 
     def _gather(self, eqn: Any, table: _Value, indices: _Value) -> Any:
         if indices.mapped:
@@ -217,9 +295,16 @@ class _Lanes:
         width = math.prod(row_shape) * self.count
         return row * width + lax.iota(jnp.int32, width).reshape(*row_shape, self.count)
 
-    def _dynamic_slice(self, eqn: Any, table: _Value, start: _Value, *_: _Value) -> Any:
+    def _shared_starts(self, starts: Sequence[_Value]) -> list[Any] | None:
+        if not starts or any(start.mapped for start in starts):
+            return None
+        return [*(start.array for start in starts), jnp.zeros_like(starts[0].array)]
+
+    def _dynamic_slice(self, eqn: Any, table: _Value, *starts: _Value) -> Any:
         sizes = tuple(eqn.params["slice_sizes"])
-        if (row := self._row(eqn, sizes, start)) is None:
+        if shared := self._shared_starts(starts):
+            return lax.dynamic_slice(table.array, shared, (*sizes, self.count), allow_negative_indices=False)
+        if not starts or (row := self._row(eqn, sizes, starts[0])) is None:
             return None
         if len(table.array) <= UNROLL:
             rows = self.spread(table)
@@ -233,11 +318,11 @@ class _Lanes:
         places = self._flat_places(row, sizes)
         return table.array.ravel().at[places].get(mode="promise_in_bounds")
 
-    def _dynamic_update_slice(
-        self, eqn: Any, table: _Value, new: _Value, start: _Value | None = None, *_: _Value
-    ) -> Any:
+    def _dynamic_update_slice(self, eqn: Any, table: _Value, new: _Value, *starts: _Value) -> Any:
         sizes = eqn.invars[1].aval.shape
-        if start is None or (row := self._row(eqn, sizes, start)) is None:
+        if shared := self._shared_starts(starts):
+            return lax.dynamic_update_slice(self.spread(table), self.spread(new), shared, allow_negative_indices=False)
+        if not starts or (row := self._row(eqn, sizes, starts[0])) is None:
             return None
         rows = self.spread(table)
         if len(rows) <= UNROLL:

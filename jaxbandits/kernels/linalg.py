@@ -1,28 +1,57 @@
 """Linear solves and compensated sums."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-# LAPACK takes the seeds one at a time; below this size, eliminating across them is faster.
-LARGEST_ELIMINATION = 32
+# LAPACK takes the seeds one at a time; up to this size, eliminating across them is faster.
+LARGEST_ELIMINATION = 128
+_LARGEST_UNROLLED = 6
 
 
-def solve_positive_definite(matrix: Float[Array, "n n"], b: Float[Array, " n"]) -> Float[Array, " n"]:
-    """Solve `matrix @ x = b` for a symmetric positive definite matrix."""
+def solve_positive_definite(
+    matrix: Float[Array, "n n"], b: Float[Array, " n *columns"]
+) -> Float[Array, " n *columns"]:
+    """Solve `matrix @ x = b` for a symmetric positive definite matrix, which needs no pivoting."""
     n = len(b)
     if n > LARGEST_ELIMINATION:
         factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
         return jax.scipy.linalg.cho_solve((factor, True), b)
-    # Gauss-Jordan, dropping each column once it is cleared. Such a matrix needs no pivoting.
-    system = jnp.concatenate([matrix, b[:, None]], axis=1)
-    for j in range(n):
-        row = system[j, 1:] / system[j, 0]
-        is_pivot = (jnp.arange(n) == j)[:, None]
-        system = jnp.where(is_pivot, row, system[:, 1:] - system[:, :1] * row)
-    return system[:, 0]
+    system = jnp.concatenate([matrix, b.reshape(n, -1)], axis=1)
+    return _block_elimination(system).reshape(b.shape)
+
+
+def _block_elimination(system: Float[Array, "n wide"]) -> Float[Array, "n columns"]:
+    """Solve [A | B] by Cholesky on the first rows, recurring on their Schur complement."""
+    n = len(system)
+    if n <= _LARGEST_UNROLLED:
+        for j in range(n):  # Gauss-Jordan, dropping each column once it is cleared
+            row = system[j, 1:] * (1 / system[j, 0])
+            is_pivot = (jnp.arange(n) == j)[:, None]
+            system = jnp.where(is_pivot, row, system[:, 1:] - system[:, :1] * row)
+        return system
+    size = math.ceil(n / math.ceil(n / (8 if n > 32 else 5)))  # equal blocks of a fast size
+    inverse = _inverse_factor(system[:size, :size])
+    top = inverse @ system[:size, size:]
+    coupling, targets = top[:, : n - size], top[:, n - size :]
+    rest = _block_elimination(system[size:, size:] - jnp.einsum("ji,jk->ik", coupling, top))
+    return jnp.concatenate([jnp.einsum("ji,jk->ik", inverse, targets - coupling @ rest), rest])
+
+
+def _inverse_factor(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """The inverse of the lower Cholesky factor."""
+    n = len(matrix)
+    places = jnp.arange(n)[:, None]
+
+    def clear(j: Int[Array, ""], rows: Float[Array, "n 2*n"]) -> Float[Array, "n 2*n"]:
+        row = rows[j] * (1 / jnp.sqrt(rows[j, j]))
+        return jnp.where(places == j, row, rows - jnp.where(places > j, row[:n, None], 0) * row)
+
+    return lax.fori_loop(0, n, clear, jnp.concatenate([matrix, jnp.eye(n)], axis=1))[:, n:]
 
 
 def pair_numbers(n: int) -> Int[np.ndarray, "n n"]:

@@ -13,6 +13,7 @@ import numpy as np
 from jax.extend import core
 
 from jaxbandits import rollout
+from jaxbandits.kernels.fusion import tuned_jit
 from jaxbandits.rollout import Game
 from jaxbandits.runner.packing import pack
 
@@ -73,7 +74,7 @@ def start(program: Program, arrays: list[Any], seeds: Any) -> rollout.Carry:
     return rollout.start(program.game(arrays), seeds)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(tuned_jit, static_argnums=(0, 1))
 def advance(program: Program, history_length: int, arrays: list[Any], *arguments: Any) -> Any:
     seeds, carry, stops, used = arguments
     return rollout.advance(program.game(arrays), seeds, carry, stops, used, history_length)

@@ -10,6 +10,8 @@ from typing import Any
 
 import loky
 
+from jaxbandits.kernels.fusion import process_flags
+
 _IDLE_SECONDS = 300
 # Threads gain nothing on arrays this small, and batched Cholesky on two can hang in jax 0.10.2.
 _ONE_CPU_THREAD = {
@@ -45,7 +47,7 @@ def local_workers(count: int) -> list[Worker]:
         return [_here]
     while len(_processes) < count:
         executor = loky.ProcessPoolExecutor(
-            1, timeout=_IDLE_SECONDS, env=_ONE_CPU_THREAD, initializer=_serve, initargs=(os.getpid(),)
+            1, timeout=_IDLE_SECONDS, env=_ONE_CPU_THREAD | process_flags(), initializer=_serve, initargs=(os.getpid(),)
         )
         _processes.append(Worker(executor))
     return _processes[:count]
