@@ -1,10 +1,16 @@
 """Argument checks. Each error names the argument and says how to mend it."""
 
+import math
 import numbers
 from typing import Any
 
 import jax
 import numpy as np
+
+TRACED_VALUE_HINT = (
+    "uses a traced array where Python needs a concrete value: in `if`, `while`, `int()`, a list "
+    "index or a NumPy call. Use jnp.where, jax.lax.cond and jax.numpy in their place."
+)
 
 
 def whole_number(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
@@ -32,9 +38,37 @@ def real_number(name: str, value: Any, low: float = 0.0, high: float | None = No
         raise TypeError(f"{name} must be a single number, got {value!r}.")
     number = float(value)
     if not low <= number <= (float(np.finfo(np.float32).max) if high is None else high):
-        span = f"be finite and at least {low:g}" if high is None else f"lie in [{low:g}, {high:g}]"
+        span = (
+            ("be finite" + f" and at least {low:g}" * (low > -math.inf))
+            if high is None
+            else f"lie in [{low:g}, {high:g}]"
+        )
         raise ValueError(f"{name} must {span}, got {number!r}.")
     return number
+
+
+def positive_number(name: str, value: Any) -> Any:
+    """Return `value` as a finite float above zero. A traced value passes unchecked."""
+    number = real_number(name, value, -math.inf)
+    if isinstance(number, float) and number <= 0:
+        raise ValueError(f"{name} must be above 0, got {value!r}.")
+    return number
+
+
+def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value
+
+
+def result_shape(name: str, function: Any, example: str, *arguments: Any) -> tuple[int, ...]:
+    """The shape of what a user's JAX function returns, found without running it."""
+    if not callable(function):
+        raise TypeError(f"{name} must be a function, such as {example}; got {function!r}.")
+    try:
+        return jax.eval_shape(lambda *given: jax.numpy.asarray(function(*given)), *arguments).shape
+    except jax.errors.JAXTypeError as error:
+        raise TypeError(f"{name} {TRACED_VALUE_HINT}") from error
 
 
 def finite_array(name: str, value: Any, axes: str) -> np.ndarray:

@@ -1,11 +1,17 @@
-"""The running sums from which regret is read. Their size does not depend on the horizon."""
+"""The running sums from which regret is read. Their size does not depend on the horizon.
+
+Regret at round t is against the best policy for rounds 1 to t, π(x) = argmin_A xᵀ(Σ_s Θ_s) A. For
+stationary losses that policy never changes, and each round adds its gap. Otherwise finite contexts
+keep their mean losses apart, and continuous ones are played twice: the first pass finds Σ_s Θ_s at
+each recorded round, and the second is charged against all those policies at once.
+"""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxbandits.contexts import Context, FiniteContexts
 from jaxbandits.environment import Environment
@@ -13,49 +19,112 @@ from jaxbandits.kernels.linalg import compensated_add, compensated_total
 
 
 class Ledger(NamedTuple):
-    """Compensated sums for one seed.
+    """Compensated sums for one seed. Those that its environment does not need are None.
 
     Attributes:
-        totals: The regret, and the realised loss of the actions played.
-        by_context: The realised loss of each sub-action in each context, if they are finite.
+        paid: For the actions played: their gaps if the losses are stationary, or else their mean
+            losses; and their realised losses.
+        losses: The realised loss of each sub-action in each context.
+        means: The mean loss of each sub-action in each context.
+        theta: Σ_s Θ_s.
+        comparators: That sum at each recorded round, from the first pass.
+        regrets: The regret against each comparator.
     """
 
-    totals: Float[Array, "2 2"]
-    by_context: Float[Array, "contexts 2 K"] | None
+    paid: Float[Array, "2 2"]
+    losses: Float[Array, "contexts 2 K"] | None = None
+    means: Float[Array, "contexts 2 K"] | None = None
+    theta: Float[Array, "2 d K"] | None = None
+    comparators: Float[Array, "recorded d K"] | None = None
+    regrets: Float[Array, "2 recorded"] | None = None
 
 
-def open_ledger(env: Environment) -> Ledger:
-    by_context = None
+class Entry(NamedTuple):
+    """One round, as the ledger takes it."""
+
+    context: Context
+    theta: Float[Array, "d K"] | None
+    means: Float[Array, " K"]
+    losses: Float[Array, " K"]
+    action: Float[Array, " K"]
+
+
+def needs_two_passes(env: Environment) -> bool:
+    return not (env.losses.stationary or isinstance(env.contexts, FiniteContexts))
+
+
+def open_ledger(env: Environment, linear: bool, recorded: int) -> Ledger:
+    ledger, shape = Ledger(jnp.zeros((2, 2))), (env.contexts.d, env.actions.K)
     if isinstance(env.contexts, FiniteContexts):
         by_context = jnp.zeros((env.contexts.distinct, 2, env.actions.K))
-    return Ledger(jnp.zeros((2, 2)), by_context)
+        ledger = ledger._replace(
+            losses=by_context, means=None if env.losses.stationary else by_context
+        )
+    if linear and not env.losses.stationary:
+        ledger = ledger._replace(theta=jnp.zeros((2, *shape)))
+    if needs_two_passes(env):
+        if not linear:
+            raise ValueError(
+                f"{type(env.losses).__name__} is not stationary, so on continuous contexts it must "
+                "define theta: without it there is no best policy to compare with."
+            )
+        ledger = ledger._replace(
+            comparators=jnp.zeros((recorded, *shape)), regrets=jnp.zeros((2, recorded))
+        )
+    return ledger
 
 
-def enter(
-    env: Environment,
-    ledger: Ledger,
-    context: Context,
-    means: Float[Array, " K"],
-    losses: Float[Array, " K"],
-    action: Float[Array, " K"],
-) -> Ledger:
+def enter(env: Environment, ledger: Ledger, entry: Entry) -> Ledger:
     """Add one round."""
-    gap = means @ (action - env.actions.minimise(means))
-    totals = compensated_add(ledger.totals, jnp.stack([gap, losses @ action]))
-    by_context = ledger.by_context
-    if by_context is not None:
-        row = env.contexts.group(context.index)
-        updated = compensated_add(by_context[row], losses)
-        by_context = lax.dynamic_update_index_in_dim(by_context, updated, row, 0)
-    return Ledger(totals, by_context)
+    context, theta, means, losses, action = entry
+
+    def by_context(
+        table: Float[Array, "contexts 2 K"] | None, term: Float[Array, " K"]
+    ) -> Array | None:
+        if table is None:
+            return None
+        row = env.contexts.group(context.index)  # type: ignore[attr-defined]
+        return lax.dynamic_update_index_in_dim(table, compensated_add(table[row], term), row, 0)
+
+    def gap(costs: Float[Array, " K"]) -> Float[Array, ""]:
+        return means @ (action - env.actions.minimise(costs))
+
+    mean = gap(means) if env.losses.stationary else means @ action
+    ledger = ledger._replace(
+        paid=compensated_add(ledger.paid, jnp.stack([mean, losses @ action])),
+        losses=by_context(ledger.losses, losses),
+        means=by_context(ledger.means, means),
+    )
+    if ledger.theta is not None and theta is not None:
+        ledger = ledger._replace(theta=compensated_add(ledger.theta, theta))
+    if ledger.regrets is not None:
+        gaps = jax.vmap(lambda total: gap(context.x @ total))(ledger.comparators)
+        ledger = ledger._replace(regrets=compensated_add(ledger.regrets, gaps))
+    return ledger
 
 
-def read(env: Environment, ledger: Ledger) -> dict[str, Float[Array, ""]]:
-    """The regret and the realised loss so far and, for finite contexts, the hindsight regret."""
-    regret, paid = ledger.totals.T
-    readings = {"regret": regret.sum(), "loss": paid.sum()}
-    if ledger.by_context is not None:
-        best = jax.vmap(env.actions.minimise)(ledger.by_context[:, 0])
-        terms = (ledger.by_context.swapaxes(0, 1) * best).reshape(2, -1)
-        readings["hindsight_regret"] = (paid - compensated_total(terms)).sum()
+def read(
+    env: Environment, ledger: Ledger, recorded: Int[Array, ""]
+) -> dict[str, Float[Array, "..."]]:
+    """The readings so far. `recorded` is this round's place among the recorded ones."""
+    mean, realised = ledger.paid.T
+
+    def against_best(
+        paid: Float[Array, " 2"],
+        table: Float[Array, "contexts 2 K"],
+        costs: Float[Array, "contexts K"],
+    ) -> Array:
+        terms = table.swapaxes(0, 1) * jax.vmap(env.actions.minimise)(costs)
+        return (paid - compensated_total(terms.reshape(2, -1))).sum()
+
+    readings = {"regret": mean.sum(), "loss": realised.sum()}
+    if ledger.losses is not None:
+        readings["hindsight_regret"] = against_best(realised, ledger.losses, ledger.losses[:, 0])
+    if ledger.means is not None:
+        costs = ledger.means[:, 0]
+        if ledger.theta is not None:
+            costs = env.contexts.distinct_points() @ ledger.theta[0]  # type: ignore[attr-defined]
+        readings["regret"] = against_best(mean, ledger.means, costs)
+    if ledger.regrets is not None and ledger.theta is not None:
+        readings |= {"regret": ledger.regrets.sum(0)[recorded], "comparator": ledger.theta[0]}
     return readings

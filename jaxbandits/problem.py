@@ -1,29 +1,51 @@
 """What a learner may know, and the records that pass between it and the simulator."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts, MHot
 from jaxbandits.kernels.randomness import Source
+
+_CONSTANT = MHot(1, 1)
 
 
 class LossBounds(eqx.Module):
     """Bounds that hold in every round.
 
     Attributes:
-        magnitude: On the absolute loss of a sub-action, noise included.
-        column_norm: R, on the norm of a column of Θ_t.
-        matrix_norm: G, on the Frobenius norm of Θ_t.
+        lowest: On the loss of a sub-action, noise included.
+        highest: Likewise.
+        magnitude: The larger of their absolute values.
+        column_norm: R, on the norm of a column of Θ_t. By default, the magnitude.
+        matrix_norm: G, on the Frobenius norm of Θ_t. By default, the magnitude.
     """
 
+    lowest: float
+    highest: float
     magnitude: float
     column_norm: float
     matrix_norm: float
+
+    def __init__(
+        self,
+        lowest: float,
+        highest: float,
+        column_norm: float | None = None,
+        matrix_norm: float | None = None,
+    ) -> None:
+        self.lowest, self.highest = float(lowest), float(highest)
+        self.magnitude = max(-self.lowest, self.highest)
+        self.column_norm = self.magnitude if column_norm is None else float(column_norm)
+        self.matrix_norm = self.magnitude if matrix_norm is None else float(matrix_norm)
+
+    def to_unit_interval(self, loss: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        """A sub-action's loss, moved and scaled into [0, 1]."""
+        return (loss - self.lowest) / jnp.maximum(self.highest - self.lowest, 1e-30)
 
 
 class Problem(eqx.Module):
@@ -42,8 +64,16 @@ class Problem(eqx.Module):
     def without_context(self) -> "Problem":
         """The problem as it looks to a learner whose context is always the number 1."""
         size = self.bounds.magnitude
-        bounds = LossBounds(size, size, size * self.actions.K**0.5)
-        return dataclasses.replace(self, contexts=MHot(1, 1), bounds=bounds)
+        norms = (size, size * self.actions.K**0.5)
+        bounds = eqx.tree_at(lambda b: (b.column_norm, b.matrix_norm), self.bounds, norms)
+        return dataclasses.replace(self, contexts=_CONSTANT, bounds=bounds)
+
+
+class Truth(NamedTuple):
+    """E[Θ_t] and E[x]. Present only while regret is differentiated, and read only by tangents."""
+
+    theta: Float[Array, "d K"]
+    mean_context: Float[Array, " d"]
 
 
 class Round(eqx.Module):
@@ -53,20 +83,31 @@ class Round(eqx.Module):
         t: The round's number on the learner's own clock, from 1.
         context: The context: `context.x`, and `context.index` if the contexts are finite.
         uniforms: As many fresh uniforms on [0, 1) as the learner's `draws` asked for.
+        chance: Under Corral, the chance q of being heard. In `act` it may be only a lower bound.
+        prediction: Under a Corral with a loss predictor, its guess at Θ_t.
     """
 
     t: Int[Array, ""]
     context: Context
     uniforms: Float[Array, " draws"]
     source: Source
+    chance: Float[ArrayLike, ""] = 1.0
+    prediction: Float[Array, "d K"] | None = None
+    truth: Truth | None = None
 
     @property
     def key(self) -> PRNGKeyArray:
         """A fresh key for `jax.random`, the same in `act` and `update`. `uniforms` is faster."""
         return self.source.key()
 
-    def without_context(self) -> "Round":
-        return dataclasses.replace(self, context=Context(jnp.ones(1), jnp.int32(0)))
+    def without_context(self, known: bool = False) -> "Round":
+        """The round with the context 1, for a learner that meets all contexts, or only a `known` one."""
+        one, truth = jnp.ones(1), self.truth
+        if truth is not None:
+            truth = Truth(
+                ((self.context.x if known else truth.mean_context) @ truth.theta)[None], one
+            )
+        return dataclasses.replace(self, context=Context(one, jnp.int32(0)), truth=truth)
 
 
 class Decision(eqx.Module):
@@ -91,8 +132,10 @@ class Feedback(eqx.Module):
         loss: Under semi-bandit feedback the K losses, zero where not played. Under full-bandit
             feedback their sum.
         memo: The memo of this round's decision.
+        heard: False when Corral played another action than this one. The loss is then zero.
     """
 
     action: Float[Array, " K"]
     loss: Float[Array, " K"] | Float[Array, ""]
     memo: Any = None
+    heard: Bool[ArrayLike, ""] = True

@@ -5,7 +5,7 @@ import abc
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxbandits.actions.distributions import Distribution
 
@@ -16,7 +16,8 @@ MOST_SUBACTIONS = 10_000
 class ActionSet(eqx.Module):
     """A set of 0/1 vectors of length `K`, each with at most `m` ones, and its geometry.
 
-    A learner reaches the geometry only through these methods, and so runs on every set.
+    A learner reaches the geometry only through these methods, and so runs on every set. To write
+    a set that is small enough to list, use `Explicit`.
     """
 
     K: eqx.AbstractVar[int]
@@ -30,7 +31,10 @@ class ActionSet(eqx.Module):
     @property
     @abc.abstractmethod
     def draws(self) -> int:
-        """How many uniforms any of this set's distributions needs for one sample."""
+        """How many uniforms any of this set's distributions needs for one sample.
+
+        A `Mixture` takes the last as its coin, and passes on the rest.
+        """
 
     @abc.abstractmethod
     def listed(self) -> Float[np.ndarray, "N K"]:
@@ -76,9 +80,23 @@ class ActionSet(eqx.Module):
         """The uniform law over all actions."""
         return self.exponential_weights(jnp.zeros(self.K), 0.0)
 
+    def contains(self, action: Float[Array, " K"]) -> Bool[Array, ""]:
+        """Whether `action` is in the set: it is when no action lies nearer to it."""
+        return jnp.all(self.minimise(1 - 2 * action) == action)
+
+    def playable(self) -> Bool[np.ndarray, " K"]:
+        """The sub-actions that some action holds."""
+        return self.cover().max(0) > 0
+
+    def unreached(self) -> Float[np.ndarray, "K K"]:
+        """The projector on what no action reaches. E[A Aᵀ] plus this can be inverted."""
+        span = self.span()
+        return np.eye(self.K) - span @ span.T
+
     def refuse_huge_listing(self, who: str = "This") -> None:
         if self.count > MOST_LISTED_ACTIONS:
             raise ValueError(
                 f"{who} must list the actions, and actions has more than the limit of "
-                f"{MOST_LISTED_ACTIONS:,}. Use a smaller set, or CO2FTRL, which lists none."
+                f"{MOST_LISTED_ACTIONS:,}. Use a smaller set, or CO2FTRL or "
+                "Exp3Tensor, which list none."
             )

@@ -9,6 +9,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxbandits.kernels import linalg, sampling
 
+_LARGEST_PAIR_TABLE = 1_000_000
+
 
 class Distribution(eqx.Module):
     """A law over actions A in {0, 1}^K."""
@@ -56,18 +58,23 @@ class Listed(Distribution):
     """A probability for each row of a table of actions."""
 
     table: Float[np.ndarray, "N K"]
-    probabilities: Float[Array, " N"]
+    probabilities: Float[Array | np.ndarray, " N"]
 
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
-        return self.table.T @ sampling.categorical(self.probabilities, uniforms[0])
+        return self.table.T @ sampling.categorical(jnp.asarray(self.probabilities), uniforms[0])
 
     def mean(self) -> Float[Array, " K"]:
-        return self.table.T @ self.probabilities
+        return jnp.asarray(self.table.T @ self.probabilities)
 
     def pair_moments(self) -> Float[Array, " pairs"]:
-        return linalg.pair_products(self.table) @ self.probabilities
+        N, K = self.table.shape
+        if N * K * K <= _LARGEST_PAIR_TABLE:
+            return jnp.asarray(linalg.pair_products(self.table) @ self.probabilities)
+        return jnp.asarray(((self.table.T * self.probabilities) @ self.table)[np.triu_indices(K)])
 
     def mix(self, other: Distribution, share: Float[ArrayLike, ""]) -> Distribution:
         if isinstance(other, Listed) and other.table is self.table:
-            return Listed(self.table, (1 - share) * self.probabilities + share * other.probabilities)
+            return Listed(
+                self.table, (1 - share) * self.probabilities + share * other.probabilities
+            )
         return super().mix(other, share)

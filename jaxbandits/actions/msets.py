@@ -9,8 +9,9 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxbandits import checks
 from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet
 from jaxbandits.actions.distributions import Distribution, Listed
-from jaxbandits.kernels import projection, sampling
-from jaxbandits.kernels.subsets import all_subsets
+from jaxbandits.kernels import projection, sampling, subsets
+
+_MOST_WORTH_LISTING = 256
 
 
 class Systematic(Distribution):
@@ -39,6 +40,40 @@ class Systematic(Distribution):
         return Systematic((1 - share) * self.marginals + share * other.mean(), self.m)
 
 
+class Chain(Distribution):
+    """m-sets drawn entry by entry, with the chances of `subsets.take_chances`."""
+
+    chances: Float[Array, "K m"]
+
+    def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
+        decided = uniforms[: len(self.chances), None] < self.chances
+        return subsets.chain_marginals(decided.astype(float))
+
+    def mean(self) -> Float[Array, " K"]:
+        return subsets.chain_marginals(self.chances)
+
+    def pair_moments(self) -> Float[Array, " pairs"]:
+        return subsets.chain_second_moment(self.chances)[np.triu_indices(len(self.chances))]
+
+
+class _UniformSubsets(Distribution):
+    """The uniform law, whose moments have a closed form."""
+
+    K: int
+    m: int
+
+    def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
+        chances = np.arange(1, self.m + 1) / np.arange(self.K, 0, -1)[:, None]
+        return Chain(jnp.asarray(chances)).sample(uniforms)
+
+    def mean(self) -> Float[Array, " K"]:
+        return jnp.full(self.K, self.m / self.K, float)
+
+    def pair_moments(self) -> Float[Array, " pairs"]:
+        same = np.equal(*np.triu_indices(self.K))
+        return jnp.asarray(self.m / self.K * np.where(same, 1, (self.m - 1) / (self.K - 1)))
+
+
 class _Subsets(ActionSet):
     K: int
     m: int
@@ -49,11 +84,15 @@ class _Subsets(ActionSet):
 
     @property
     def draws(self) -> int:
-        return 1
+        return self.K + 1 if self._is_chained else 1
+
+    @property
+    def _is_chained(self) -> bool:
+        return self.m > 1 and self.count > _MOST_WORTH_LISTING
 
     def listed(self) -> Float[np.ndarray, "N K"]:
         self.refuse_huge_listing()
-        return all_subsets(self.K, self.m)
+        return subsets.all_subsets(self.K, self.m)
 
     def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
         return sampling.smallest_mask(costs, self.m)
@@ -63,6 +102,8 @@ class _Subsets(ActionSet):
     ) -> Distribution:
         if self.m == 1:
             return self.with_marginals(projection.softmin(costs, eta))
+        if self._is_chained:
+            return Chain(subsets.take_chances(projection.scores(costs, eta), self.m))
         table = self.listed()
         return Listed(table, projection.softmin(table @ costs, eta))
 
@@ -78,6 +119,9 @@ class _Subsets(ActionSet):
         """Consecutive blocks of m, the last wrapping round."""
         starts = np.arange(0, self.K, self.m)[:, None]
         return ((np.arange(self.K) - starts) % self.K < self.m).astype(float)
+
+    def uniform(self) -> Distribution:
+        return _UniformSubsets(self.K, self.m) if self._is_chained else super().uniform()
 
     def design(self) -> Distribution:
         return self.uniform()  # optimal by symmetry

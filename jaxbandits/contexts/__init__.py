@@ -1,6 +1,18 @@
 """Context distributions: what is seen before acting."""
 
 from jaxbandits.contexts.base import Context, Contexts
+from jaxbandits.contexts.continuous import Ball, Sampler, Simplex, Sphere, TruncatedGaussian
 from jaxbandits.contexts.finite import Finite, FiniteContexts, MHot
 
-__all__ = ["Context", "Contexts", "Finite", "FiniteContexts", "MHot"]
+__all__ = [
+    "Ball",
+    "Context",
+    "Contexts",
+    "Finite",
+    "FiniteContexts",
+    "MHot",
+    "Sampler",
+    "Simplex",
+    "Sphere",
+    "TruncatedGaussian",
+]

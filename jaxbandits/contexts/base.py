@@ -6,6 +6,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+MOST_FEATURES = 2_000
+
 
 class Context(eqx.Module):
     """One round's context. `index` is its row number, if the contexts are finite."""
@@ -18,14 +20,31 @@ class Contexts(eqx.Module):
     """A distribution over R^d, from which each round's context is drawn independently.
 
     Attributes:
+        mean: E[x].
         covariance: Σ = E[x xᵀ].
         smallest_eigenvalue: λ, the smallest eigenvalue of Σ.
         max_norm: σ, the largest ‖x‖.
+        whitener: W with W Σ Wᵀ = I. Solving in these coordinates keeps float32 accurate when
+            features are nearly collinear.
     """
 
-    covariance: eqx.AbstractVar[Float[np.ndarray, "d d"]]
-    smallest_eigenvalue: eqx.AbstractVar[float]
-    max_norm: eqx.AbstractVar[float]
+    mean: Float[np.ndarray, " d"]
+    covariance: Float[np.ndarray, "d d"]
+    smallest_eigenvalue: float
+    max_norm: float
+    whitener: Float[np.ndarray, "d d"]
+
+    def set_moments(
+        self,
+        name: str,
+        mean: Float[np.ndarray, " d"],
+        covariance: Float[np.ndarray, "d d"],
+        max_norm: float,
+    ) -> None:
+        """Fill the attributes, in `__init__`. `name` is the argument to blame for a singular Σ."""
+        self.smallest_eigenvalue = _checked_smallest_eigenvalue(name, covariance)
+        self.mean, self.covariance, self.max_norm = mean, covariance, float(max_norm)
+        self.whitener = np.linalg.inv(np.linalg.cholesky(covariance))
 
     @property
     def d(self) -> int:
@@ -40,9 +59,12 @@ class Contexts(eqx.Module):
     def sample(self, uniforms: Float[Array, " draws"]) -> Context:
         """One context."""
 
-    def reach(self, low: Float[np.ndarray, "d K"], high: Float[np.ndarray, "d K"]) -> float:
-        """A bound on |xᵀθ_k| over all contexts, columns k and matrices low ≤ θ ≤ high."""
-        return self.max_norm * float(np.linalg.norm(np.maximum(-low, high), axis=0).max())
+    def loss_range(
+        self, low: Float[np.ndarray, "d n"], high: Float[np.ndarray, "d n"]
+    ) -> tuple[float, float]:
+        """Bounds on xᵀθ over all contexts, and all θ between a column of `low` and of `high`."""
+        reach = self.max_norm * float(np.linalg.norm(np.maximum(-low, high), axis=0).max())
+        return -reach, reach
 
     @property
     def most_nonzero(self) -> int:
@@ -56,7 +78,7 @@ class Contexts(eqx.Module):
         return context.x, matrix
 
 
-def checked_smallest_eigenvalue(name: str, covariance: Float[np.ndarray, "d d"]) -> float:
+def _checked_smallest_eigenvalue(name: str, covariance: Float[np.ndarray, "d d"]) -> float:
     """λ of a covariance that must be invertible; `name` is the argument that it came from."""
     d = len(covariance)
     scales = np.sqrt(np.diag(covariance))

@@ -8,14 +8,13 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, UInt32
 
 from jaxbandits import checks
-from jaxbandits.contexts.base import Context, Contexts, checked_smallest_eigenvalue
+from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
 from jaxbandits.kernels import linalg
 from jaxbandits.kernels.subsets import all_subsets
 
 MOST_POINTS = 200_000
-MOST_FEATURES = 2_000
 MOST_ENTRIES = 20_000_000
-_LARGEST_MOMENT_TABLE = 2_000_000
+_LARGEST_MOMENT_TABLE = 20_000_000
 
 
 class FiniteContexts(Contexts):
@@ -25,17 +24,11 @@ class FiniteContexts(Contexts):
         points: One context a row.
         weights: The probability of each row.
         distinct: The number of different points.
-        whitener: W with W Σ Wᵀ = I. Solving in these coordinates keeps float32 accurate when
-            features are nearly collinear.
     """
 
     points: Float[np.ndarray, "C d"]
     weights: Float[np.ndarray, " C"]
-    covariance: Float[np.ndarray, "d d"]
-    smallest_eigenvalue: float
-    max_norm: float
     distinct: int
-    whitener: Float[np.ndarray, "d d"]
     _thresholds: UInt32[np.ndarray, " C"] | None  # None if uniform
     _groups: Int[np.ndarray, " C"] | None  # None if no point repeats
     _nonzero: Int[np.ndarray, "C most_nonzero"] | None  # None if some point is dense
@@ -44,10 +37,8 @@ class FiniteContexts(Contexts):
     def _tabulate(self, points: Float[np.ndarray, "C d"], weights: Float[np.ndarray, " C"]) -> None:
         count, d = points.shape
         self.points, self.weights = points, weights
-        self.covariance = (points.T * weights) @ points
-        self.smallest_eigenvalue = checked_smallest_eigenvalue("points", self.covariance)
-        self.max_norm = float(np.linalg.norm(points, axis=1).max())
-        self.whitener = np.linalg.inv(np.linalg.cholesky(self.covariance))
+        largest = np.linalg.norm(points, axis=1).max()
+        self.set_moments("points", weights @ points, (points.T * weights) @ points, largest)
 
         starts = np.minimum(np.round((np.cumsum(weights) - weights) * 2**32), 2**32 - 1)
         self._thresholds = None if np.all(weights == weights[0]) else starts.astype(np.uint32)
@@ -55,7 +46,9 @@ class FiniteContexts(Contexts):
         self.distinct = len(different)
         self._groups = None if self.distinct == count else groups.ravel()
         most = np.count_nonzero(points, axis=1).max()
-        self._nonzero = np.argsort(points == 0, axis=1, kind="stable")[:, :most] if most < d else None
+        self._nonzero = (
+            np.argsort(points == 0, axis=1, kind="stable")[:, :most] if most < d else None
+        )
         small = count * d * (d + 1) // 2 <= _LARGEST_MOMENT_TABLE
         self._moments = linalg.pair_products(points @ self.whitener.T) * weights if small else None
 
@@ -69,7 +62,9 @@ class FiniteContexts(Contexts):
 
     def sample(self, uniforms: Float[Array, " draws"]) -> Context:
         # One uniform has 24 bits, which would favour some rows of a long table.
-        bits = (uniforms[0] * 2**24).astype(jnp.uint32) << 8 | (uniforms[1] * 2**8).astype(jnp.uint32)
+        bits = (uniforms[0] * 2**24).astype(jnp.uint32) << 8 | (uniforms[1] * 2**8).astype(
+            jnp.uint32
+        )
         if self._thresholds is None:
             index = lax.rem(bits, jnp.uint32(self.count))
         else:
@@ -84,6 +79,12 @@ class FiniteContexts(Contexts):
         """A number below `distinct` that two rows share exactly when they are the same point."""
         return index if self._groups is None else jnp.asarray(self._groups)[index]
 
+    def distinct_points(self) -> Float[Array, "distinct d"]:
+        """The different points, in the order of `group`."""
+        if self._groups is None:
+            return jnp.asarray(self.points)
+        return jnp.zeros((self.distinct, self.d)).at[self._groups].set(self.points)
+
     def group_weights(self) -> Float[np.ndarray, " distinct"]:
         """The probability of each different point."""
         return self.weights if self._groups is None else np.bincount(self._groups, self.weights)
@@ -92,13 +93,15 @@ class FiniteContexts(Contexts):
         """The packed upper triangle of E[f(x) W x xᵀ Wᵀ], for each column f of `factors`."""
         if self._moments is not None:
             return self._moments @ factors
-        whitened = self.points @ self.whitener.T
-        dense = jnp.einsum("ci,cj,cn->ijn", whitened, whitened, factors * self.weights[:, None])
-        return dense[np.triu_indices(self.d)]
+        return linalg.packed_moments(self.points @ self.whitener.T, factors * self.weights[:, None])
 
-    def reach(self, low: Float[np.ndarray, "d K"], high: Float[np.ndarray, "d K"]) -> float:
-        centre, radius = (high + low) / 2, (high - low) / 2
-        return float((np.abs(self.points @ centre) + np.abs(self.points) @ radius).max())
+    def loss_range(
+        self, low: Float[np.ndarray, "d n"], high: Float[np.ndarray, "d n"]
+    ) -> tuple[float, float]:
+        if self.count * low.shape[1] > MOST_ENTRIES:  # too many to try: bound their envelope
+            low, high = low.min(1, keepdims=True), high.max(1, keepdims=True)
+        centre, radius = self.points @ (high + low) / 2, np.abs(self.points) @ (high - low) / 2
+        return float((centre - radius).min()), float((centre + radius).max())
 
     @property
     def most_nonzero(self) -> int:
@@ -113,7 +116,7 @@ class FiniteContexts(Contexts):
         return jnp.stack([context.x[i] for i in features]), jnp.stack([matrix[i] for i in features])
 
 
-def _refuse_huge(name: str, count: int, d: int) -> None:
+def refuse_huge(name: str, count: int, d: int) -> None:
     if count > MOST_POINTS or d > MOST_FEATURES or count * d > MOST_ENTRIES:
         raise ValueError(
             f"{name} is past the limit of {MOST_POINTS:,} contexts, {MOST_FEATURES:,} features "
@@ -125,10 +128,12 @@ class Finite(FiniteContexts):
     """The rows of `points`, drawn uniformly or in proportion to positive `weights`."""
 
     def __init__(
-        self, points: Float[ArrayLike, "C d"] | list, weights: Float[ArrayLike, " C"] | list | None = None
+        self,
+        points: Float[ArrayLike, "C d"] | list,
+        weights: Float[ArrayLike, " C"] | list | None = None,
     ) -> None:
         points = checks.finite_array("points", points, "contexts, d")
-        _refuse_huge("points", *points.shape)
+        refuse_huge("points", *points.shape)
         if weights is None:
             weights = np.ones(len(points))
         weights = checks.finite_array("weights", weights, "contexts")
@@ -157,5 +162,5 @@ class MHot(FiniteContexts):
                 "write MHot(d, s). For one constant context use MHot(1, 1)."
             )
         count = math.comb(d, self.s)
-        _refuse_huge(f"MHot({d}, {s})", count, d)
+        refuse_huge(f"MHot({d}, {s})", count, d)
         self._tabulate(all_subsets(d, self.s), np.full(count, 1 / count))

@@ -1,6 +1,8 @@
 """Estimators: how a learner turns one round's feedback into an estimate of Θ_t."""
 
-from jaxbandits.estimators.base import Estimator, Policy
+from jaxbandits.estimators.base import Estimator, Policy, Resampling
 from jaxbandits.estimators.exact import Exact
+from jaxbandits.estimators.mgr import MGR
+from jaxbandits.estimators.plug_in import PlugIn, resolved
 
-__all__ = ["Estimator", "Exact", "Policy"]
+__all__ = ["MGR", "Estimator", "Exact", "PlugIn", "Policy", "Resampling", "resolved"]

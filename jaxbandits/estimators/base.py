@@ -2,41 +2,78 @@
 
 import abc
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxbandits.actions import Distribution
+from jaxbandits.kernels import sampling
 from jaxbandits.problem import Feedback, Problem, Round
 
 
 class Policy(NamedTuple):
-    """π(·|x) = (1 − γ) greedy(x) + γ exploration, as a function of the context."""
+    """π(·|x) = (1 − γ) greedy(x) + γ exploration, as a function of the context.
+
+    `steps` is this round's M, for a learner whose theorem changes it from round to round.
+    """
 
     greedy: Callable[[Float[Array, " d"]], Distribution]
     exploration: Distribution
     gamma: Float[ArrayLike, ""]
+    steps: Int[Array, ""] | None = None
 
     def __call__(self, x: Float[Array, " d"]) -> Distribution:
         return self.greedy(x).mix(self.exploration, self.gamma)
 
 
-class Estimator(eqx.Module):
-    """How the inverse covariance of a policy is applied, to estimate Θ_t from one round."""
+class Resampling(NamedTuple):
+    """What a learner's theorem prescribes for MGR.
 
-    def resolve(self, problem: Problem) -> Self:
+    Attributes:
+        beta: The step size.
+        steps: M, or its usual size if it `varies`.
+        largest_sample: A bound on the norm of a sample P_j.
+        floor: A lower bound on the smallest eigenvalue of their mean, if one is known.
+        varies: Whether `Policy.steps` gives M anew in each round.
+    """
+
+    beta: float
+    steps: float
+    largest_sample: float
+    floor: Any = None
+    varies: bool = False
+
+
+class Estimator(eqx.Module):
+    """How the inverse covariance of a policy is applied, to estimate Θ_t from one round.
+
+    The covariances are Σ_k = E[A_k x xᵀ] and Ψ = E[x xᵀ ⊗ A Aᵀ], under the policy.
+    """
+
+    def resolve(self, problem: Problem, theory: Callable[[], Resampling]) -> Self:
         """Check that the problem suits this estimator, and fill in what was left out."""
         return self
 
+    def settings(self) -> dict[str, Any]:
+        """What `Result.summary` reports."""
+        return {"estimator": type(self).__name__}
+
     @abc.abstractmethod
+    def directions(
+        self, problem: Problem, policy: Policy, round: Round, chosen: Float[Array, "n K"]
+    ) -> Float[Array, "d n"]:
+        """Σ_k⁻¹ x, for the k that each one-hot row of `chosen` marks. A zero row may give anything finite."""
+
     def semi_bandit(
         self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
     ) -> Float[Array, "d K"]:
-        """Column k is Σ_k⁻¹ x ℓ_k A_k, where Σ_k = E[A_k x xᵀ] under the policy."""
+        """Column k is Σ_k⁻¹ x ℓ_k A_k."""
+        played = sampling.selector(feedback.action, problem.actions.m)
+        return self.directions(problem, policy, round, played) @ (played * feedback.loss)
 
     @abc.abstractmethod
     def full_bandit(
         self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
     ) -> Float[Array, "d K"]:
-        """Ψ⁻¹(x Aᵀ) ℓ, where Ψ = E[x xᵀ ⊗ A Aᵀ] under the policy, on the span of the actions."""
+        """Ψ⁻¹(x Aᵀ) ℓ, on the span of the actions."""

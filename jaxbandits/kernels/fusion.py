@@ -23,7 +23,9 @@ from jaxbandits.kernels.primitives import ELEMENTWISE, bind
 _VIEWS = frozenset({"broadcast_in_dim", "reshape", "slice", "squeeze", "transpose"})
 # What is fused into these runs several times slower.
 _LIBRARY_CALLS = frozenset({"dot_general", "reduce_max", "reduce_min", "reduce_sum"})
-_COSTLY = frozenset({"cos", "div", "erf_inv", "exp", "log", "log1p", "logistic", "pow", "rem", "sin", "sqrt"})
+_COSTLY = frozenset(
+    {"cos", "div", "erf_inv", "exp", "log", "log1p", "logistic", "pow", "rem", "sin", "sqrt"}
+)
 # In units of one cheap operation on one entry of every seed.
 _LOOP_COST = 24
 _STORE_COST = 2
@@ -83,7 +85,11 @@ class _Graph:
         self._seen: dict[Any, Any] = {}
 
     def _constant(self, value: Any, aval: Any) -> int:
-        content = id(value) if isinstance(value, jax.Array) or aval.size > 256 else np.asarray(value).tobytes()
+        content = (
+            id(value)
+            if isinstance(value, jax.Array) or aval.size > 256
+            else np.asarray(value).tobytes()
+        )
         if (aval, content) not in self._seen:
             self._seen[aval, content] = len(self.values)
             self.values.append(value)

@@ -51,7 +51,9 @@ def vmap_last(function: Callable[..., Any]) -> Callable[..., Any]:
     return mapped
 
 
-def _fold(operation: Callable[[Any, Any], Any], terms: Callable[[int, int], Any], length: int) -> Any:
+def _fold(
+    operation: Callable[[Any, Any], Any], terms: Callable[[int, int], Any], length: int
+) -> Any:
     """Combine `length` terms into one. `terms(first, count)` stacks some on a leading axis."""
     width = math.ceil(length / UNROLL)
     whole = length - length % width
@@ -102,6 +104,7 @@ class _Lanes:
             "dynamic_update_slice": self._dynamic_update_slice,
             "gather": self._gather,
             "reshape": self._reshape,
+            "scatter-add": self._scatter_add,
             "squeeze": self._squeeze,
             "stack": self._stack,
             "transpose": self._transpose,
@@ -122,7 +125,9 @@ class _Lanes:
             values.update(zip(eqn.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
-    def function(self, program: Any, takes: Sequence[bool], gives: Sequence[bool]) -> Callable[..., list[Any]]:
+    def function(
+        self, program: Any, takes: Sequence[bool], gives: Sequence[bool]
+    ) -> Callable[..., list[Any]]:
         """`program` on arrays; the flags say which of its inputs and outputs have a seed axis."""
 
         def call(*arrays: Any) -> list[Any]:
@@ -160,8 +165,12 @@ class _Lanes:
 
     def _scan(self, eqn: Any, args: list[_Value]) -> list[_Value]:
         body, flags = eqn.params["jaxpr"], [arg.mapped for arg in args]
-        stacked = sum(a.aval.ndim > b.aval.ndim for a, b in zip(eqn.invars, body.jaxpr.invars, strict=True))
-        carried = sum(a.aval.ndim == b.aval.ndim for a, b in zip(eqn.outvars, body.jaxpr.outvars, strict=True))
+        stacked = sum(
+            a.aval.ndim > b.aval.ndim for a, b in zip(eqn.invars, body.jaxpr.invars, strict=True)
+        )
+        carried = sum(
+            a.aval.ndim == b.aval.ndim for a, b in zip(eqn.outvars, body.jaxpr.outvars, strict=True)
+        )
         carry = slice(len(args) - stacked - carried, len(args) - stacked)
         takes, gives = _settled(body, flags, carry)
         arrays, call = self.arrays(args, takes), self.function(body, takes, gives)
@@ -175,7 +184,9 @@ class _Lanes:
         return list(map(_Value, last + rows, gives))
 
     def _while(self, eqn: Any, args: list[_Value]) -> list[_Value]:
-        test, body, tested = (eqn.params[key] for key in ("cond_jaxpr", "body_jaxpr", "cond_nconsts"))
+        test, body, tested = (
+            eqn.params[key] for key in ("cond_jaxpr", "body_jaxpr", "cond_nconsts")
+        )
         flags = [arg.mapped for arg in args]
         carry = slice(eqn.params["body_nconsts"], len(args) - tested)
         takes, gives = _settled(body, flags[tested:], carry)
@@ -183,16 +194,25 @@ class _Lanes:
         if uneven:
             takes[carry] = gives = [True] * len(gives)
         arrays = self.arrays(args[tested:], takes)
-        check, call = self.function(test, flags[:tested] + gives, [uneven]), self.function(body, takes, gives)
+        check, call = (
+            self.function(test, flags[:tested] + gives, [uneven]),
+            self.function(body, takes, gives),
+        )
 
         def going(state: list[Any]) -> Any:
             return check(*(arg.array for arg in args[:tested]), *state)[0]
 
         def step(state: list[Any]) -> list[Any]:
             new = call(*arrays[: carry.start], *state)
-            return jax.tree.map(functools.partial(jnp.where, going(state)), new, state) if uneven else new
+            return (
+                jax.tree.map(functools.partial(jnp.where, going(state)), new, state)
+                if uneven
+                else new
+            )
 
-        return list(map(_Value, lax.while_loop(lambda s: going(s).any(), step, arrays[carry]), gives))
+        return list(
+            map(_Value, lax.while_loop(lambda s: going(s).any(), step, arrays[carry]), gives)
+        )
 
     def _elementwise(self, eqn: Any, *args: _Value) -> Any:
         return bind(eqn, *(self.spread(arg, eqn.outvars[0].aval.shape) for arg in args))[0]
@@ -223,7 +243,9 @@ class _Lanes:
         if not all(0 < array.shape[axis] <= UNROLL for axis in axes):
             return None
         for axis in axes:
-            folded = _fold(_REDUCTIONS[eqn.primitive.name], _rows_of(array, axis), array.shape[axis])
+            folded = _fold(
+                _REDUCTIONS[eqn.primitive.name], _rows_of(array, axis), array.shape[axis]
+            )
             array = lax.squeeze(folded, [axis])
         return array
 
@@ -252,7 +274,9 @@ class _Lanes:
             start = len(batch[0])
             moved = range(start, start + len(free[1]))
             return jnp.moveaxis(product, moved, [axis + len(free[0]) for axis in moved])
-        narrower = min(math.prod(shape[i] for i in axes) for shape, axes in zip(shapes, free, strict=True))
+        narrower = min(
+            math.prod(shape[i] for i in axes) for shape, axes in zip(shapes, free, strict=True)
+        )
         if left.mapped and right.mapped and length > UNROLL and narrower > UNROLL:
             return None
 
@@ -284,6 +308,20 @@ class _Lanes:
         }
         return eqn.primitive.bind(table.array, indices.array, **{**eqn.params, **widened})
 
+    def _scatter_add(self, eqn: Any, table: _Value, indices: _Value, terms: _Value) -> Any:
+        if indices.mapped:
+            return None
+        numbers = eqn.params["dimension_numbers"]
+        widened = numbers._replace(
+            update_window_dims=(*numbers.update_window_dims, eqn.invars[2].aval.ndim)
+        )
+        return eqn.primitive.bind(
+            self.spread(table),
+            indices.array,
+            self.spread(terms),
+            **eqn.params | {"dimension_numbers": widened},
+        )
+
     def _row(self, eqn: Any, sizes: tuple[int, ...], start: _Value) -> Any:
         """Each seed's row number, if the slice is one whole row of the table."""
         shape = eqn.invars[0].aval.shape
@@ -303,7 +341,9 @@ class _Lanes:
     def _dynamic_slice(self, eqn: Any, table: _Value, *starts: _Value) -> Any:
         sizes = tuple(eqn.params["slice_sizes"])
         if shared := self._shared_starts(starts):
-            return lax.dynamic_slice(table.array, shared, (*sizes, self.count), allow_negative_indices=False)
+            return lax.dynamic_slice(
+                table.array, shared, (*sizes, self.count), allow_negative_indices=False
+            )
         if not starts or (row := self._row(eqn, sizes, starts[0])) is None:
             return None
         if len(table.array) <= UNROLL:
@@ -321,7 +361,9 @@ class _Lanes:
     def _dynamic_update_slice(self, eqn: Any, table: _Value, new: _Value, *starts: _Value) -> Any:
         sizes = eqn.invars[1].aval.shape
         if shared := self._shared_starts(starts):
-            return lax.dynamic_update_slice(self.spread(table), self.spread(new), shared, allow_negative_indices=False)
+            return lax.dynamic_update_slice(
+                self.spread(table), self.spread(new), shared, allow_negative_indices=False
+            )
         if not starts or (row := self._row(eqn, sizes, starts[0])) is None:
             return None
         rows = self.spread(table)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 # LAPACK takes the seeds one at a time; up to this size, eliminating across them is faster.
 LARGEST_ELIMINATION = 128
@@ -68,7 +68,18 @@ def pair_products(vectors: Float[np.ndarray, "count n"]) -> Float[np.ndarray, "p
     return np.ascontiguousarray((vectors[:, rows] * vectors[:, columns]).T)
 
 
-def compensated_add(total: Float[Array, "2 *shape"], term: Float[Array, "*shape"]) -> Float[Array, "2 *shape"]:
+def packed_moments(
+    vectors: Float[ArrayLike, "count d"], weights: Float[Array, "count n"]
+) -> Float[Array, "pairs n"]:
+    """The packed upper triangle of Σ w v vᵀ over the rows v, for each column w of `weights`."""
+    vectors = jnp.asarray(vectors)
+    dense = jnp.einsum("ci,cjn->ijn", vectors, vectors[:, :, None] * weights[:, None, :])
+    return dense[np.triu_indices(vectors.shape[1])]
+
+
+def compensated_add(
+    total: Float[Array, "2 *shape"], term: Float[Array, "*shape"]
+) -> Float[Array, "2 *shape"]:
     """Add to a sum kept as (value, rounding error), which has twice the precision of its dtype."""
     value, error = _two_sum(total[0], term + total[1])
     return jnp.stack([value, error])

@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, UInt32
 
+from jaxbandits import checks
+
 # Streams. Stored results depend on these numbers, so they never change.
-CONTEXTS, LOSSES, LEARNER, INSTANCE, LEARNER_INIT = range(5)
+CONTEXTS, LOSSES, LEARNER, INSTANCE, LEARNER_INIT, GHOSTS = range(6)
 
 LARGEST_SEED = 2**32 - 1
 
@@ -52,17 +56,42 @@ class Source(NamedTuple):
     stream: UInt32[Array, ""]
     t: UInt32[Array, ""]
 
+    def uniforms(self, count: int) -> Float[Array, " count"]:
+        return uniforms(self.seed, self.stream[None], self.t, jnp.arange(count, dtype=jnp.uint32))
+
+    def ghosts(self, rows: int, width: int, block: Array | int = 0) -> Float[Array, "rows width"]:
+        """An estimator's uniforms for this round. Each `block` number gives new ones."""
+        positions = jnp.uint32(block) * (rows * width) + jnp.arange(rows * width, dtype=jnp.uint32)
+        stream = jnp.full(1, GHOSTS, jnp.uint32)
+        return uniforms(self.seed, stream, self.t, positions).reshape(rows, width)
+
     def key(self) -> PRNGKeyArray:
         words = threefry((self.seed, self.stream), (self.t, jnp.uint32(_KEY_POSITION)))
         return jax.random.wrap_key_data(jnp.stack(words), impl="threefry2x32")
+
+
+def seed_number(seed: int) -> np.uint32:
+    return np.uint32(checks.whole_number("seed", seed, 0, LARGEST_SEED))
 
 
 def source(seed: UInt32[Array, ""], stream: int, t: Array | int = 0) -> Source:
     return Source(seed, jnp.uint32(stream), jnp.asarray(t).astype(jnp.uint32))
 
 
-def uniforms_from_key(key: PRNGKeyArray, count: int, block: Array | int = 0) -> Float[Array, " count"]:
-    """`count` uniforms from a key of `Source.key`; each `block` number gives new ones."""
+def uniforms_from_key(
+    key: PRNGKeyArray, count: int, block: Array | int = 0
+) -> Float[Array, " count"]:
+    """`count` uniforms from a key of `Source.key`. Each `block` number gives new ones."""
     words = jax.random.key_data(key)
     number = jnp.asarray(block).astype(jnp.uint32)
     return uniforms(words[0], words[1:], number, jnp.arange(count, dtype=jnp.uint32))
+
+
+def normals(uniforms: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Standard normals from `uniforms`, each taken at the middle of its cell, so never infinite."""
+    return 2**0.5 * lax.erf_inv(2 * uniforms - 1 + 2.0**-24)
+
+
+def exponentials(uniforms: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Standard exponentials from `uniforms`, never zero or infinite."""
+    return 2.0**-25 - jnp.log(1 - uniforms)

@@ -35,7 +35,9 @@ def categorical(probabilities: Float[Array, " n"], uniform: Float[Array, ""]) ->
     return first(cdf > uniform * jnp.max(cdf))
 
 
-def systematic(marginals: Float[Array, " K"], m: int, uniform: Float[Array, ""]) -> Float[Array, " K"]:
+def systematic(
+    marginals: Float[Array, " K"], m: int, uniform: Float[Array, ""]
+) -> Float[Array, " K"]:
     """Exactly m of K entries, each with its marginal probability (Madow's systematic sampling).
 
     Lay the marginals end to end, and take the entries under uniform, uniform + 1, and so on. The

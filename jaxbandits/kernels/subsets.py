@@ -1,11 +1,16 @@
-"""The subsets of a given size."""
+"""The subsets of a given size: listed, or weighted without listing them."""
 
 import functools
 import itertools
 import math
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxbandits.kernels.projection import IMPOSSIBLE
 
 
 @functools.lru_cache(maxsize=16)
@@ -15,3 +20,50 @@ def all_subsets(n: int, size: int) -> Float[np.ndarray, "count n"]:
     np.put_along_axis(table, np.array(list(itertools.combinations(range(n), size))), 1, axis=1)
     table.flags.writeable = False
     return table
+
+
+def take_chances(scores: Float[Array, " K"], m: int) -> Float[Array, "K m"]:
+    """The law ∝ exp(scores·A) on m-sets, as a chain that visits the entries in turn.
+
+    Entry [k, j] is the chance of taking k with j + 1 still to take. It is a ratio of elementary
+    symmetric polynomials of the later weights, which are kept as logarithms.
+    """
+
+    def step(later: Float[Array, " m"], score: Float[Array, ""]) -> tuple[Array, Array]:
+        taking = score + jnp.concatenate([jnp.zeros(1), later[:-1]])
+        total = jnp.maximum(taking, later) + jnp.log(1 + jnp.exp(-jnp.abs(taking - later)))
+        return total, jax.nn.sigmoid(taking - later)
+
+    return lax.scan(step, jnp.full(m, IMPOSSIBLE, float), scores, reverse=True)[1]
+
+
+def chain_marginals(chances: Float[Array, "K m"]) -> Float[Array, " K"]:
+    """E[A] under the chain. With chances of 0 and 1, this is the one action that they choose."""
+    return _visits(chances).sum(1)
+
+
+def chain_second_moment(chances: Float[Array, "K m"]) -> Float[Array, "K K"]:
+    """E[A Aᵀ] under the chain, in O(K²m)."""
+    K, m = chances.shape
+
+    # Row a of `joint` is the law of the number still to take, on the event that a was taken.
+    def step(joint: Float[Array, "K m"], row: tuple[Array, ...]) -> tuple[Array, Array]:
+        k, chance, visit = row
+        taken = jnp.where((jnp.arange(K) == k)[:, None], visit, joint * chance)
+        return joint * (1 - chance) + _one_fewer(taken), taken.sum(1)
+
+    lower = lax.scan(step, jnp.zeros((K, m)), (jnp.arange(K), chances, _visits(chances)))[1]
+    return jnp.where(np.tri(K, dtype=bool), lower, lower.T)
+
+
+def _visits(chances: Float[Array, "K m"]) -> Float[Array, "K m"]:
+    """The chance of reaching k with j + 1 still to take, and taking it."""
+
+    def step(left: Float[Array, " m"], chance: Float[Array, " m"]) -> tuple[Array, Array]:
+        return left * (1 - chance) + _one_fewer(left * chance), left * chance
+
+    return lax.scan(step, jnp.eye(chances.shape[1])[-1], chances)[1]
+
+
+def _one_fewer(law: Float[Array, "*rows m"]) -> Float[Array, "*rows m"]:
+    return jnp.concatenate([law[..., 1:], jnp.zeros_like(law[..., :1])], axis=-1)

@@ -9,49 +9,78 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
-from jaxbandits.problem import LossBounds
+from jaxbandits.problem import LossBounds, Problem
 
 
 class LossProcess(eqx.Module):
-    """What the environment hides: the K losses of each context in each round."""
+    """What the environment hides: the K losses of each context in each round.
 
-    @abc.abstractmethod
+    Define `theta` if the mean losses are linear in the context, and otherwise `mean`. Set
+    `stationary` to say whether they are the same in every round: regret is summed accordingly.
+    """
+
+    stationary: eqx.AbstractVar[bool]
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether the losses depend on past actions."""
+        return type(self).update is not LossProcess.update
+
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
         """Raise if this process does not fit the contexts and actions."""
 
     @abc.abstractmethod
-    def bounds(self, contexts: Contexts) -> LossBounds:
+    def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
         """The bounds that learners are told."""
 
-    def draws(self, contexts: Contexts) -> int:
+    def draws(self, problem: Problem) -> int:
         """How many uniforms `sample` needs."""
         return 0
 
-    def init(self, key: PRNGKeyArray) -> Any:
+    def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
         """One seed's state, such as the instance that it drew."""
         return None
 
-    @abc.abstractmethod
+    def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d K"] | None:
+        """E[Θ_t] for round t, counted from 1, or None if the losses are not linear."""
+        return None
+
     def mean(self, state: Any, t: Int[Array, ""], context: Context) -> Float[Array, " K"]:
         """The expected losses."""
+        theta = self.theta(state, t)
+        if theta is None:
+            raise TypeError(f"{type(self).__name__} must define theta or mean.")
+        return context.x @ theta
 
     def sample(
         self,
+        problem: Problem,
         state: Any,
         t: Int[Array, ""],
         context: Context,
-        contexts: Contexts,
         uniforms: Float[Array, " draws"],
     ) -> Float[Array, " K"]:
         """The realised losses."""
         return self.mean(state, t, context)
+
+    def update(self, state: Any, context: Context, action: Float[Array, " K"]) -> Any:
+        """The state after a round. Only an adaptive adversary defines this."""
+        return state
+
+    def uncorrupted(self, horizon: int) -> "tuple[LossProcess, float] | None":
+        """The stationary process behind this one and the corruption spent on it, if there is one."""
+        return (self, 0.0) if self.stationary else None
 
 
 def check_shape(name: str, shape: tuple[int, ...], contexts: Contexts, actions: ActionSet) -> None:
     """Raise unless `shape` is [d, K]."""
     wanted = (contexts.d, actions.K)
     if shape != wanted:
-        fix = f"Pass {name}.T." if shape[::-1] == wanted else "Give it a row for each feature."
+        fix = (
+            f"Transpose it, as in {name}.T."
+            if shape[::-1] == wanted
+            else "Give it a row for each feature and a column for each sub-action."
+        )
         raise ValueError(
             f"{name} must have shape [d, K] = {wanted} to fit these contexts and actions, "
             f"got {shape}. {fix}"
@@ -59,12 +88,16 @@ def check_shape(name: str, shape: tuple[int, ...], contexts: Contexts, actions: 
 
 
 def bounds_between(
-    low: Float[np.ndarray, "d K"], high: Float[np.ndarray, "d K"], contexts: Contexts, noise: float = 0.0
+    low: Float[np.ndarray, "*n d K"],
+    high: Float[np.ndarray, "*n d K"],
+    contexts: Contexts,
+    noise: float = 0.0,
 ) -> LossBounds:
-    """The bounds for losses xᵀΘ_t ± noise, with low ≤ Θ_t ≤ high."""
-    size = np.maximum(-low, high)
+    """The bounds for losses xᵀΘ_t ± noise, with Θ_t between some matrix of `low` and of `high`."""
+    squares = np.square(np.maximum(-low, high)).sum(-2)
+    lowest, highest = contexts.loss_range(
+        *(np.moveaxis(x, -2, 0).reshape(contexts.d, -1) for x in (low, high))
+    )
     return LossBounds(
-        magnitude=contexts.reach(low, high) + noise,
-        column_norm=float(np.linalg.norm(size, axis=0).max()),
-        matrix_norm=float(np.linalg.norm(size)),
+        lowest - noise, highest + noise, squares.max() ** 0.5, squares.sum(-1).max() ** 0.5
     )

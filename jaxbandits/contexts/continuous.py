@@ -1,0 +1,147 @@
+"""Context distributions that are known only through their samples and moments."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+from scipy import special
+
+from jaxbandits import checks
+from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
+from jaxbandits.kernels import randomness
+
+_KNOTS, _REACH = 2048, 5.5  # no normal drawn from 24 bits lies further out
+
+
+class _Isotropic(Contexts):
+    """A uniform direction times a random length."""
+
+    def _set(self, d: int, mean_square: float, max_norm: float) -> None:
+        self.set_moments("The contexts", np.zeros(d), np.eye(d) * mean_square / d, max_norm)
+
+    @property
+    def draws(self) -> int:
+        return self.d + 1
+
+    def length(self, uniform: Float[Array, ""]) -> Float[Array, ""]:
+        return jnp.ones(())
+
+    def sample(self, uniforms: Float[Array, " draws"]) -> Context:
+        normal = randomness.normals(uniforms[:-1])
+        return Context(normal * (self.length(uniforms[-1]) / jnp.sqrt(normal @ normal)))
+
+
+class Sphere(_Isotropic):
+    """Uniform on the unit sphere of R^d."""
+
+    def __init__(self, d: int) -> None:
+        self._set(_dimension(d), 1.0, 1.0)
+
+
+class Ball(_Isotropic):
+    """Uniform on the unit ball of R^d."""
+
+    def __init__(self, d: int) -> None:
+        d = _dimension(d)
+        self._set(d, d / (d + 2), 1.0)
+
+    def length(self, uniform: Float[Array, ""]) -> Float[Array, ""]:
+        return jnp.exp(jnp.log(1 - uniform) / self.d)
+
+
+class TruncatedGaussian(_Isotropic):
+    """N(0, std² I) in R^d, given that ‖x‖ ≤ `radius`. By default std = 1/√d."""
+
+    std: float
+    radius: float
+    _lengths: Float[np.ndarray, "knots 2"]  # ‖x‖ at evenly spaced normal quantiles, and its rise
+
+    def __init__(self, d: int, std: float | None = None, radius: float = 1.0) -> None:
+        d = _dimension(d)
+        self.std = d**-0.5 if std is None else checks.positive_number("std", std)
+        self.radius = checks.positive_number("radius", radius)
+        inside, wider = special.gammainc([d / 2, d / 2 + 1], (self.radius / self.std) ** 2 / 2)
+        if wider < 1e-280:
+            raise ValueError(
+                "radius is so small beside std that the contexts are uniform: use Ball."
+            )
+        levels = inside * special.ndtr(np.linspace(-_REACH, _REACH, _KNOTS + 1))
+        lengths = self.std * np.sqrt(2 * special.gammaincinv(d / 2, levels))
+        self._lengths = np.stack([lengths[:-1], np.diff(lengths)], axis=1)
+        self._set(d, d * self.std**2 * wider / inside, self.radius)
+
+    def length(self, uniform: Float[Array, ""]) -> Float[Array, ""]:
+        place = (randomness.normals(uniform) + _REACH) * (_KNOTS / (2 * _REACH))
+        start, rise = jnp.asarray(self._lengths)[place.astype(jnp.int32)]
+        return start + rise * (place - jnp.floor(place))
+
+
+class Simplex(Contexts):
+    """Uniform on the vectors of R^d that are non-negative and sum to 1: mixtures of d conditions."""
+
+    def __init__(self, d: int) -> None:
+        d = _dimension(d)
+        self.set_moments("The contexts", np.full(d, 1 / d), (np.eye(d) + 1) / (d * (d + 1)), 1.0)
+
+    @property
+    def draws(self) -> int:
+        return self.d
+
+    def sample(self, uniforms: Float[Array, " draws"]) -> Context:
+        shares = randomness.exponentials(uniforms)
+        return Context(shares / shares.sum())
+
+    def loss_range(
+        self, low: Float[np.ndarray, "d n"], high: Float[np.ndarray, "d n"]
+    ) -> tuple[float, float]:
+        return float(low.min()), float(high.max())
+
+
+class Sampler(Contexts):
+    """Your own distribution: `function` takes a JAX random key and returns one context.
+
+    The mean, Σ and λ are estimated from `samples` draws. So is σ, unless `max_norm` gives it; an
+    estimate is too low for an unbounded distribution, on which MGR can then diverge.
+    """
+
+    function: Callable[[PRNGKeyArray], Float[Array, " d"]]
+    samples: int
+
+    def __init__(
+        self,
+        function: Callable[[PRNGKeyArray], Float[Array, " d"]],
+        max_norm: float | None = None,
+        samples: int = 100_000,
+    ) -> None:
+        self.function, key = function, jax.random.key(0, impl="threefry2x32")
+        shape = checks.result_shape(
+            "function", function, "lambda key: jax.random.uniform(key, (d,))", key
+        )
+        if len(shape) != 1:
+            raise ValueError(f"function must return one context, of shape [d]; got shape {shape}.")
+        self.samples = checks.whole_number(
+            "samples", samples, 1, 200_000_000 // _dimension(shape[0])
+        )
+        drawn = jax.jit(jax.vmap(function))(jax.random.split(key, self.samples))
+        xs = checks.finite_array("function's draws", drawn, "samples, d")
+        largest = np.linalg.norm(xs, axis=1).max()
+        bound = largest if max_norm is None else checks.positive_number("max_norm", max_norm)
+        if largest > bound * (1 + 1e-5):
+            raise ValueError(
+                f"max_norm is {bound:g}, but function drew a norm of {largest:g}. Raise it."
+            )
+        self.set_moments("function's contexts", xs.mean(0), xs.T @ xs / len(xs), bound)
+
+    @property
+    def draws(self) -> int:
+        return 2
+
+    def sample(self, uniforms: Float[Array, " draws"]) -> Context:
+        key = jax.random.wrap_key_data((uniforms * 2**24).astype(jnp.uint32), impl="threefry2x32")
+        return Context(jnp.asarray(self.function(key), float))
+
+
+def _dimension(d: int) -> int:
+    return checks.whole_number("d", d, 1, MOST_FEATURES)

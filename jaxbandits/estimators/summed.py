@@ -1,0 +1,146 @@
+"""Estimators that form the covariances as sums over contexts, and their gradient rule."""
+
+import abc
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxbandits.actions import Distribution
+from jaxbandits.estimators.base import Estimator, Policy
+from jaxbandits.kernels import linalg, psi
+from jaxbandits.problem import Feedback, Problem, Round
+
+Statistic = Callable[[Distribution], Float[Array, " n"]]
+
+
+class Support(NamedTuple):
+    """Whitened contexts with weights, and a statistic of the policy in each."""
+
+    points: Float[Array, "C d"]
+    weights: Float[Array, " C"]
+    values: Float[Array, "C n"]
+
+
+class Summed(Estimator):
+    """Nothing is inverted: a played sub-action takes one d × d solve, and Ψ one of size dK.
+
+    While regret is differentiated, each estimate gets the variance-matched tangent
+
+        d estimate = −½ S⁻¹ dS (estimate − E[Θ_t]),   S = Σ_k or Ψ
+
+    with the drawn action held fixed. The estimate's mean is Θ under every policy and its
+    covariance scales as S⁻¹, so this moves the variance as a change of policy would, and the mean
+    not at all.
+    """
+
+    @abc.abstractmethod
+    def support(
+        self, problem: Problem, policy: Policy, round: Round, statistic: Statistic
+    ) -> Support:
+        """A sum that stands for the expectation over contexts."""
+
+    def moments(
+        self, problem: Problem, policy: Policy, round: Round, statistic: Statistic
+    ) -> Float[Array, "pairs n"]:
+        """The packed triangle of E[f x xᵀ] in whitened coordinates, for each entry f of the statistic."""
+        points, weights, values = self.support(problem, policy, round, statistic)
+        return linalg.packed_moments(points, values * weights[:, None])
+
+    def _covariances(
+        self, problem: Problem, policy: Policy, round: Round, statistic: Statistic
+    ) -> Float[Array, "d d n"]:
+        return self.moments(problem, policy, round, statistic)[
+            linalg.pair_numbers(problem.contexts.d)
+        ]
+
+    def _psi(self, problem: Problem, policy: Policy, round: Round) -> Float[Array, "dK dK"]:
+        packed = self.moments(problem, policy, round, invertible_moments(problem))
+        return psi.unpacked(packed, problem.contexts.d, problem.actions.K)
+
+    def directions(
+        self, problem: Problem, policy: Policy, round: Round, chosen: Float[Array, "n K"]
+    ) -> Float[Array, "d n"]:
+        whitener, idle = problem.contexts.whitener, 1 - chosen.sum(1)
+        covariances = self._covariances(
+            problem, policy, round, lambda law: chosen @ law.mean() + idle
+        )
+        solve = jax.vmap(linalg.solve_positive_definite, (2, None), 1)
+        return whitener.T @ solve(covariances, whitener @ round.context.x)
+
+    def tensor_direction(
+        self, problem: Problem, policy: Policy, round: Round, action: Float[Array, " K"]
+    ) -> Float[Array, "d K"]:
+        """Ψ⁻¹(x Aᵀ)."""
+        whitener = problem.contexts.whitener
+        target = jnp.outer(whitener @ round.context.x, action)
+        if target.size <= psi.LARGEST_FACTORED:
+            solved = linalg.solve_positive_definite(
+                self._psi(problem, policy, round), target.ravel()
+            )
+            return whitener.T @ solved.reshape(target.shape)
+        points, weights, packed = self.support(problem, policy, round, invertible_moments(problem))
+        moments = packed[:, linalg.pair_numbers(problem.actions.K)]
+        return whitener.T @ psi.conjugate_gradients(points, weights, moments, target)[0]
+
+    def column_estimate(
+        self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
+    ) -> Float[Array, "d K"]:
+        """`semi_bandit`, without the tangent."""
+        return super().semi_bandit(problem, policy, round, feedback)
+
+    def semi_bandit(
+        self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
+    ) -> Float[Array, "d K"]:
+        estimate = self.column_estimate(problem, policy, round, feedback)
+        if round.truth is None:
+            return estimate
+        idle = 1.0 - problem.actions.playable()
+        covariances = self._covariances(problem, policy, round, lambda law: law.mean() + idle)
+        return _with_tangent(
+            problem,
+            estimate,
+            round.truth.theta,
+            lambda error: jax.vmap(_relative_change, (2, 1), 1)(covariances, error),
+        )
+
+    def full_bandit(
+        self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
+    ) -> Float[Array, "d K"]:
+        estimate = self.tensor_direction(problem, policy, round, feedback.action) * feedback.loss
+        if round.truth is None:
+            return estimate
+        matrix = self._psi(problem, policy, round)
+        return _with_tangent(
+            problem,
+            estimate,
+            round.truth.theta,
+            lambda error: _relative_change(matrix, error.ravel()).reshape(error.shape),
+        )
+
+
+def invertible_moments(problem: Problem) -> Statistic:
+    """E[A Aᵀ] plus the projector on what no action reaches, which moves no solution."""
+    unreached = problem.actions.unreached()[np.triu_indices(problem.actions.K)]
+    return lambda law: law.pair_moments() + unreached
+
+
+def _with_tangent(
+    problem: Problem,
+    estimate: Float[Array, "d K"],
+    theta: Float[Array, "d K"],
+    change: Callable[[Array], Array],
+) -> Float[Array, "d K"]:
+    contexts, estimate = problem.contexts, lax.stop_gradient(estimate)
+    error = contexts.whitener @ contexts.covariance @ (estimate - theta)  # W⁻ᵀ = W Σ
+    return estimate - 0.5 * contexts.whitener.T @ change(error)
+
+
+def _relative_change(matrix: Float[Array, "n n"], vector: Float[Array, " n"]) -> Float[Array, " n"]:
+    """Zero, with the tangent S⁻¹ dS vector."""
+    fixed = lax.stop_gradient(matrix)
+    return linalg.solve_positive_definite(fixed, jnp.eye(len(vector))) @ ((matrix - fixed) @ vector)

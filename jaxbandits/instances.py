@@ -1,0 +1,162 @@
+"""Ready-made environments: the papers' lower bounds, the three regimes, and a routing problem."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbandits import checks, losses
+from jaxbandits.actions import ActionSet, Arms, MSets, Paths, Product, grid_edges
+from jaxbandits.contexts import Contexts, MHot, Simplex
+from jaxbandits.environment import Environment
+from jaxbandits.losses.correlated import SharedNoise
+
+__all__ = [
+    "alternating",
+    "corrupted",
+    "full_bandit_lower_bound",
+    "late_bloomer",
+    "routing",
+    "semi_bandit_lower_bound",
+    "stochastic",
+    "switch",
+]
+
+
+def semi_bandit_lower_bound(
+    d: int, K: int, horizon: int, epsilon: float | None = None, shared: bool = True
+) -> Environment:
+    """Theorem 18 of Zierahn et al.: one-hot contexts, and one random arm of mean 1/2 − ε.
+
+    The theorem does not fix ε. The default is min(1/4, √(dK/T)/4). The bound covers only learners
+    that share nothing between contexts; set `shared=False` to give each context its own best arm.
+    """
+    contexts, arms = MHot(d, 1), Arms(K)
+    if epsilon is None:
+        epsilon = min(1, math.sqrt(d * K / checks.whole_number("horizon", horizon))) / 4
+    good = 0.5 - checks.real_number("epsilon", epsilon, 0, 0.5)
+    return Environment(contexts, arms, losses.RandomBernoulli(d, K, 1, good, 0.5, shared))
+
+
+def full_bandit_lower_bound(
+    d: int, K: int, m: int, horizon: int, shared: bool = True
+) -> Environment:
+    """Theorem 19 of Zierahn et al.: m groups of K/m arms, with noise that all entries share.
+
+    Losses are 1/2 − εA* + ζ clipped to [0, 1], where ζ has the variance σ² = 1/(192 + 96 ln T) and
+    ε = σ√(dmK/(4T)). `shared` is as in `semi_bandit_lower_bound`.
+    """
+    contexts, K, m = MHot(d, 1), checks.whole_number("K", K), checks.whole_number("m", m)
+    if K % m or 2 * m > K:
+        raise ValueError(f"K must be a multiple of m and at least 2m, got K = {K} and m = {m}.")
+    std = (192 + 96 * math.log(checks.whole_number("horizon", horizon))) ** -0.5
+    epsilon = std * math.sqrt(d * m * K / (4 * horizon))
+    return Environment(contexts, Product([K // m] * m), SharedNoise(K, epsilon, std, bool(shared)))
+
+
+def stochastic(
+    d: int = 3,
+    K: int = 3,
+    m: int = 1,
+    gap: float = 0.5,
+    noise: float = 0.5,
+    one_best: bool = False,
+    continuous: bool = False,
+) -> Environment:
+    """Context i makes the m sub-actions from i·m on cost −gap/2, and the rest gap/2.
+
+    With `one_best`, the first m are best everywhere. Contexts are one-hot, or with `continuous`
+    uniform mixtures of those. The instances below take these arguments in the same sense.
+    """
+    contexts, actions = _sets(d, K, m, continuous)
+    theta = _gapped(d, K, m, gap)
+    return Environment(
+        contexts, actions, losses.Linear(theta[[0] * d] if one_best else theta, noise)
+    )
+
+
+def corrupted(
+    budget: float,
+    d: int = 3,
+    K: int = 3,
+    m: int = 1,
+    gap: float = 0.5,
+    noise: float = 0.5,
+    continuous: bool = False,
+) -> Environment:
+    """`stochastic`, with the sub-actions rotated for as long as the corruption `budget` lasts."""
+    sets, theta = _sets(d, K, m, continuous), _gapped(d, K, m, gap)
+    return Environment(*sets, losses.Corrupted(theta, np.roll(theta, m, axis=1), budget, noise))
+
+
+def switch(
+    horizon: int,
+    d: int = 3,
+    K: int = 3,
+    m: int = 1,
+    gap: float = 0.5,
+    noise: float = 0.5,
+    continuous: bool = False,
+) -> Environment:
+    """`stochastic`, but the best sub-actions change after a third of the horizon."""
+    sets, theta = _sets(d, K, m, continuous), _gapped(d, K, m, gap)
+    after = checks.whole_number("horizon", horizon) // 3
+    return Environment(
+        *sets, losses.Switching([theta, np.roll(theta, m, axis=1)], after, noise=noise)
+    )
+
+
+def late_bloomer(
+    horizon: int, d: int = 3, K: int = 3, m: int = 1, noise: float = 0.5, continuous: bool = False
+) -> Environment:
+    """m sub-actions cost 1/2 for a tenth of the horizon, and then −1/2. The next m cost 0, the rest 1/4."""
+    sets, group = _sets(d, K, m, continuous), _groups(d, K, m)
+    phases = [np.select([group == 0, group == 1], [cost, 0], 0.25) for cost in (0.5, -0.5)]
+    after = checks.whole_number("horizon", horizon) // 10
+    return Environment(*sets, losses.Switching(phases, after, noise=noise))
+
+
+def alternating(
+    d: int = 3, K: int = 3, m: int = 1, noise: float = 0.5, continuous: bool = False
+) -> Environment:
+    """The gap stays 1/8 while the best cost is −1/2 and 3/8 in turn, in phases growing by 1.6.
+
+    After the stochastically constrained adversary of Zimmert and Seldin (2021).
+    """
+    sets, gaps = _sets(d, K, m, continuous), 0.125 * (_groups(d, K, m) > 0)
+    after = np.cumsum(np.ceil(1.6 ** np.arange(43)))  # as many as 32 bits can count
+    return Environment(*sets, losses.Switching([gaps - 0.5, gaps + 0.375], after, noise=noise))
+
+
+def routing(
+    rows: int = 4, columns: int = 4, d: int = 3, noise: float = 0.1, seed: int = 0
+) -> Environment:
+    """Cross a grid from corner to corner. A context is a mixture of d traffic conditions.
+
+    Each condition leaves one route clear, with delays of 0.1 an edge against 0.9 elsewhere. The
+    first two routes run round the grid's two sides, and further ones are drawn from `seed`.
+    """
+    contexts, edges = Simplex(d), grid_edges(rows, columns)
+    actions = Paths(edges, 0, rows * columns - 1)
+    rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
+    steps = [1] * (columns - 1) + [columns] * (rows - 1)
+    theta = np.full((d, len(edges)), 0.9)
+    for i in range(d):
+        nodes = np.cumsum(
+            [0, *(steps if i == 0 else steps[::-1] if i == 1 else rng.permutation(steps))]
+        )
+        theta[i, [edges.index(edge) for edge in zip(nodes[:-1], nodes[1:], strict=True)]] = 0.1
+    return Environment(contexts, actions, losses.Linear(theta, noise))
+
+
+def _sets(d: int, K: int, m: int, continuous: bool) -> tuple[Contexts, ActionSet]:
+    return Simplex(d) if continuous else MHot(d, 1), Arms(K) if m == 1 else MSets(K, m)
+
+
+def _groups(d: int, K: int, m: int) -> np.ndarray:
+    """For each context, the sub-actions in blocks of m, counted from that context's best."""
+    return (np.arange(K) - m * np.arange(d)[:, None]) % K // m
+
+
+def _gapped(d: int, K: int, m: int, gap: float) -> Float[np.ndarray, "d K"]:
+    return checks.real_number("gap", gap) * ((_groups(d, K, m) > 0) - 0.5)

@@ -1,0 +1,138 @@
+"""Laws over the paths of a directed acyclic graph, by dynamic programming over its levels.
+
+A law is a table of `chances[level, node, exit]`: at each node, the chance of each way out.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxbandits.kernels import sampling
+from jaxbandits.kernels.projection import IMPOSSIBLE, floored_log
+
+Table = Float[Array, "levels width exits"]
+
+
+class Layout(NamedTuple):
+    """A graph in tables of fixed shape. Every edge leads to a later level.
+
+    Node i of a level has the number level·width + i. The source is 0, and the target comes after
+    all others. A place is an entry of a flattened `Table`; the one after the last is always empty.
+
+    Attributes:
+        edges: The edge at each exit, or K where there is none.
+        heads: The node that each exit leads to.
+        entrances: The places of the edges into each node.
+        places: The place of each edge; the empty one if the edge lies on no path.
+    """
+
+    edges: Int[np.ndarray, "levels width exits"]
+    heads: Int[np.ndarray, "levels width exits"]
+    entrances: Int[np.ndarray, "levels width most_in"]
+    places: Int[np.ndarray, " K"]
+
+    def table(self, scores: Float[Array, " K"]) -> Table:
+        return jnp.append(scores, IMPOSSIBLE)[self.edges]
+
+    def by_edge(self, table: Table) -> Float[Array, " K"]:
+        return jnp.append(table.ravel(), 0)[self.places]
+
+
+def _backward(
+    layout: Layout, scores: Table, choose: Callable[[Array], tuple[Array, Array]]
+) -> Table:
+    """`choose` turns the scores of a node's exits into the node's value and its chances."""
+    levels, width, _ = layout.edges.shape
+
+    def step(values: Float[Array, " nodes"], row: tuple[Array, ...]) -> tuple[Array, Array]:
+        first, own, heads = row
+        value, chances = jax.vmap(choose)(own + values[heads])
+        return lax.dynamic_update_slice(values, value, [first]), chances
+
+    rows = (jnp.arange(levels) * width, scores, layout.heads)
+    return lax.scan(step, jnp.zeros(levels * width + 1), rows, reverse=True)[1]
+
+
+def _soft(scores: Float[Array, " exits"]) -> tuple[Array, Array]:
+    top = lax.stop_gradient(scores.max())
+    weights = jnp.exp(scores - top)
+    return top + jnp.log(weights.sum()), weights / weights.sum()
+
+
+def _hard(scores: Float[Array, " exits"]) -> tuple[Array, Array]:
+    return scores.max(), sampling.first(scores == scores.max())
+
+
+def flows(layout: Layout, chances: Table, start: Int[Array, ""] | int = 0) -> Table:
+    """The chance that a walk from the node `start` takes each exit."""
+    levels, width, exits = layout.edges.shape
+    starts: Bool[Array, "levels width"] = jnp.arange(levels * width).reshape(levels, width) == start
+
+    def step(taken: Float[Array, " places"], row: tuple[Array, ...]) -> tuple[Array, None]:
+        first, own, entrances, is_start = row
+        leaving = (taken[entrances].sum(1) + is_start)[:, None] * own
+        return lax.dynamic_update_slice(taken, leaving.ravel(), [first]), None
+
+    rows = (jnp.arange(levels) * width * exits, chances, layout.entrances, starts)
+    return lax.scan(step, jnp.zeros(chances.size + 1), rows)[0][:-1].reshape(chances.shape)
+
+
+def best_path(layout: Layout, scores: Float[Array, " K"]) -> Float[Array, " K"]:
+    return layout.by_edge(flows(layout, _backward(layout, layout.table(scores), _hard)))
+
+
+def exponential_weights(layout: Layout, scores: Float[Array, " K"]) -> Table:
+    """The law ∝ exp(scores·A)."""
+    return _backward(layout, layout.table(scores), _soft)
+
+
+def entropic_projection(layout: Layout, scores: Float[Array, " K"]) -> Table:
+    """The law whose flow a minimises Σ (a_e ln a_e − a_e) − scores·a, to about 1e-4.
+
+    That objective is the one of exponential weights plus Σ_v (a_v ln a_v − a_v) over the nodes'
+    flows, so its answer is exponential weights with a toll of ln a_v at each node. Whatever the
+    scores, the Jacobian of this fixed point has its eigenvalues between 1 and the depth, which
+    gives the heavy-ball method's constants. Any error moves the policy, and biases no estimate:
+    the marginals used are always those of the law returned.
+    """
+    table, root = layout.table(scores), math.sqrt(len(layout.edges))
+    rate, momentum = 4 / (root + 1) ** 2, ((root - 1) / (root + 1)) ** 2
+
+    def step(state: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, Array, Array], None]:
+        tolls, velocity, _ = state
+        chances = _backward(layout, table - tolls[:, :, None], _soft)
+        error = floored_log(flows(layout, chances).sum(2)) - tolls
+        velocity = momentum * velocity + rate * error
+        return (tolls + velocity, velocity, chances), None
+
+    zeros = jnp.zeros(table.shape[:2])
+    return lax.scan(step, (zeros, zeros, table), length=math.ceil(6 * root))[0][2]
+
+
+def with_flow(layout: Layout, flow: Float[Array, " K"]) -> Table:
+    """The law that leaves each node in proportion to a unit flow."""
+    leaving = jnp.append(flow, 0)[layout.edges]
+    through = leaving.sum(2, keepdims=True)
+    return leaving / jnp.where(through > 0, through, 1)
+
+
+def sample(layout: Layout, chances: Table, uniforms: Float[Array, " levels"]) -> Float[Array, " K"]:
+    """A path meets at most one node of a level, so the level's nodes share one uniform."""
+    choices = jax.vmap(jax.vmap(sampling.categorical, (0, None)))(chances, uniforms)
+    return layout.by_edge(flows(layout, choices))
+
+
+def second_moment(layout: Layout, chances: Table) -> Float[Array, "K K"]:
+    """E[A Aᵀ]: the chance of one edge, times that of the other on a walk from its head."""
+    mean = layout.by_edge(flows(layout, chances))
+    heads = np.append(layout.heads, 0)[layout.places]
+    ordered = mean[:, None] * jax.vmap(lambda head: layout.by_edge(flows(layout, chances, head)))(
+        heads
+    )
+    return ordered + ordered.T + jnp.eye(len(mean)) * mean

@@ -1,0 +1,55 @@
+"""The regularised leaders that have no softmax form."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+_NEWTON_STEPS = 7
+
+Pair = tuple[Float[Array, "*n"], Float[Array, "*n"]]
+"""q and 1 − q, each to full relative precision."""
+
+
+def hybrid_pair(
+    difference: Float[Array, ""], eta: Float[ArrayLike, ""], beta: Float[ArrayLike, ""]
+) -> Pair:
+    """The q that minimises q·difference − (2/η)(√q + √(1 − q)) − ln(q(1 − q))/β.
+
+    In u = |ln((1 − q)/q)| the stationarity condition is convex, and Newton's method starts at most
+    1.4 above its root.
+    """
+    size = jnp.abs(difference)
+
+    def step(_: int, u: Array) -> Array:
+        grown = jnp.exp(u)
+        above, below = jnp.sqrt(1 + grown), jnp.sqrt(1 + 1 / grown)
+        value = (above - below) / eta + (grown - 1 / grown) / beta
+        slope = (grown / above + 1 / (grown * below)) / (2 * eta) + (grown + 1 / grown) / beta
+        return u - (value - size) / slope
+
+    start = jnp.minimum(jnp.log(1 + beta * size), 2 * jnp.log(1 + eta * size))
+    return _ordered(1 / (1 + jnp.exp(lax.fori_loop(0, _NEWTON_STEPS, step, start))), difference)
+
+
+def barrier_pair(difference: Float[Array, "*n"]) -> Pair:
+    """The q that minimises q·difference − ln(q(1 − q))."""
+    return _ordered(2 / (2 + jnp.abs(difference) + jnp.sqrt(4 + difference**2)), difference)
+
+
+def _ordered(smaller: Float[Array, "*n"], difference: Float[Array, "*n"]) -> Pair:
+    return jnp.where(difference > 0, smaller, 1 - smaller), jnp.where(
+        difference > 0, 1 - smaller, smaller
+    )
+
+
+def tsallis(costs: Float[Array, " K"]) -> Float[Array, " K"]:
+    """(costs − min + b)^−2, with b such that they sum to 1. Newton's method on the sum's inverse root."""
+    costs = costs - costs.min()
+
+    def step(_: int, b: Array) -> Array:
+        w = 1 / (costs + b)
+        total = w @ w
+        return b + total * (jnp.sqrt(total) - 1) / (w**2 @ w)
+
+    weights = (costs + lax.fori_loop(0, _NEWTON_STEPS, step, jnp.ones(()))) ** -2
+    return weights / weights.sum()
