@@ -1,26 +1,59 @@
 """Learners, and the records that one of your own needs."""
 
+from jaxbandits.learners.adaptive_real_lin_exp3 import AdaptiveRealLinExp3
+from jaxbandits.learners.adversarial_arms import Exp3, TsallisINF
 from jaxbandits.learners.base import Learner
 from jaxbandits.learners.co2_ftrl import CO2FTRL
+from jaxbandits.learners.comb_ucb import CombUCB1
 from jaxbandits.learners.comband import ComBand
+from jaxbandits.learners.corral import Corral, DataDependentCorral
+from jaxbandits.learners.epochs import BoBWMWULC, BoBWRealLinExp3, Epochs
 from jaxbandits.learners.exp3_tensor import Exp3Tensor
+from jaxbandits.learners.from_numpy import FromNumPy
+from jaxbandits.learners.ftrl_lc import FTRLLC, CombinatorialFTRLLC
+from jaxbandits.learners.least_squares import LinTS, LinUCB
+from jaxbandits.learners.mwu_lc import MWULC
 from jaxbandits.learners.nc_ftrl import NCFTRL
 from jaxbandits.learners.one_per_context import OnePerContext
+from jaxbandits.learners.predictors import Predictor, Ridge
 from jaxbandits.learners.real_lin_exp3 import RealLinExp3
-from jaxbandits.learners.uniform import Uniform
+from jaxbandits.learners.schedules import Schedule, ScheduleOf
+from jaxbandits.learners.stable import StableLearner
+from jaxbandits.learners.yardsticks import BestPolicy, Uniform
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 
 __all__ = [
     "CO2FTRL",
+    "FTRLLC",
+    "MWULC",
     "NCFTRL",
+    "AdaptiveRealLinExp3",
+    "BestPolicy",
+    "BoBWMWULC",
+    "BoBWRealLinExp3",
     "ComBand",
+    "CombUCB1",
+    "CombinatorialFTRLLC",
+    "Corral",
+    "DataDependentCorral",
     "Decision",
+    "Epochs",
+    "Exp3",
     "Exp3Tensor",
     "Feedback",
+    "FromNumPy",
     "Learner",
+    "LinTS",
+    "LinUCB",
     "OnePerContext",
+    "Predictor",
     "Problem",
     "RealLinExp3",
+    "Ridge",
     "Round",
+    "Schedule",
+    "ScheduleOf",
+    "StableLearner",
+    "TsallisINF",
     "Uniform",
 ]

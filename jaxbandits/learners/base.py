@@ -1,13 +1,15 @@
 """The protocol that every learner follows."""
 
 import abc
-import dataclasses
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from jaxbandits import checks, parameters
+from jaxbandits.actions import Distribution
+from jaxbandits.estimators import Estimator
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 
 FeedbackKind = Literal["semi", "full"]
@@ -37,13 +39,32 @@ class Learner(eqx.Module):
         return []
 
     def hyperparameters(self) -> dict[str, Any]:
-        """What `Result.summary` reports: each field that is a number or text."""
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return {
-            name: np.asarray(value).item()
-            for name, value in values.items()
-            if isinstance(value, int | float | str) or getattr(value, "ndim", None) == 0
-        }
+        """What `Result.summary` reports: the public fields that are numbers, text or other parts."""
+        found: dict[str, Any] = {}
+        for name, value in parameters.fields(self).items():
+            if name.startswith("_"):
+                continue
+            if isinstance(value, Learner):
+                found = value.hyperparameters() | found
+            elif isinstance(value, Estimator):
+                found |= value.settings()
+            elif isinstance(value, int | float | str) or getattr(value, "ndim", None) == 0:
+                found[name] = np.asarray(value).item()
+            elif isinstance(value, eqx.Module) or callable(value):
+                found[name] = getattr(value, "__name__", type(value).__name__)
+        return found
+
+    def regret_bound(
+        self, problem: Problem, rounds: Float[np.ndarray, " n"]
+    ) -> Float[np.ndarray, " n"] | None:
+        """The theorem's bound on the expected regret after each of `rounds`, if it has constants."""
+        return None
+
+    def trace(
+        self, problem: Problem, state: Any, t: Int[Array, ""]
+    ) -> dict[str, Float[ArrayLike, ""]]:
+        """Numbers to record after round t, for `simulate(..., traces=True)`."""
+        return {}
 
     def draws(self, problem: Problem) -> int:
         """How many uniforms `round.uniforms` holds. The default is enough to sample one action."""
@@ -66,3 +87,26 @@ class Learner(eqx.Module):
         played = decision.action * losses
         loss = played if self.feedback == "semi" else played.sum()
         return Feedback(decision.action, loss, decision.memo)
+
+
+class EstimatingLearner(Learner):
+    """A learner that inverts a covariance, and leaves that to its `estimator`."""
+
+    estimator: Any
+    smooth: ClassVar[bool] = (
+        True  # whether its marginals are smooth in its estimates, as the tangent needs
+    )
+    solves_psi: ClassVar[bool] = False
+
+
+def checked_estimator(estimator: Estimator | None) -> Estimator | None:
+    return (
+        None
+        if estimator is None
+        else checks.instance("estimator", estimator, Estimator, "jb.estimators.MGR()")
+    )
+
+
+def drawn(law: Distribution, round: Round) -> Decision:
+    """The decision to play a draw from `law`."""
+    return Decision(law.sample(round.uniforms), law.mean())

@@ -3,16 +3,17 @@
 import math
 from typing import ClassVar
 
-import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float
 
 from jaxbandits.estimators import Policy
 from jaxbandits.learners.base import FeedbackKind
-from jaxbandits.learners.exploring import ExploringLearner, Tuning
-from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.learners.exploring import LinearLeader, Tuning
+from jaxbandits.learners.schedules import extremes
+from jaxbandits.problem import Feedback, Problem, Round
 
 
-class CO2FTRL(ExploringLearner):
+class CO2FTRL(LinearLeader):
     """Algorithm 2 of Zierahn, van der Hoeven, Cesa-Bianchi and Neu (2023).
 
     With L the sum of the past estimates of Θ, and E the action set's cover:
@@ -26,7 +27,7 @@ class CO2FTRL(ExploringLearner):
         γ = min(1, √(h |E| ln T / (Tβλ))),   M = |E| ln T / (γβλ),
         η = min(ln 2 / (M + 1), √(mh / (3KdT)))
 
-    Departures: the default estimator is the exact one, as in the paper's experiments. An m-set is
+    Departures: the default estimator for finite contexts is the exact one, as in the paper's experiments. An m-set is
     drawn by systematic sampling from the mixed marginals, which are all that the analysis uses.
     """
 
@@ -41,34 +42,47 @@ class CO2FTRL(ExploringLearner):
         spread /= beta * problem.contexts.smallest_eigenvalue
         gamma = min(1.0, math.sqrt(h * spread / T))
         steps = spread / gamma
-        return Tuning(min(math.log(2) / (steps + 1), math.sqrt(m * h / (3 * K * d * T))), gamma)
+        return Tuning(
+            min(math.log(2) / (steps + 1), math.sqrt(m * h / (3 * K * d * T))), gamma, beta, steps
+        )
+
+    def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
+        return problem.actions.cover().mean(0)[problem.actions.playable()].min(), 1
+
+    def regret_bound(
+        self, problem: Problem, rounds: Float[np.ndarray, " n"]
+    ) -> Float[np.ndarray, " n"]:
+        """Theorem 16 under its own tuning for the horizon T, where MGR's bias is 1/T."""
+        (eta, gamma, *_), d, K, m = (
+            self.tuning(problem),
+            problem.contexts.d,
+            problem.actions.K,
+            problem.actions.m,
+        )
+        bias = 2 * m * problem.contexts.max_norm * problem.bounds.column_norm / problem.horizon
+        return (
+            2 * m * (1 + math.log(K / m)) / eta + (3 * eta * K * d + 2 * gamma * m + bias) * rounds
+        )
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         broken = super().broken_assumptions(problem)
-        if self.gamma >= 0.5:
+        if (gamma := extremes("gamma", self.gamma, problem)[1]) >= 0.5:
             broken.append(
-                f"Theorem 16 assumes gamma < 1/2; here gamma is {self.gamma:.3g}. "
+                f"Theorem 16 assumes gamma < 1/2; here gamma is {gamma:.3g}. "
                 "Use a longer horizon, or give a smaller gamma."
             )
         return broken
 
-    def policy(self, problem: Problem, state: Float[Array, "d K"]) -> Policy:
-        actions = problem.actions
+    def policy(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Policy:
+        actions, (eta, gamma) = problem.actions, self.rates(problem, round.t)
         return Policy(
-            greedy=lambda x: actions.entropic_projection(x @ state, self.eta),
+            greedy=lambda x: actions.entropic_projection(x @ state, eta),
             exploration=actions.cover_distribution(),
-            gamma=self.gamma,
+            gamma=gamma,
         )
-
-    def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, "d K"]:
-        return jnp.zeros((problem.contexts.d, problem.actions.K))
-
-    def act(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Decision:
-        law = self.policy(problem, state)(round.context.x)
-        return Decision(law.sample(round.uniforms), law.mean())
 
     def update(
         self, problem: Problem, state: Float[Array, "d K"], round: Round, feedback: Feedback
     ) -> Float[Array, "d K"]:
-        policy = self.policy(problem, state)
+        policy = self.policy(problem, state, round)
         return state + self.estimator.semi_bandit(problem, policy, round, feedback)

@@ -3,7 +3,7 @@
 import math
 from typing import ClassVar
 
-from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.learners.base import FeedbackKind
 from jaxbandits.learners.exp3_tensor import Exp3Tensor
 from jaxbandits.learners.exploring import ContextFreeLearner, Tuning
 from jaxbandits.problem import Problem
@@ -23,11 +23,14 @@ class ComBand(ContextFreeLearner):
     """
 
     feedback: ClassVar[FeedbackKind] = "full"
+    solves_psi: ClassVar[bool] = True
 
     def theory(self, problem: Problem) -> Tuning:
         T, K, m = problem.horizon, problem.actions.K, problem.actions.m
         rate = math.log(problem.actions.count) / (T * K / m + 2 * K)
-        return Tuning(math.sqrt(rate / m), min(1.0, K * math.sqrt(m * rate)))
+        return self.with_resampling(
+            problem, math.sqrt(rate / m), min(1.0, K * math.sqrt(m * rate)), 1 / m
+        )
 
-    def contextual(self) -> Learner:
+    def contextual(self) -> Exp3Tensor:
         return Exp3Tensor(self.eta, self.gamma, self.estimator)

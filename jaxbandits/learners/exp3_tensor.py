@@ -3,16 +3,16 @@
 import math
 from typing import ClassVar
 
-import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float
 
 from jaxbandits.estimators import Policy
 from jaxbandits.learners.base import FeedbackKind
-from jaxbandits.learners.exploring import ExploringLearner, Tuning
-from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.learners.exploring import LinearLeader, Tuning
+from jaxbandits.problem import Feedback, Problem, Round
 
 
-class Exp3Tensor(ExploringLearner):
+class Exp3Tensor(LinearLeader):
     """Algorithm 3 of Zierahn, van der Hoeven, Cesa-Bianchi and Neu (2023).
 
     With L the sum of the past estimates of Θ, and μ the Kiefer-Wolfowitz design:
@@ -25,11 +25,12 @@ class Exp3Tensor(ExploringLearner):
         γ = min(1, √(K ln T ln N / (Tβλ))),   M = max(K ln T / (βmλ), √(TK ln T / (βλ ln N))),
         η = min(1 / (m(M + 1)), √(ln N / (Tm²Kd)))
 
-    Departure: the default estimator is the exact one, as in the paper's experiments. Ψ is the
+    Departure: the default estimator for finite contexts is the exact one, as in the paper's experiments. Ψ is the
     paper's; the authors' program uses E[A]E[A]ᵀ for E[A Aᵀ], so its regrets differ from these.
     """
 
     feedback: ClassVar[FeedbackKind] = "full"
+    solves_psi: ClassVar[bool] = True
     name: ClassVar[str] = "Exp3-Tensor"
 
     def theory(self, problem: Problem) -> Tuning:
@@ -39,25 +40,43 @@ class Exp3Tensor(ExploringLearner):
         spread = K * math.log(T) / (beta * problem.contexts.smallest_eigenvalue)
         gamma = min(1.0, math.sqrt(spread * log_count / T))
         steps = max(spread / m, math.sqrt(T * spread / log_count))
-        return Tuning(min(1 / (m * (steps + 1)), math.sqrt(log_count / (T * m**2 * K * d))), gamma)
-
-    def policy(self, problem: Problem, state: Float[Array, "d K"]) -> Policy:
-        actions = problem.actions
-        return Policy(
-            greedy=lambda x: actions.exponential_weights(x @ state, self.eta),
-            exploration=actions.design(),
-            gamma=self.gamma,
+        return Tuning(
+            min(1 / (m * (steps + 1)), math.sqrt(log_count / (T * m**2 * K * d))),
+            gamma,
+            beta,
+            steps,
         )
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, "d K"]:
-        return jnp.zeros((problem.contexts.d, problem.actions.K))
+    def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
+        span, second_moment = (
+            problem.actions.span(),
+            np.asarray(problem.actions.design().second_moment()),
+        )
+        return np.linalg.eigvalsh(span.T @ second_moment @ span)[0], problem.actions.m
 
-    def act(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Decision:
-        law = self.policy(problem, state)(round.context.x)
-        return Decision(law.sample(round.uniforms), law.mean())
+    def regret_bound(
+        self, problem: Problem, rounds: Float[np.ndarray, " n"]
+    ) -> Float[np.ndarray, " n"]:
+        """Theorem 43 under its own tuning for the horizon T."""
+        (eta, gamma, beta, steps), contexts = self.tuning(problem), problem.contexts
+        K, m = problem.actions.K, problem.actions.m
+        bias = 3 * contexts.max_norm * math.sqrt(m) * problem.bounds.matrix_norm
+        bias *= math.exp(-steps * beta * gamma * contexts.smallest_eigenvalue / K)
+        return (
+            math.log(problem.actions.count) / eta
+            + (2 * gamma * m + eta * m**2 * contexts.d * K + bias) * rounds
+        )
+
+    def policy(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Policy:
+        actions, (eta, gamma) = problem.actions, self.rates(problem, round.t)
+        return Policy(
+            greedy=lambda x: actions.exponential_weights(x @ state, eta),
+            exploration=actions.design(),
+            gamma=gamma,
+        )
 
     def update(
         self, problem: Problem, state: Float[Array, "d K"], round: Round, feedback: Feedback
     ) -> Float[Array, "d K"]:
-        policy = self.policy(problem, state)
+        policy = self.policy(problem, state, round)
         return state + self.estimator.full_bandit(problem, policy, round, feedback)

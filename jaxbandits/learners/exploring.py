@@ -5,76 +5,129 @@ import dataclasses
 import math
 from typing import Any, NamedTuple, Self
 
-from jaxtyping import Array, Float, PRNGKeyArray
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxbandits import checks
-from jaxbandits.estimators import Estimator, Exact
-from jaxbandits.learners.base import Learner
+from jaxbandits import estimators
+from jaxbandits.estimators import Estimator, Policy, Resampling
+from jaxbandits.learners.assumptions import loss_above_one
+from jaxbandits.learners.base import EstimatingLearner, checked_estimator, drawn
+from jaxbandits.learners.schedules import Rate, checked_rate, extremes, rate_at
+from jaxbandits.parameters import updated
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 
 
 class Tuning(NamedTuple):
-    """The values that a theorem prescribes."""
+    """The values that a theorem prescribes. `beta` and `steps` are MGR's β and M."""
 
     eta: float
     gamma: float
+    beta: float = 1.0
+    steps: float = 0.0
 
 
-class ExploringLearner(Learner):
+class ExploringLearner(EstimatingLearner):
     """A learner whose `eta` and `gamma` come from its theorem unless they are given.
 
-    Giving one leaves the other at the theorem's value.
+    Giving one leaves the other at the theorem's value. Either may be a schedule.
     """
 
     eta: Any
     gamma: Any
-    estimator: Any
 
     def __init__(
-        self,
-        eta: float | None = None,
-        gamma: float | None = None,
-        estimator: Estimator | None = None,
+        self, eta: Rate | None = None, gamma: Rate | None = None, estimator: Estimator | None = None
     ) -> None:
-        self.eta = None if eta is None else checks.real_number("eta", eta)
-        self.gamma = None if gamma is None else checks.real_number("gamma", gamma, 0, 1)
-        if estimator is not None:
-            checks.instance("estimator", estimator, Estimator, "jb.estimators.Exact()")
-        self.estimator = estimator
+        self.eta, self.gamma = checked_rate("eta", eta), checked_rate("gamma", gamma, 1)
+        self.estimator = checked_estimator(estimator)
 
     @abc.abstractmethod
     def theory(self, problem: Problem) -> Tuning:
         """The theorem's tuning, for a problem with at least two actions and two rounds."""
 
+    @abc.abstractmethod
+    def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
+        """With ‖x‖ = 1 and Σ = I: the least eigenvalue of pure exploration's S, and a sample's norm."""
+
     def estimation_problem(self, problem: Problem) -> Problem:
         """The problem as the estimator sees it."""
         return problem
 
-    def resolve(self, problem: Problem) -> Self:
+    def tuning(self, problem: Problem) -> Tuning:
+        """`theory`, for any problem."""
         if problem.actions.count == 1:  # nothing to learn, and the formulas divide by zero
-            theory = Tuning(eta=0.0, gamma=0.0)
-        else:
-            theory = self.theory(dataclasses.replace(problem, horizon=max(problem.horizon, 2.0)))
-        return dataclasses.replace(
+            return Tuning(
+                0.0, 0.0, 1 / (problem.actions.m * max(problem.contexts.max_norm, 1) ** 2)
+            )
+        return self.theory(dataclasses.replace(problem, horizon=max(problem.horizon, 2.0)))
+
+    def resolve(self, problem: Problem) -> Self:
+        theory, seen = self.tuning(problem), self.estimation_problem(problem)
+        eta, gamma = (
+            (theory.eta if self.eta is None else self.eta),
+            (theory.gamma if self.gamma is None else self.gamma),
+        )
+        extremes("eta", eta, problem)
+        least_gamma = extremes("gamma", gamma, problem, 1)[0]
+
+        def resampling() -> Resampling:
+            with jax.ensure_compile_time_eval():
+                least, norm = self.exploration_spectrum(seen)
+            floor = least_gamma * least * seen.contexts.smallest_eigenvalue
+            return Resampling(theory.beta, theory.steps, norm * seen.contexts.max_norm**2, floor)
+
+        return updated(
             self,
-            eta=theory.eta if self.eta is None else self.eta,
-            gamma=theory.gamma if self.gamma is None else self.gamma,
-            estimator=(self.estimator or Exact()).resolve(self.estimation_problem(problem)),
+            eta=eta,
+            gamma=gamma,
+            estimator=estimators.resolved(self.estimator, seen, resampling),
         )
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return loss_above_one("a sub-action", problem.bounds.magnitude)
 
-    def hyperparameters(self) -> dict[str, Any]:
-        return super().hyperparameters() | {"estimator": type(self.estimator).__name__}
+    def rates(
+        self, problem: Problem, t: Int[Array, ""]
+    ) -> tuple[Float[ArrayLike, ""], Float[ArrayLike, ""]]:
+        """η and γ in round t."""
+        return rate_at(self.eta, problem, t), rate_at(self.gamma, problem, t)
+
+    def trace(
+        self, problem: Problem, state: Any, t: Int[Array, ""]
+    ) -> dict[str, Float[ArrayLike, ""]]:
+        return dict(zip(("eta", "gamma"), self.rates(problem, t), strict=True))
+
+
+class LinearLeader(ExploringLearner):
+    """A learner whose state is L, the sum of its estimates of Θ, and which draws from its policy."""
+
+    @abc.abstractmethod
+    def policy(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Policy:
+        """π(·|x) for every x."""
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, "d K"]:
+        return jnp.zeros((problem.contexts.d, problem.actions.K))
+
+    def act(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Decision:
+        return drawn(self.policy(problem, state, round)(round.context.x), round)
 
 
 class ContextFreeLearner(ExploringLearner):
     """A contextual learner that is always shown the context 1."""
 
     @abc.abstractmethod
-    def contextual(self) -> Learner:
+    def contextual(self) -> ExploringLearner:
         """That learner, with this one's hyperparameters."""
+
+    def with_resampling(self, problem: Problem, eta: float, gamma: float, beta: float) -> Tuning:
+        """No theorem gives these learners an M. K ln T / (γβ) makes MGR's bias about 1/T."""
+        return Tuning(
+            eta, gamma, beta, problem.actions.K * math.log(problem.horizon) / (gamma * beta)
+        )
+
+    def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
+        return self.contextual().exploration_spectrum(problem)
 
     def estimation_problem(self, problem: Problem) -> Problem:
         return problem.without_context()
@@ -90,9 +143,3 @@ class ContextFreeLearner(ExploringLearner):
     ) -> Float[Array, "1 K"]:
         blind = round.without_context()
         return self.contextual().update(problem.without_context(), state, blind, feedback)
-
-
-def loss_above_one(subject: str, magnitude: float) -> list[str]:
-    if magnitude <= 1 or math.isclose(magnitude, 1):
-        return []
-    return [f"The theorem assumes that {subject} loses at most 1; here it can reach {magnitude:.3g}."]

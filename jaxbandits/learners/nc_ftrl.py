@@ -3,7 +3,7 @@
 import math
 from typing import ClassVar
 
-from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.learners.base import FeedbackKind
 from jaxbandits.learners.co2_ftrl import CO2FTRL
 from jaxbandits.learners.exploring import ContextFreeLearner, Tuning
 from jaxbandits.problem import Problem
@@ -26,7 +26,10 @@ class NCFTRL(ContextFreeLearner):
 
     def theory(self, problem: Problem) -> Tuning:
         T, ratio = problem.horizon, problem.actions.K / problem.actions.m
-        return Tuning(math.sqrt(math.log(ratio) / (T * ratio)), min(1.0, math.sqrt(ratio / T)))
+        eta = math.sqrt(
+            math.log(ratio if ratio > 1 else 2) / (T * ratio)
+        )  # K = m can hold for explicit sets
+        return self.with_resampling(problem, eta, min(1.0, math.sqrt(ratio / T)), 1.0)
 
-    def contextual(self) -> Learner:
+    def contextual(self) -> CO2FTRL:
         return CO2FTRL(self.eta, self.gamma, self.estimator)

@@ -13,6 +13,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from jaxbandits import checks
 from jaxbandits.contexts import FiniteContexts
 from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.parameters import updated
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 
 
@@ -57,7 +58,8 @@ class OnePerContext(Learner):
         copies = [self.base.resolve(_share_of(problem, float(share))) for share in shares]
 
         def varying(*values: Any) -> Any:
-            if isinstance(values[0], float) and len(set(values)) > 1:
+            is_number = isinstance(values[0], float | np.ndarray) and np.ndim(values[0]) == 0
+            if is_number and len(set(map(float, values))) > 1:
                 return np.array(values)[which]
             return None
 
@@ -65,9 +67,7 @@ class OnePerContext(Learner):
         by_context = jax.tree.map(varying, *copies)
         if not jax.tree.leaves(by_context) and self._fits(len(which)):
             by_context = self.by_context
-        return eqx.tree_at(
-            lambda s: (s.base, s.by_context), self, (copies[-1], by_context), is_leaf=_is_none
-        )
+        return updated(self, base=copies[-1], by_context=by_context)
 
     def _fits(self, count: int) -> bool:
         return all(len(leaf) == count for leaf in jax.tree.leaves(self.by_context))
@@ -104,7 +104,7 @@ class OnePerContext(Learner):
         """The number of the copy whose turn it is, its state, and the round as it sees it."""
         number = cast(FiniteContexts, problem.contexts).group(cast(Array, round.context.index))
         own, played = jax.tree.map(lambda leaf: leaf[number], state)
-        return number, own, dataclasses.replace(round.without_context(), t=played + 1)
+        return number, own, dataclasses.replace(round.without_context(known=True), t=played + 1)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Copies:
         def one(number: Int[Array, ""]) -> Any:
@@ -130,7 +130,3 @@ class OnePerContext(Learner):
 
 def _share_of(problem: Problem, share: Any) -> Problem:
     return dataclasses.replace(problem.without_context(), horizon=problem.horizon * share)
-
-
-def _is_none(value: Any) -> bool:
-    return value is None

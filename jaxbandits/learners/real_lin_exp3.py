@@ -9,8 +9,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbandits.actions import Arms
 from jaxbandits.estimators import Policy
+from jaxbandits.learners.assumptions import loss_above_one
 from jaxbandits.learners.base import FeedbackKind
-from jaxbandits.learners.exploring import ExploringLearner, Tuning, loss_above_one
+from jaxbandits.learners.exploring import ExploringLearner, Tuning
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 
 
@@ -24,9 +25,9 @@ class RealLinExp3(ExploringLearner):
 
     The default tuning, with Λ = max(1, ln(Tσ²R²)) and R the bound on a column of Θ:
 
-        γ = min(1, √(Λ / T)),   η = √(ln N / (dNTΛ))
+        γ = min(1, √(Λ / T)),   η = √(ln N / (dNTΛ)),   β = 1/(2σ²),   M = Nσ²Λ / (γλ)
 
-    Departure: the default estimator is the exact one.
+    Departure: the default estimator for finite contexts is the exact one.
     """
 
     feedback: ClassVar[FeedbackKind] = "full"
@@ -36,7 +37,14 @@ class RealLinExp3(ExploringLearner):
         size = problem.contexts.max_norm * problem.bounds.column_norm
         log_term = math.log(max(math.e, T * size**2))
         gamma = min(1.0, math.sqrt(log_term / T))
-        return Tuning(math.sqrt(math.log(N) / (d * N * T * log_term)), gamma)
+        square = problem.contexts.max_norm**2
+        steps = N * square * log_term / (gamma * problem.contexts.smallest_eigenvalue)
+        return Tuning(
+            math.sqrt(math.log(N) / (d * N * T * log_term)), gamma, 1 / (2 * square), steps
+        )
+
+    def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
+        return 1 / problem.actions.count, 1
 
     def resolve(self, problem: Problem) -> Self:
         problem.actions.refuse_huge_listing(self.name)
@@ -51,19 +59,19 @@ class RealLinExp3(ExploringLearner):
     def draws(self, problem: Problem) -> int:
         return 1
 
-    def policy(self, problem: Problem, state: Float[Array, "d N"]) -> Policy:
-        arms = Arms(problem.actions.count)
+    def policy(self, problem: Problem, state: Float[Array, "d N"], round: Round) -> Policy:
+        arms, (eta, gamma) = Arms(problem.actions.count), self.rates(problem, round.t)
         return Policy(
-            greedy=lambda x: arms.exponential_weights(x @ state, self.eta),
+            greedy=lambda x: arms.exponential_weights(x @ state, eta),
             exploration=arms.uniform(),
-            gamma=self.gamma,
+            gamma=gamma,
         )
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, "d N"]:
         return jnp.zeros((problem.contexts.d, problem.actions.count))
 
     def act(self, problem: Problem, state: Float[Array, "d N"], round: Round) -> Decision:
-        law, table = self.policy(problem, state)(round.context.x), problem.actions.listed()
+        law, table = self.policy(problem, state, round)(round.context.x), problem.actions.listed()
         return Decision(table.T @ law.sample(round.uniforms), table.T @ law.mean())
 
     def update(
@@ -71,9 +79,13 @@ class RealLinExp3(ExploringLearner):
     ) -> Float[Array, "d N"]:
         table = problem.actions.listed()
         arm = ((2 * table - 1) @ feedback.action == table.sum(1)).astype(state.dtype)
+        if round.truth is not None:
+            round = dataclasses.replace(
+                round, truth=round.truth._replace(theta=round.truth.theta @ table.T)
+            )
         return state + self.estimator.semi_bandit(
             self.estimation_problem(problem),
-            self.policy(problem, state),
+            self.policy(problem, state, round),
             round,
             Feedback(arm, arm * feedback.loss),
         )

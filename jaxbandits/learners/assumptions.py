@@ -1,0 +1,39 @@
+"""What learners need of a problem, and what their theorems assume of it."""
+
+from jaxbandits.problem import Problem
+
+
+def require_arms(name: str, problem: Problem, instead: str) -> None:
+    actions = problem.actions
+    if actions.m > 1 or actions.count != actions.K:
+        raise ValueError(
+            f"{name} plays one of K arms, and cannot use actions of type {type(actions).__name__} "
+            f"with m = {actions.m}. Use Arms(K), or the learner {instead}."
+        )
+
+
+def _past_one(value: float) -> bool:
+    return value > 1 + 1e-6
+
+
+def loss_above_one(subject: str, magnitude: float) -> list[str]:
+    if not _past_one(magnitude):
+        return []
+    return [
+        f"The theorem assumes that {subject} loses at most 1; here it can reach {magnitude:.3g}."
+    ]
+
+
+def unit_norms(problem: Problem) -> list[str]:
+    """The setting of Kuroki et al. (2023)."""
+    sizes = {
+        "‖x‖": problem.contexts.max_norm,
+        "‖θ‖": problem.bounds.column_norm,
+        "|loss|": problem.bounds.magnitude,
+    }
+    broken = [f"{name} reaches {size:.3g}" for name, size in sizes.items() if _past_one(size)]
+    if not broken:
+        return []
+    return [
+        f"The theorem assumes that ‖x‖, ‖θ‖ and |loss| are at most 1; here {', '.join(broken)}. env.rescaled(horizon) meets this."
+    ]

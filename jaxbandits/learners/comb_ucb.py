@@ -1,0 +1,49 @@
+"""CombUCB1: the stochastic semi-bandit baseline, which ignores the context."""
+
+from typing import ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxbandits import checks
+from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.problem import Decision, Feedback, Problem, Round
+
+
+class Averages(NamedTuple):
+    plays: Int[Array, " K"]
+    means: Float[Array, " K"]
+
+
+class CombUCB1(Learner):
+    """The algorithm of Kveton, Wen, Ashkan and Szepesvári (2015), for losses scaled into [0, 1].
+
+        A = argmin_A Σ_k A_k (mean_k − scale √(1.5 ln t / n_k))
+
+    Until every sub-action has been seen, it plays an action with the most unseen ones.
+    """
+
+    scale: float
+    feedback: ClassVar[FeedbackKind] = "semi"
+
+    def __init__(self, scale: float = 1.0) -> None:
+        self.scale = checks.real_number("scale", scale)
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> Averages:
+        return Averages(jnp.zeros(problem.actions.K, jnp.int32), jnp.zeros(problem.actions.K))
+
+    def act(self, problem: Problem, state: Averages, round: Round) -> Decision:
+        unseen = (state.plays == 0) & problem.actions.playable()
+        widths = self.scale * jnp.sqrt(1.5 * jnp.log(round.t) / jnp.maximum(state.plays, 1))
+        indices = state.means - (problem.bounds.highest - problem.bounds.lowest) * widths
+        action = problem.actions.minimise(jnp.where(unseen.any(), -1.0 * unseen, indices))
+        return Decision(action, action)
+
+    def update(
+        self, problem: Problem, state: Averages, round: Round, feedback: Feedback
+    ) -> Averages:
+        plays = state.plays + feedback.action.astype(jnp.int32)
+        return Averages(
+            plays,
+            state.means + (feedback.loss - feedback.action * state.means) / jnp.maximum(plays, 1),
+        )

@@ -1,0 +1,134 @@
+"""The reduction from best of both worlds to Corral, and the paper's two complete stacks."""
+
+import dataclasses
+from typing import ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jaxbandits import checks
+from jaxbandits.estimators import Estimator
+from jaxbandits.kernels import randomness
+from jaxbandits.learners import corral as corrals
+from jaxbandits.learners.adaptive_real_lin_exp3 import AdaptiveRealLinExp3
+from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.learners.corral import Corral, CorralBase, DataDependentCorral, Mode
+from jaxbandits.learners.mwu_lc import MWULC
+from jaxbandits.learners.predictors import Predictor
+from jaxbandits.parameters import updated
+from jaxbandits.problem import Decision, Feedback, Problem, Round
+
+
+class State(NamedTuple):
+    """The epoch's Corral and plays of each arm, the length of the epoch before, and the switches."""
+
+    corral: corrals.State
+    plays: Int[Array, " K"]
+    previous: Float[Array, ""]
+    switches: Int[Array, ""]
+
+
+class Epochs(Learner):
+    """Algorithm 3 of Kuroki et al. (2023), around a `Corral` or a `DataDependentCorral`.
+
+    The first candidate is drawn uniformly. An epoch of n rounds ends once n is at least twice the
+    length of the epoch before, taken as c₂ ln T at first, and another arm has half of its plays.
+    That arm, the lowest on a tie, becomes the candidate, and Corral and its base start afresh.
+
+    Departures: the paper leaves c₂ open up to a constant; this is Corral's. Inside an epoch t counts
+    from 1, while T stays the whole horizon. The loss predictor is kept across epochs.
+    """
+
+    corral: CorralBase
+    feedback: ClassVar[FeedbackKind] = "semi"
+
+    def __init__(self, corral: CorralBase) -> None:
+        self.corral = checks.instance(
+            "corral", corral, CorralBase, "jb.learners.Corral(jb.learners.AdaptiveRealLinExp3())"
+        )
+
+    @property
+    def name(self) -> str:
+        return f"BoBW-{self.corral.base.name.removeprefix('Adaptive-')}"
+
+    def resolve(self, problem: Problem) -> Self:
+        return updated(self, corral=self.corral.resolve(problem))
+
+    def broken_assumptions(self, problem: Problem) -> list[str]:
+        return self.corral.broken_assumptions(problem)
+
+    def hyperparameters(self) -> dict[str, object]:
+        return {
+            name: value for name, value in super().hyperparameters().items() if name != "candidate"
+        }
+
+    def draws(self, problem: Problem) -> int:
+        return self.corral.draws(problem)
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+        K = problem.actions.K
+        candidate = (randomness.uniforms_from_key(key, 1)[0] * K).astype(jnp.int32)
+        previous = self.corral.constants()[1] * jnp.log(problem.horizon)
+        return State(
+            self.corral.init(problem, key)._replace(candidate=candidate),
+            jnp.zeros(K, jnp.int32),
+            previous,
+            jnp.int32(0),
+        )
+
+    def act(self, problem: Problem, state: State, round: Round) -> Decision:
+        return self.corral.act(problem, state.corral, _local(state, round))
+
+    def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
+        local, arms = _local(state, round), jnp.arange(problem.actions.K, dtype=jnp.int32)
+        corral = self.corral.update(problem, state.corral, local, feedback)
+        plays = state.plays + feedback.action.astype(jnp.int32)
+        rivals = (plays >= local.t - plays) & (arms != corral.candidate)
+        fresh = self.corral.restarted(
+            problem, corral.predictor, jnp.where(rivals, arms, len(arms)).min(), round.key
+        )
+        ends = rivals.any() & (local.t >= 2 * state.previous)
+        return jax.tree.map(
+            lambda new, old: jnp.where(ends, new, old),
+            State(fresh, 0 * plays, local.t.astype(float), state.switches + 1),
+            State(corral, plays, state.previous, state.switches),
+        )
+
+    def trace(
+        self, problem: Problem, state: State, t: Int[Array, ""]
+    ) -> dict[str, Float[ArrayLike, ""]]:
+        return self.corral.trace(problem, state.corral, state.plays.sum()) | {
+            "switches": state.switches
+        }
+
+
+def _local(state: State, round: Round) -> Round:
+    return dataclasses.replace(round, t=state.plays.sum(dtype=jnp.int32) + 1)
+
+
+def BoBWRealLinExp3(
+    mode: Mode = "all", scale: float = 1.0, estimator: Estimator | None = None
+) -> Epochs:
+    """Algorithms 3, 4 and 6 together (the paper's Proposition 8). `scale=0.1` is practical."""
+    return Epochs(Corral(AdaptiveRealLinExp3(estimator), mode, scale))
+
+
+def BoBWMWULC(
+    mode: Mode = "all",
+    scale: float = 1.0,
+    eta_scale: float = 1.0,
+    c1: float | None = None,
+    c2: float | None = None,
+    predictor: Predictor | None = None,
+    estimator: Estimator | None = None,
+) -> Epochs:
+    """Algorithms 3, 5 and 1 together (the paper's Theorem 1).
+
+    `eta_scale=100, c1=36, c2=6, predictor=Ridge()` are practical.
+    """
+    return Epochs(
+        DataDependentCorral(
+            MWULC(eta_scale, estimator=estimator), mode, scale, c1, c2, predictor=predictor
+        )
+    )

@@ -1,0 +1,58 @@
+"""A plain Python class as a learner."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxbandits import checks
+from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.problem import Decision, Feedback, Problem, Round
+
+
+class FromNumPy(Learner):
+    """Runs a class with mutable state beside the JAX learners, on the same contexts and losses.
+
+    For each seed the simulator builds `make(problem, rng, **parameters)`, where `rng` is a NumPy
+    generator. In each round it calls `act(x)`, which returns a 0/1 vector or an arm's number, and
+    then `update(x, action, loss)`. `loss` is the K-vector of the losses played under "semi"
+    `feedback`, and their sum under "full".
+
+    It runs at Python's speed, and has no gradients or checkpoints within a run.
+    """
+
+    make: type
+    feedback: FeedbackKind
+    parameters: dict[str, Any]
+
+    def __init__(self, make: type, feedback: FeedbackKind = "semi", **parameters: Any) -> None:
+        if not (isinstance(make, type) and hasattr(make, "act") and hasattr(make, "update")):
+            raise TypeError(
+                f"make must be a class, not an instance, with the methods act and update; got {make!r}."
+            )
+        self.make, self.parameters = make, parameters
+        self.feedback = checks.one_of("feedback", feedback, ("semi", "full"))
+
+    @property
+    def name(self) -> str:
+        return self.make.__name__
+
+    def hyperparameters(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in self.parameters.items()
+            if isinstance(value, int | float | str)
+        }
+
+    # To the compiled round, this learner is only a slot for the action that Python chose.
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, " K"]:
+        return jnp.zeros(problem.actions.K)
+
+    def act(self, problem: Problem, state: Float[Array, " K"], round: Round) -> Decision:
+        return Decision(state)
+
+    def update(
+        self, problem: Problem, state: Float[Array, " K"], round: Round, feedback: Feedback
+    ) -> Float[Array, " K"]:
+        return state

@@ -1,0 +1,156 @@
+"""FTRL-LC: best of both worlds from a learning rate that follows the entropy."""
+
+import math
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jaxbandits import checks, estimators
+from jaxbandits.estimators import Estimator, Policy, Resampling
+from jaxbandits.kernels.linalg import compensated_add
+from jaxbandits.learners.assumptions import require_arms, unit_norms
+from jaxbandits.learners.base import EstimatingLearner, FeedbackKind, checked_estimator, drawn
+from jaxbandits.parameters import updated
+from jaxbandits.problem import Decision, Feedback, Problem, Round
+
+
+class State(NamedTuple):
+    """L, the last round's entropy, and compensated sums of the entropy and of b / c₁."""
+
+    estimates: Float[Array, "d K"]
+    entropy: Float[Array, ""]
+    entropy_sum: Float[Array, " 2"]
+    growth: Float[Array, " 2"]
+
+
+class _EntropyLed(EstimatingLearner):
+    scale: float
+    beta_scale: float
+    gamma_scale: float
+    _c1: float
+    _c2: float
+    feedback: ClassVar[FeedbackKind] = "semi"
+
+    def __init__(
+        self,
+        scale: float = 1.0,
+        beta_scale: float = 1.0,
+        gamma_scale: float = 1.0,
+        estimator: Estimator | None = None,
+    ) -> None:
+        self.scale = checks.positive_number("scale", scale)
+        self.beta_scale = checks.positive_number("beta_scale", beta_scale)
+        self.gamma_scale = checks.positive_number("gamma_scale", gamma_scale)
+        self.estimator = checked_estimator(estimator)
+        self._c1 = self._c2 = math.nan
+
+    def resolve(self, problem: Problem) -> Self:
+        contexts, K, m = problem.contexts, problem.actions.K, problem.actions.m
+        log_horizon = math.log(max(problem.horizon, 2))
+        spread = len(problem.actions.cover()) / contexts.smallest_eigenvalue
+        c1 = math.sqrt(
+            (3 * K * contexts.d + 2 * m * spread * log_horizon)
+            * log_horizon
+            / _most_entropy(problem)
+        )
+
+        def resampling() -> Resampling:
+            # β is at least c₁√t, and in the stochastic regime grows faster.
+            scale = self.scale * self.beta_scale
+            usual = 2 * c1 * math.sqrt(problem.horizon) * (scale if isinstance(scale, float) else 1)
+            return Resampling(
+                0.5 / max(1, contexts.max_norm**2), usual, contexts.max_norm**2, varies=True
+            )
+
+        estimator = estimators.resolved(self.estimator, problem, resampling)
+        return updated(self, _c1=c1, _c2=8 * spread, estimator=estimator)
+
+    def broken_assumptions(self, problem: Problem) -> list[str]:
+        return unit_norms(problem)
+
+    def rates(
+        self, problem: Problem, state: State, t: Int[Array, ""]
+    ) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        """β and γ in round t."""
+        c1, c2 = self.scale * self.beta_scale * self._c1, self.scale * self.gamma_scale * self._c2
+        beta = jnp.maximum(
+            jnp.maximum(2, c2 * jnp.log(jnp.maximum(problem.horizon, 2))), c1 * state.growth[0]
+        )
+        return beta, c2 * jnp.log(t) / (2 * beta)
+
+    def policy(self, problem: Problem, state: State, round: Round) -> Policy:
+        beta, gamma = self.rates(problem, state, round.t)
+        return Policy(
+            greedy=lambda x: problem.actions.entropic_projection(x @ state.estimates, 1 / beta),
+            exploration=problem.actions.cover_distribution(),
+            gamma=gamma,
+            steps=jnp.where(round.t == 1, 1, jnp.ceil(beta)).astype(jnp.int32),
+        )
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+        estimates = jnp.zeros((problem.contexts.d, problem.actions.K))
+        return State(estimates, jnp.zeros(()), jnp.zeros(2), jnp.array([1.0, 0.0]))
+
+    def act(self, problem: Problem, state: State, round: Round) -> Decision:
+        return drawn(self.policy(problem, state, round)(round.context.x), round)
+
+    def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
+        policy = self.policy(problem, state, round)
+        leader = policy.greedy(round.context.x).mean()
+        entropy = -leader @ jnp.log(jnp.maximum(leader, 1e-30))
+        entropy_sum = compensated_add(state.entropy_sum, entropy)
+        return State(
+            state.estimates + self.estimator.semi_bandit(problem, policy, round, feedback),
+            entropy,
+            entropy_sum,
+            compensated_add(
+                state.growth, 1 / jnp.sqrt(1 + entropy_sum[0] / _most_entropy(problem))
+            ),
+        )
+
+    def trace(
+        self, problem: Problem, state: Any, t: Int[Array, ""]
+    ) -> dict[str, Float[ArrayLike, ""]]:
+        beta, gamma = self.rates(problem, state, t + 1)
+        return {"eta": 1 / beta, "gamma": gamma, "entropy": state.entropy}
+
+
+class FTRLLC(_EntropyLed):
+    """Algorithm 2 of Kuroki, Rumi, Tsuchiya, Vitale and Cesa-Bianchi (2023), for K arms.
+
+    With c₁ = √((3Kd + 2K ln T / λ) ln T / ln K), c₂ = 8K/λ, and b = c₁ at first:
+
+        β       = max(2, c₂ ln T, b),   γ = 4K ln t / (λβ)
+        p(·|x)  = softmax(−xᵀL / β),    π = (1 − γ) p + γ/K
+        L[:, A] += Σ_A⁻¹ x ℓ,           Σ_a = E[π(a|x) x xᵀ]
+        b       += c₁ / √(1 + Σ_{s ≤ t} H(p_s(·|x_s)) / ln K)
+
+    `beta_scale` multiplies c₁, `gamma_scale` multiplies c₂ and γ, and `scale` both. At 1 they are
+    the paper's. `scale=0.1` is practical, and voids the proof.
+
+    Departures: the default estimator for finite contexts is the exact one. `MGR()` is Algorithm 7
+    with M = ⌈β⌉, and M = 1 in round 1, where the printed formula is 0/0.
+    """
+
+    name: ClassVar[str] = "FTRL-LC"
+
+    def resolve(self, problem: Problem) -> Self:
+        require_arms(self.name, problem, "CombinatorialFTRLLC")
+        return super().resolve(problem)
+
+
+class CombinatorialFTRLLC(_EntropyLed):
+    """FTRL-LC's rates on CO2-FTRL's geometry. This is our extension, and has no proof.
+
+    The leader p is the entropic projection on the hull of any action set, exploration draws from
+    the cover E, and H(p) = −Σ_k p_k ln p_k. In the equations of `FTRLLC`, ln K becomes m ln(K/m),
+    K/λ becomes |E|/λ, and c₁'s exploration term gains a factor m. With m = 1 it is FTRL-LC.
+    """
+
+    name: ClassVar[str] = "Combinatorial FTRL-LC"
+
+
+def _most_entropy(problem: Problem) -> float:
+    K, m = problem.actions.K, problem.actions.m
+    return m * math.log(K / m) if m < K else 1.0

@@ -1,0 +1,107 @@
+"""The stochastic linear baselines: one ridge regression for each sub-action."""
+
+import abc
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxbandits import checks
+from jaxbandits.kernels import randomness, ridge
+from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.problem import Decision, Feedback, Problem, Round
+
+
+class Fits(NamedTuple):
+    """For each sub-action a square root of G_k⁻¹, and θ_k."""
+
+    roots: Float[Array, "K d d"]
+    thetas: Float[Array, "K d"]
+
+
+class _LeastSquares(Learner):
+    ridge: float
+    feedback: ClassVar[FeedbackKind] = "semi"
+
+    @abc.abstractmethod
+    def choose(
+        self, problem: Problem, round: Round, means: Float[Array, " K"], widths: Float[Array, " K"]
+    ) -> Decision:
+        """From xᵀθ_k and √(xᵀG_k⁻¹x)."""
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> Fits:
+        d, K = problem.contexts.d, problem.actions.K
+        return Fits(jnp.zeros((K, d, d)) + jnp.eye(d) / jnp.sqrt(self.ridge), jnp.zeros((K, d)))
+
+    def act(self, problem: Problem, state: Fits, round: Round) -> Decision:
+        x = round.context.x
+        return self.choose(
+            problem, round, state.thetas @ x, jnp.sqrt(jnp.square(x @ state.roots).sum(1))
+        )
+
+    def update(self, problem: Problem, state: Fits, round: Round, feedback: Feedback) -> Fits:
+        seen = jnp.outer(feedback.action, round.context.x)  # a zero context changes no fit
+        return Fits(*jax.vmap(ridge.absorb)(*state, seen, feedback.loss))
+
+
+class LinUCB(_LeastSquares):
+    """LinUCB with disjoint models (Li, Chu, Langford and Schapire 2010), for losses.
+
+        G_k = ridge·I + Σ x xᵀ,   θ_k = G_k⁻¹ Σ ℓ_k x,   over the rounds that played k
+        A   = argmin_A Σ_k A_k (xᵀθ_k − radius √(xᵀG_k⁻¹x))
+
+    On a combinatorial set this is LinUCB for each sub-action, with the set's own minimiser.
+    `radius="theory"` is 1 + √(d ln((1 + t) T)) / 2, after Abbasi-Yadkori, Pál and Szepesvári (2011).
+    """
+
+    radius: Any
+
+    def __init__(self, radius: float | Literal["theory"] = 1.0, ridge: float = 1.0) -> None:
+        self.radius = (
+            checks.one_of("radius, if text,", radius, ("theory",))
+            if isinstance(radius, str)
+            else checks.real_number("radius", radius)
+        )
+        self.ridge = checks.positive_number("ridge", ridge)
+
+    def choose(
+        self, problem: Problem, round: Round, means: Float[Array, " K"], widths: Float[Array, " K"]
+    ) -> Decision:
+        radius = self.radius
+        if isinstance(radius, str):
+            radius = (
+                1 + jnp.sqrt(problem.contexts.d * jnp.log((1.0 + round.t) * problem.horizon)) / 2
+            )
+        action = problem.actions.minimise(means - radius * widths)
+        return Decision(action, action)
+
+
+class LinTS(_LeastSquares):
+    """Linear Thompson sampling (Agrawal and Goyal 2013), with the models of `LinUCB`.
+
+        A = argmin_A Σ_k A_k xᵀθ̃_k,   θ̃_k ~ N(θ_k, scale² G_k⁻¹)
+
+    Departure: `scale` defaults to 1/2, the largest standard deviation of a loss with range 1. The
+    theorem's larger value explores far too much in practice.
+    """
+
+    scale: float
+
+    def __init__(self, scale: float = 0.5, ridge: float = 1.0) -> None:
+        self.scale, self.ridge = (
+            checks.real_number("scale", scale),
+            checks.positive_number("ridge", ridge),
+        )
+
+    def draws(self, problem: Problem) -> int:
+        return problem.actions.K
+
+    def choose(
+        self, problem: Problem, round: Round, means: Float[Array, " K"], widths: Float[Array, " K"]
+    ) -> Decision:
+        return Decision(
+            problem.actions.minimise(
+                means + self.scale * widths * randomness.normals(round.uniforms)
+            )
+        )

@@ -1,0 +1,70 @@
+"""Two learners that learn nothing: the ends of the scale."""
+
+from typing import Any, ClassVar, cast
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxbandits import regimes
+from jaxbandits.contexts import FiniteContexts
+from jaxbandits.learners.base import FeedbackKind, Learner, drawn
+from jaxbandits.losses import LossProcess
+from jaxbandits.problem import Decision, Feedback, Problem, Round
+
+
+class _Unmoved(Learner):
+    feedback: ClassVar[FeedbackKind] = "full"
+
+    def update(self, problem: Problem, state: Any, round: Round, feedback: Feedback) -> Any:
+        return state
+
+
+class Uniform(_Unmoved):
+    """Plays each of the N actions with probability 1/N in every round."""
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> None:
+        return None
+
+    def act(self, problem: Problem, state: None, round: Round) -> Decision:
+        return drawn(problem.actions.uniform(), round)
+
+
+class BestPolicy(_Unmoved):
+    """The oracle that plays argmin_A xᵀ(Σ_t Θ_t) A, summed over the whole horizon.
+
+    Its regret at the horizon is zero, and its `loss` is the comparator's. It needs an oblivious
+    environment.
+    """
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> None:
+        raise TypeError("BestPolicy must see the losses, so it cannot run inside another learner.")
+
+    def foresee(
+        self, problem: Problem, losses: LossProcess, instance: Any
+    ) -> dict[str, Float[Array, "n K"]]:
+        """What the simulator calls in place of `init`."""
+        if losses.adaptive:
+            raise ValueError(
+                "An adaptive adversary has no best policy in advance, so BestPolicy cannot play it. Use Uniform as a yardstick."
+            )
+        if (theta := regimes.summed_theta(losses, instance, problem.horizon)) is not None:
+            return {"theta": theta}
+        if not isinstance(contexts := problem.contexts, FiniteContexts):
+            raise ValueError("BestPolicy needs losses that define theta, or finite contexts.")
+        rows = jnp.arange(contexts.count, dtype=jnp.int32)
+        return {
+            "means": jax.vmap(lambda i: losses.mean(instance, jnp.int32(1), contexts.row(i)))(rows)
+        }
+
+    def act(
+        self, problem: Problem, state: dict[str, Float[Array, "n K"]], round: Round
+    ) -> Decision:
+        context = round.context
+        costs = (
+            context.x @ state["theta"]
+            if "theta" in state
+            else state["means"][cast(Array, context.index)]
+        )
+        action = problem.actions.minimise(costs)
+        return Decision(action, action)
