@@ -1,19 +1,55 @@
 """A fast simulator for linear contextual and combinatorial bandits."""
 
-from jaxbandits import actions, contexts, estimators, learners, losses
-from jaxbandits.environment import Environment
-from jaxbandits.result import Result
-from jaxbandits.runner.study import AssumptionWarning, NonFiniteWarning, simulate
+import importlib.metadata
+from types import ModuleType
 
+from jaxbandits import (
+    actions,
+    contexts,
+    data,
+    estimators,
+    gradients,
+    instances,
+    kernels,
+    learners,
+    losses,
+    testing,
+)
+from jaxbandits.alerts import AssumptionWarning, RunWarning
+from jaxbandits.environment import Environment
+from jaxbandits.gradients import expected_regret, tune
+from jaxbandits.grids import grid
+from jaxbandits.result import Result
+from jaxbandits.runner.study import simulate
+
+__version__ = importlib.metadata.version("jaxbandits")
 __all__ = [
     "AssumptionWarning",
     "Environment",
-    "NonFiniteWarning",
     "Result",
+    "RunWarning",
     "actions",
     "contexts",
+    "data",
     "estimators",
+    "expected_regret",
+    "gradients",
+    "grid",
+    "instances",
+    "kernels",
     "learners",
     "losses",
     "simulate",
+    "testing",
+    "tune",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plots":  # on first use, as it loads matplotlib
+        return importlib.import_module("jaxbandits.plots")
+    raise AttributeError(f"module 'jaxbandits' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plots"]

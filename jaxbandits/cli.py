@@ -25,10 +25,14 @@ def main() -> None:
 @app.command()
 def run(
     name_or_file: Annotated[str, typer.Argument(help="A bundled experiment, or a TOML file.")],
-    out: Annotated[Path | None, typer.Option(help="The report's folder.", show_default="results/NAME")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The report's folder.", show_default="results/NAME")
+    ] = None,
     horizon: Annotated[int | None, typer.Option(help="Replaces the file's horizon.")] = None,
     seeds: Annotated[int | None, typer.Option(help="Replaces the file's seeds.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Processes.", show_default="all cores")] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Processes.", show_default="all cores")
+    ] = None,
 ) -> None:
     """Run an experiment, and write its summary and figures."""
     from jaxbandits.experiments import report

@@ -1,120 +1,460 @@
 """What a simulation returns."""
 
-import dataclasses
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from jaxtyping import Bool
 
-from jaxbandits import statistics
+from jaxbandits import archive, checks, statistics, tables, text
+from jaxbandits.game import TRACE
+from jaxbandits.records import HISTORY, READINGS, STATE, Manifest, Record
+from jaxbandits.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Metric = Literal["regret", "hindsight_regret", "loss"]
+Band = Literal["ci", "quantiles"] | None
+Rerun = Callable[[list[int], Iterable[int]], "Result"]
+
+_HISTORY_AXES = {"context": "feature", "action": "sub_action", "loss": "sub_action"}
 
 
-class Run(NamedTuple):
-    """One learner as it was really run, and the assumptions of its theorem that did not hold."""
-
-    learner: str
-    hyperparameters: dict[str, Any]
-    notes: list[str]
-
-
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Result:
-    """Regret curves over (learner, seed, round). A seed is NaN once it has gone non-finite.
+    """Curves over (learner, seed, round), with a dimension after `learner` for each grid axis.
+
+    A seed is NaN from where it went non-finite, and is then left out of all statistics. In a
+    `partial` result, so is what has not been computed. A learner without some grid axis is repeated
+    along it.
 
     Attributes:
-        curves: `regret`, `loss` and, for finite contexts, `hindsight_regret`, in one dataset.
-        runs: Each learner's hyperparameters and broken assumptions.
-        history: With `history=True`, each round's `context`, `action` and K-vector `loss`.
-        final_states: With `final_states=True`, each learner's last state, seeds first.
+        runs: Each learner's hyperparameters and broken assumptions, at each point of its grid.
+        seeds: The seeds.
+        rounds: The recorded rounds. The last is the horizon.
+        provenance: The environment, the precision, the versions and the device.
     """
 
-    curves: xr.Dataset
-    runs: list[Run]
-    history: xr.Dataset | None = None
-    final_states: dict[str, Any] | None = None
+    def __init__(
+        self, manifest: Manifest, records: list[Record], rerun: Rerun | None = None
+    ) -> None:
+        self.runs, self.seeds, self.rounds, self.provenance = manifest
+        self._records, self._rerun = records, rerun
 
-    @property
+    @functools.cached_property
     def regret(self) -> xr.DataArray:
         """The summed mean losses, less those of the best policy for the rounds so far."""
-        return self.curves["regret"]
+        return self._curves("regret")
 
-    @property
+    @functools.cached_property
     def hindsight_regret(self) -> xr.DataArray | None:
         """The realised losses, less those of each context's best action. Needs finite contexts."""
-        return self.curves.get("hindsight_regret")
+        return (
+            self._curves("hindsight_regret")
+            if "hindsight_regret" in self._names(READINGS)
+            else None
+        )
 
-    @property
+    @functools.cached_property
     def loss(self) -> xr.DataArray:
         """The summed realised losses of the actions played."""
-        return self.curves["loss"]
+        return self._curves("loss")
+
+    @functools.cached_property
+    def traces(self) -> xr.Dataset:
+        """With `traces=True`, the learners' inner quantities; NaN for a learner without one."""
+        return xr.Dataset(
+            {name: self._curves(TRACE + name) for name in self._names(READINGS + TRACE)}
+        )
+
+    @functools.cached_property
+    def history(self) -> xr.Dataset | None:
+        """With `history=True`, each round's `context`, `action` and K-vector `loss`."""
+        arrays = {
+            name: self._labelled(HISTORY + name, "round", _HISTORY_AXES[name])
+            for name in self._names(HISTORY)
+        }
+        return xr.Dataset(arrays, {"round": np.arange(1, self.rounds[-1] + 1)}) if arrays else None
+
+    @property
+    def final_states(self) -> dict[str, Any] | None:
+        """With `final_states=True`, each run's last state, seeds first: an array, or a dict of its parts."""
+        if not self.provenance["final_states"]:
+            return None
+        parts = (
+            {name.removeprefix("/"): array for name, array in record.named(STATE).items()}
+            for record in self._records
+        )
+        return {run.name: state.get("", state) for run, state in zip(self.runs, parts, strict=True)}
+
+    @property
+    def partial(self) -> bool:
+        """Whether some seed has yet to reach the horizon."""
+        return any((record.reached < self.rounds[-1]).any() for record in self._records)
 
     @property
     def failed_seeds(self) -> dict[str, list[int]]:
-        """The seeds that went non-finite, for each learner that has any."""
-        failed = ~np.isfinite(self.regret.isel(round=-1))
-        seeds = {run.learner: failed.seed.values[failed.sel(learner=run.learner)] for run in self.runs}
-        return {label: numbers.tolist() for label, numbers in seeds.items() if len(numbers)}
+        """The seeds that went non-finite, for each run that has any."""
+        failed = zip(self.runs, map(self._failed, self._records), strict=True)
+        return {run.name: self.seeds[mask].tolist() for run, mask in failed if mask.any()}
 
     def failures(self) -> list[str]:
-        """A message for each entry of `failed_seeds`."""
-        return [
-            f"{label}: {len(seeds)} of {self.curves.sizes['seed']} seeds went non-finite and are "
-            f"left out of the statistics: {', '.join(map(str, seeds[:20]))}"
-            f"{', ...' * (len(seeds) > 20)}. A larger gamma, a smaller eta or float64 may help."
-            for label, seeds in self.failed_seeds.items()
+        """A message for each run with non-finite seeds or a failed task."""
+        stopped = [
+            f"{run.name} did not finish, and the result is partial: {record.error}"
+            for run, record in zip(self.runs, self._records, strict=True)
+            if record.error
+        ]
+        return stopped + [
+            f"{name}: {len(seeds)} of {len(self.seeds)} seeds went non-finite and are left out of "
+            f"the statistics: {', '.join(map(str, seeds[:20]))}{', ...' * (len(seeds) > 20)}. A "
+            "larger gamma, a smaller eta or float64 may help. A learner of your own also fails by "
+            "playing outside the action set: try jb.testing.check_learner."
+            for name, seeds in self.failed_seeds.items()
         ]
 
     def summary(self, metric: Metric = "regret", *, confidence: float = 0.95) -> pd.DataFrame:
-        """A row for each learner: statistics at the horizon, and the hyperparameters used."""
-        final = self._metric(metric).isel(round=-1)
-        rows = []
-        for run in self.runs:
-            values = final.sel(learner=run.learner)
-            interval = statistics.mean_interval(values, confidence)
-            row: dict[Any, Any] = {name: value.item() for name, value in interval.items()}
-            row["failed_seeds"] = values.size - row["seeds"]
-            row |= statistics.quantiles(values.values)
+        """A row for each run: statistics at the horizon, and the hyperparameters used.
+
+        `exponent` is the slope of the mean curve on logarithmic axes, from a quarter of the horizon
+        on. `loss_per_round` is the mean realised loss.
+        """
+        rows, late = [], self.rounds >= self.rounds[-1] / 4
+        for run, record in zip(self.runs, self._records, strict=True):
+            curves = self._sound(record, metric)
+            intervals = statistics.mean_interval(curves, confidence)
+            row: dict[str, Any] = {name: values[-1].item() for name, values in intervals.items()}
+            row["failed_seeds"] = int(self._failed(record).sum())
+            if self.partial:
+                row["unfinished_seeds"] = len(self.seeds) - row["seeds"] - row["failed_seeds"]
+            row |= statistics.quantiles(curves[:, -1])
+            row["exponent"] = statistics.exponent(self.rounds[late], intervals["mean"][late])
+            row["loss_per_round"] = float(
+                statistics.mean_interval(self._sound(record, "loss")[:, -1])["mean"]
+                / self.rounds[-1]
+            )
             taken = {*row, "notes", "learner"}
-            row |= {name + "_" * (name in taken): v for name, v in run.hyperparameters.items()}
-            rows.append(row)
+            rows.append(
+                row
+                | {
+                    name + "_" * (name in taken): v
+                    for name, v in (run.hyperparameters | run.point).items()
+                }
+            )
         table = pd.DataFrame(rows, pd.Index([run.learner for run in self.runs], name="learner"))
         return table.assign(notes=[" ".join(run.notes) for run in self.runs])
 
+    def compare(
+        self, baseline: str, metric: Metric = "regret", *, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Each other run's final value less the `baseline`'s, seed by seed. Negative is better.
+
+        The learners met the same draws, so these intervals are tighter than their own suggest.
+        """
+        finals = self.by_run(metric).isel(round=-1)
+        base = finals.sel(learner=self._known([baseline])[0]).values
+        others = finals.drop_sel(learner=baseline)
+        intervals = statistics.mean_interval((others.values - base).T, confidence)
+        table = pd.DataFrame(intervals, others.get_index("learner")).rename(
+            columns={"mean": "difference"}
+        )
+        return table.assign(significant=(table.ci_low > 0) | (table.ci_high < 0))
+
+    def table(
+        self,
+        format: tables.Format = "latex",
+        metric: Metric = "regret",
+        *,
+        baseline: str | None = None,
+        confidence: float = 0.95,
+    ) -> str:
+        """Final means ± half their intervals as "latex", "markdown" or "csv", with paired differences if asked."""
+        summary, names = (
+            self.summary(metric, confidence=confidence),
+            [run.name for run in self.runs],
+        )
+        heading = text.METRIC_NAMES[metric] + " (partial)" * self.partial
+        table = pd.DataFrame(
+            {"Learner": names, heading: map(tables.with_interval, summary["mean"], summary.ci_high)}
+        )
+        if baseline is not None:
+            paired = self.compare(baseline, metric, confidence=confidence)
+            cells = dict(
+                zip(
+                    paired.index,
+                    map(tables.with_interval, paired.difference, paired.ci_high),
+                    strict=True,
+                )
+            )
+            table[f"Less {baseline}"] = [cells.get(name, "") for name in names]
+        return tables.render(table.assign(Seeds=summary.seeds.values), format)
+
+    def best_runs(self) -> list[int]:
+        """For each learner, the place in `runs` with the fewest lost seeds, and then the least regret."""
+        summary = self.summary().reset_index()
+        ranked = summary.sort_values(["seeds", "mean"], ascending=[False, True], kind="stable")
+        return sorted(ranked.drop_duplicates("learner").index)
+
+    def best(self, seeds: int | Iterable[int] | None = None) -> "Result":
+        """Each learner at the best point of its grid, run again on seeds that did not choose it.
+
+        `seeds` is how many fresh seeds to use, by default as many as before, or the seeds themselves.
+        """
+        if self._rerun is None:
+            raise ValueError(
+                "A loaded result holds no learners to run. Call simulate with its store, and best() on that."
+            )
+        if not isinstance(seeds, Iterable):
+            count = len(self.seeds) if seeds is None else checks.whole_number("seeds", seeds)
+            seeds = np.setdiff1d(np.arange(len(self.seeds) + count), self.seeds)[:count].tolist()
+        if len(shared := np.intersect1d(seeds := list(seeds), self.seeds)):
+            raise ValueError(
+                f"seeds must be fresh, but {shared[0]} helped to choose the best point."
+            )
+        return self._rerun(self.best_runs(), seeds)
+
+    @staticmethod
+    def scaling(
+        results: Mapping[Any, "Result"], metric: Metric = "regret", *, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Final means against the keys of `results`, such as d, K or T, with each learner's fitted exponent."""
+        sizes = checks.finite_array("The keys of results", list(results), "count")
+        parts = [
+            result.summary(metric, confidence=confidence)[["mean", "ci_low", "ci_high"]].assign(
+                size=size, learner=[run.name for run in result.runs]
+            )
+            for size, result in zip(sizes, results.values(), strict=True)
+        ]
+        table = pd.concat(parts, ignore_index=True)
+        fits = {
+            name: statistics.exponent(rows["size"].values, rows["mean"].values)
+            for name, rows in table.groupby("learner")
+        }
+        return (
+            table.assign(exponent=table.learner.map(fits))
+            .set_index(["learner", "size"])
+            .rename_axis(columns=metric)
+        )
+
     def plot(
+        self,
+        metric: str = "regret",
+        *,
+        ax: "Axes | None" = None,
+        learners: Sequence[str] | None = None,
+        band: Band = "ci",
+        confidence: float = 0.95,
+        log: bool = False,
+        bounds: bool = False,
+        order: Sequence[str] | None = None,
+    ) -> "Axes":
+        """Mean curves of a metric or a trace.
+
+        Args:
+            metric: "regret", "hindsight_regret", "loss", or the name of a trace.
+            ax: Where to draw.
+            learners: Which runs to show.
+            band: The mean's confidence interval, or the 5% to 95% of seeds.
+            confidence: The level of that interval.
+            log: Whether both axes are logarithmic.
+            bounds: Whether to draw the bounds of Theorems 16 and 43, for the learners that have them.
+            order: The labels in the order that gives them their styles. Pass the same list to
+                every figure of a paper.
+        """
+        from jaxbandits import plots
+
+        values = self.by_run(metric, learners)
+        shown = {
+            run.name: run.bound
+            for run in self.runs
+            if bounds and run.bound and run.name in values.learner
+        }
+        if bounds and not shown:
+            raise ValueError(
+                "bounds=True needs a learner with a bound, such as CO2FTRL or Exp3Tensor."
+            )
+        order = order or [run.name for run in self.runs]
+        return plots.curves(
+            values, ax=ax, band=band, confidence=confidence, log=log, bounds=shown, order=order
+        )
+
+    def boxplot(
         self,
         metric: Metric = "regret",
         *,
         ax: "Axes | None" = None,
-        band: Literal["ci", "quantiles"] | None = "ci",
-        confidence: float = 0.95,
-        log: bool = False,
+        learners: Sequence[str] | None = None,
+        order: Sequence[str] | None = None,
     ) -> "Axes":
-        """Mean curves, with a band for the mean's confidence interval or the 5% to 95% of seeds."""
+        """Each run's spread over seeds at the horizon."""
         from jaxbandits import plots
 
-        return plots.curves(self._metric(metric), ax=ax, band=band, confidence=confidence, log=log)
+        return plots.boxes(
+            self.by_run(metric, learners), ax=ax, order=order or [run.name for run in self.runs]
+        )
 
-    def boxplot(self, metric: Metric = "regret", *, ax: "Axes | None" = None) -> "Axes":
-        """Each learner's spread over seeds at the horizon."""
+    def heatmap(
+        self, learner: str | None = None, metric: Metric = "regret", *, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The final mean over a grid's first two axes. Further axes take their best values."""
         from jaxbandits import plots
 
-        return plots.boxes(self._metric(metric), ax=ax)
-
-    def _metric(self, metric: str) -> xr.DataArray:
-        if metric not in self.curves:
+        table = self._grid_table(metric, None if learner is None else [learner])
+        if table.learner.nunique() > 1:
             raise ValueError(
-                f"metric must be one of {sorted(map(str, self.curves))}, got {metric!r}. "
-                "Hindsight regret exists only for finite contexts."
+                f"learner must say which grid to draw: {', '.join(table.learner.unique())}."
             )
-        return statistics.sound_seeds(self.curves[metric])
+        return plots.heatmap(table, ax=ax)
+
+    def sensitivity(
+        self,
+        name: str,
+        metric: Metric = "regret",
+        *,
+        ax: "Axes | None" = None,
+        learners: Sequence[str] | None = None,
+    ) -> "Axes":
+        """The final mean against one grid axis, with the others at their best values."""
+        from jaxbandits import plots
+
+        return plots.sensitivity(
+            self._grid_table(metric, learners), name, ax=ax, order=self._labels()
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write everything to one .npz file, for `Result.load`."""
+        arrays = {
+            f"{i}/{name}": array
+            for i, record in enumerate(self._records)
+            for name, array in {"reached": record.reached, **record.arrays}.items()
+        }
+        about = Manifest(self.runs, self.seeds, self.rounds, self.provenance).to_json()
+        archive.write_arrays(
+            Path(path), about | {"errors": [record.error for record in self._records]}, arrays
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], study: str | None = None) -> "Result":
+        """A file of `save`, or a study in a store, finished or not: by default the last begun."""
+        if Path(path).is_dir():
+            return cls(*Store(path).load(study))
+        about, arrays = archive.read_arrays(Path(path))
+        if "runs" not in about:
+            raise ValueError(f"{path} is one batch of a store. Load the store's folder.")
+        manifest = Manifest.from_json(about)
+        records = [Record(len(manifest.seeds)) for _ in manifest.runs]
+        for name, array in arrays.items():
+            number, _, name = name.partition("/")
+            records[int(number)].arrays[name] = array
+        for record, error in zip(records, about["errors"], strict=True):
+            record.reached, record.error = record.arrays.pop("reached"), error
+        return cls(manifest, records)
+
+    def by_run(self, metric: str = "regret", learners: Sequence[str] | None = None) -> xr.DataArray:
+        """A metric or trace with a `learner` for each run, and NaN in all rounds of a failed seed."""
+        values = np.stack([self._sound(record, metric) for record in self._records])
+        axes = {
+            "learner": [run.name for run in self.runs],
+            "seed": self.seeds,
+            "round": self.rounds,
+        }
+        array = xr.DataArray(values, axes, list(axes), name=metric, attrs={"partial": self.partial})
+        return array if learners is None else array.sel(learner=self._known(learners))
 
     def __repr__(self) -> str:
-        table = self.summary()[["mean", "ci_low", "ci_high", "seeds"]]
-        horizon = self.curves["round"].values[-1]
-        return f"Regret after {horizon:,} rounds\n{table.to_string(float_format='{:,.1f}'.format)}"
+        table = self.summary()[["mean", "ci_low", "ci_high", "seeds"]].set_axis(
+            [run.name for run in self.runs]
+        )
+        heading = (
+            f"{'Partial result: r' if self.partial else 'R'}egret after {self.rounds[-1]:,} rounds"
+        )
+        return f"{heading}\n{table.to_string(float_format='{:,.1f}'.format, max_rows=30)}"
+
+    def _labels(self) -> list[str]:
+        return list(dict.fromkeys(run.learner for run in self.runs))
+
+    def _known(self, learners: Sequence[str], choices: Sequence[str] | None = None) -> list[str]:
+        choices = choices or [run.name for run in self.runs]
+        names = [learners] if isinstance(learners, str) else list(learners)
+        for name in names:
+            if name not in choices:
+                raise ValueError(
+                    f"This result has no learner {name!r}. {text.nearest(name, choices)}"
+                )
+        return names
+
+    def _names(self, prefix: str) -> list[str]:
+        return list(
+            dict.fromkeys(name for record in self._records for name in record.named(prefix))
+        )
+
+    def _reading(self, record: Record, name: str) -> np.ndarray:
+        blank = np.broadcast_to(np.nan, (len(self.seeds), len(self.rounds)))
+        return record.arrays.get(READINGS + name, blank)
+
+    def _failed(self, record: Record) -> Bool[np.ndarray, " seeds"]:
+        return (
+            ~np.isfinite(self._reading(record, "regret")) & (self.rounds <= record.reached[:, None])
+        ).any(1)
+
+    def _sound(self, record: Record, metric: str) -> np.ndarray:
+        name = metric if metric in text.METRIC_NAMES else TRACE + metric
+        if (
+            name not in ("regret", "loss")
+            and READINGS + name not in record.arrays
+            and (known := self._names(READINGS))
+            and name not in known
+        ):
+            raise ValueError(
+                f"metric must be one of {[one.removeprefix(TRACE) for one in known]}, got {metric!r}. "
+                "Hindsight regret needs finite contexts, and traces need traces=True."
+            )
+        return np.where(self._failed(record)[:, None], np.nan, self._reading(record, name))
+
+    def _curves(self, name: str) -> xr.DataArray:
+        array = self._labelled(READINGS + name, "round").assign_coords(round=self.rounds)
+        return array.rename(name.removeprefix(TRACE))
+
+    def _labelled(self, name: str, *last_axes: str) -> xr.DataArray:
+        axes: dict[str, dict[Any, int]] = {"learner": {}}  # the place of each value on each axis
+        for run in self.runs:
+            for axis, value in {"learner": run.learner, **run.point}.items():
+                places = axes.setdefault(axis, {})
+                places.setdefault(value, len(places))
+        found = [
+            (run, record.arrays[name])
+            for run, record in zip(self.runs, self._records, strict=True)
+            if name in record.arrays
+        ]
+        like = found[0][1] if found else self._reading(self._records[0], name)
+        values = np.full((*map(len, axes.values()), *like.shape), np.nan, like.dtype)
+        for run, array in found:
+            point = {"learner": run.learner, **run.point}
+            values[
+                tuple(
+                    places[point[axis]] if axis in point else slice(None)
+                    for axis, places in axes.items()
+                )
+            ] = array
+        labels = {axis: list(places) for axis, places in axes.items()} | {"seed": self.seeds}
+        return xr.DataArray(values, labels, [*labels, *last_axes])
+
+    def _grid_table(self, metric: Metric, learners: Sequence[str] | None) -> pd.DataFrame:
+        """The gridded runs: `learner`, the point as a dict, and the final interval."""
+        table = (
+            self.summary(metric)[["mean", "ci_low", "ci_high"]]
+            .reset_index()
+            .assign(point=[run.point for run in self.runs])
+        )
+        labels = self._labels() if learners is None else self._known(learners, self._labels())
+        table = table[table.learner.isin(labels) & table.point.map(bool)]
+        if table.empty:
+            raise ValueError(
+                "This plot needs a grid: pass jb.grid(learner, eta=[...]) to simulate."
+            )
+        return table.rename_axis(columns=metric)

@@ -25,7 +25,9 @@ def summary(cells: Sequence[Cell], results: Sequence[Result]) -> pd.DataFrame:
         table = result.summary()
         if result.hindsight_regret is not None:
             hindsight = result.summary("hindsight_regret")
-            table = table.assign(hindsight_mean=hindsight["mean"], hindsight_median=hindsight["median"])
+            table = table.assign(
+                hindsight_mean=hindsight["mean"], hindsight_median=hindsight["median"]
+            )
         head = {"cell": cell.name, **cell.sizes, "learner": table.index, "tuning": cell.tuning}
         head["horizon"] = cell.study.rounds[-1]
         table = table.rename(columns={name: f"{name}_" for name in head})
@@ -52,14 +54,21 @@ def _figure(table: FigureTable, experiment: Experiment, results: Sequence[Result
     tuning = table.tuning or experiment.file.tunings[0]
     order = list(experiment.file.learners)
     labels = table.learners or order
-    panels = [pair for pair in zip(experiment.cells, results, strict=True) if pair[0].tuning == tuning]
+    panels = [
+        pair for pair in zip(experiment.cells, results, strict=True) if pair[0].tuning == tuning
+    ]
     columns = min(table.columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     legend_columns = 2 if columns == 1 else 4
     legend_height = 0.16 * math.ceil(len(labels) / legend_columns) * (table.kind == "curves")
-    figure = Figure((3.25 if columns == 1 else 6.75, 2.2 * rows + legend_height + 0.2), layout="constrained")
+    figure = Figure(
+        (3.25 if columns == 1 else 6.75, 2.2 * rows + legend_height + 0.2), layout="constrained"
+    )
     for i, (cell, result) in enumerate(panels):
-        ax, values = figure.add_subplot(rows, columns, i + 1), result.curves[table.metric].sel(learner=labels)
+        ax, values = (
+            figure.add_subplot(rows, columns, i + 1),
+            result.curves[table.metric].sel(learner=labels),
+        )
         if table.kind == "boxes":
             plots.boxes(values, ax=ax, order=order)
         else:
@@ -68,7 +77,13 @@ def _figure(table: FigureTable, experiment: Experiment, results: Sequence[Result
         if i % columns:
             ax.set_ylabel("")
     if table.kind == "curves":
-        style.legend(figure, ax.lines[: len(labels)], labels, loc="outside lower center", ncols=legend_columns)
+        style.legend(
+            figure,
+            ax.lines[: len(labels)],
+            labels,
+            loc="outside lower center",
+            ncols=legend_columns,
+        )
     if table.title:
         style.as_text([figure.suptitle(table.title)])
     return figure

@@ -21,7 +21,9 @@ def tuned(learner: Learner, tuning: str, problem: Problem) -> Learner:
     values = Tuning(rate, rate) if tuning == "sqrt" else _published(learner, problem)
     if values is None:
         return learner
-    left_out = {name: value for name, value in values._asdict().items() if getattr(inner, name) is None}
+    left_out = {
+        name: value for name, value in values._asdict().items() if getattr(inner, name) is None
+    }
     filled = dataclasses.replace(inner, **left_out)
     return OnePerContext(filled) if isinstance(learner, OnePerContext) else filled
 
@@ -37,7 +39,9 @@ def _published(learner: Learner, problem: Problem) -> Tuning | None:
             gamma = min(1.0, math.sqrt(2 * problem.actions.count * s * d / (T * math.log(2))))
             return Tuning(1 / (gamma * T), gamma)
         case Exp3Tensor():  # λ is taken as s/d, and β halved; only their product enters
-            return learner.theory(eqx.tree_at(lambda p: p.contexts.smallest_eigenvalue, problem, s / d / 2))
+            return learner.theory(
+                eqx.tree_at(lambda p: p.contexts.smallest_eigenvalue, problem, s / d / 2)
+            )
         case RealLinExp3():
             return learner.theory(eqx.tree_at(lambda p: p.bounds.column_norm, problem, d))
         case OnePerContext(base=ComBand() as base):

@@ -1,5 +1,7 @@
-"""Plots of labelled arrays. Importing this loads matplotlib; importing jaxbandits does not."""
+"""Plots. Importing this loads matplotlib; importing jaxbandits does not."""
 
 from jaxbandits.plots.regret import boxes, curves
+from jaxbandits.plots.studies import heatmap, scaling, sensitivity
+from jaxbandits.plots.style import save
 
-__all__ = ["boxes", "curves"]
+__all__ = ["boxes", "curves", "heatmap", "save", "scaling", "sensitivity"]

@@ -1,8 +1,10 @@
 """One look for every plot: readable in grey and by the colour-blind, with labels left as text."""
 
+import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
+import matplotlib
 from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -10,17 +12,20 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from jaxbandits.text import METRIC_NAMES
+
 # Okabe and Ito's palette, less its yellow, which is too faint for a line.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vPX*<>h"
 _DASHES = ("-", "--", "-.", ":")
 
-METRIC_NAMES = {"regret": "Regret", "hindsight_regret": "Hindsight regret", "loss": "Total loss"}
+COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as at AISTATS and ICML
+PAPER_LOOK: dict[Any, Any] = {"font.size": 8, "pdf.fonttype": 42, "savefig.dpi": 200}
 
 
 def line_style(label: str, order: Sequence[str]) -> dict[str, Any]:
     """The look of `label`, which depends only on its place in `order`."""
-    i = list(order).index(label)
+    i = [*order, label].index(label)
     return {
         "color": _COLOURS[i % len(_COLOURS)],
         "marker": _MARKERS[i % len(_MARKERS)],
@@ -47,8 +52,53 @@ def as_text(texts: Iterable[Text]) -> None:
         text.set(parse_math=False, usetex=False)
 
 
-def legend(owner: Axes | Figure, handles: Sequence[Artist], labels: Sequence[str], **options: Any) -> None:
-    as_text(owner.legend(handles, labels, frameon=False, handlelength=3, **options).get_texts())
+def legend(owner: Axes | Figure, lines: Iterable[Artist], **options: Any) -> None:
+    """One entry for each label of `lines`."""
+    by_label = {
+        str(line.get_label()): line
+        for line in lines
+        if not str(line.get_label()).startswith("_child")
+    }
+    if by_label:
+        as_text(
+            owner.legend(
+                by_label.values(), by_label, frameon=False, handlelength=3, **options
+            ).get_texts()
+        )
+
+
+def label_metric(ax: Axes, metric: object, partial: bool = False) -> None:
+    as_text([ax.set_ylabel(METRIC_NAMES.get(str(metric), str(metric)) + " (partial)" * partial)])
+
+
+def shade(ax: Axes, x: Any, low: Any, high: Any, look: dict[str, Any]) -> None:
+    ax.fill_between(x, low, high, color=look["color"], alpha=0.2, linewidth=0)
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    axis.set_minor_formatter(ticker.NullFormatter())
+    with_thousands(axis)
+
+
+def save(
+    drawing: Axes | Figure,
+    path: str | os.PathLike[str],
+    width: float = COLUMN_WIDTH,
+    height: float | None = None,
+) -> None:
+    """Resize a plot for a paper, to `width` inches with 8-point text, and write it. A PDF is all vectors."""
+    figure = cast(Figure, drawing if isinstance(drawing, Figure) else drawing.figure)
+    figure.set_size_inches(width, height or 0.75 * width)
+    with matplotlib.rc_context(PAPER_LOOK):
+        for ax in figure.axes:
+            ax.tick_params(labelsize=PAPER_LOOK["font.size"], which="both")
+            if ax.get_legend() is not None:  # its spacing was fixed by the old size of text
+                legend(ax, ax.lines)
+        for words in figure.findobj(Text):
+            words.set_fontsize(PAPER_LOOK["font.size"])
+        figure.savefig(path)
 
 
 def with_thousands(axis: Axis) -> None:

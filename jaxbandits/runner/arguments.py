@@ -1,52 +1,87 @@
 """The arguments of a study, checked and put in one form."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int, UInt32
+from jaxtyping import Int
 
-from jaxbandits import checks
+from jaxbandits import checks, parameters
+from jaxbandits.environment import Environment
+from jaxbandits.grids import Grid
 from jaxbandits.kernels.randomness import LARGEST_SEED
-from jaxbandits.learners import Learner
+from jaxbandits.learners import FromNumPy, Learner
 
-Learners = Learner | Sequence[Learner] | Mapping[str, Learner]
+Learners = Learner | Grid | Sequence[Learner | Grid] | Mapping[str, Learner | Grid]
 
 MOST_SEEDS = 10_000_000
 MOST_RECORDED_ROUNDS = 1_000_000
 
 
-def named_learners(learners: Learners) -> dict[str, Learner]:
-    """The learners by label. Those without one take their own name."""
-    example = "jb.learners.CO2FTRL()"
+class Entry(NamedTuple):
+    """One learner to run, at one point of its grid."""
+
+    label: str
+    point: dict[str, Any]
+    learner: Learner
+
+
+def entries(learners: Learners, env: Environment) -> list[Entry]:
+    """The learners with their labels. Those without one take their own name."""
     if isinstance(learners, Mapping):
-        named = dict(learners)
+        grids = {label: _as_grid(f"learners[{label!r}]", one) for label, one in learners.items()}
     else:
-        listed = learners if isinstance(learners, list | tuple) else [learners]
-        checked = [checks.instance("each of learners", one, Learner, example) for one in listed]
-        named = {learner.name: learner for learner in checked}
-        if len(named) < len(listed):
+        is_many = isinstance(learners, list | tuple) and not isinstance(learners, Grid)
+        listed = [
+            _as_grid("each of learners", one) for one in (learners if is_many else [learners])
+        ]  # type: ignore[union-attr]
+        grids = {one.name: one for one in listed}
+        if len(grids) < len(listed):
             raise ValueError(
-                f"learners has two with one name: {[learner.name for learner in checked]}. "
+                f"learners has two with one name: {[one.name for one in listed]}. "
                 "Pass a dict from your own labels to the learners."
             )
-    if not named:
-        raise ValueError(f"learners is empty: pass at least one, such as {example}.")
-    for label, learner in named.items():
+    if not grids:
+        raise ValueError("learners is empty: pass at least one, such as jb.learners.CO2FTRL().")
+    for label, grid in grids.items():
         if not isinstance(label, str):
             raise TypeError(f"The keys of learners must be text labels, got {label!r}.")
-        checks.instance(f"learners[{label!r}]", learner, Learner, example)
-        if learner.feedback not in ("semi", "full"):
-            raise ValueError(
-                f'learners[{label!r}].feedback must be "semi" or "full", got {learner.feedback!r}.'
-            )
-    return named
+        check_feedback(label, grid.points[0][1], env)
+    return [Entry(label, *point) for label, grid in grids.items() for point in grid.points]
 
 
-def seed_numbers(seeds: int | Iterable[int]) -> UInt32[np.ndarray, " seeds"]:
+def _as_grid(name: str, given: Any) -> Grid:
+    if isinstance(given, Grid):
+        return given
+    if (
+        hasattr(given, "act")
+        and not isinstance(given, Learner)
+        and not (isinstance(given, type) and issubclass(given, Learner))
+    ):
+        raise TypeError(
+            f"{name} is a plain Python learner: pass jb.learners.FromNumPy(ItsClass) in its place."
+        )
+    learner = checks.instance(name, given, Learner, "jb.learners.CO2FTRL()")
+    return Grid(learner.name, [({}, learner)])
+
+
+def check_feedback(label: str, learner: Learner, env: Environment) -> None:
+    checks.one_of(f"The feedback of {label}", learner.feedback, ("semi", "full"))
+    if learner.feedback == "semi" and env.feedback == "full" and env.actions.m > 1:
+        raise ValueError(
+            f"{label} needs the loss of each sub-action, and this environment shows only their sum. "
+            "Use Exp3Tensor, ComBand or RealLinExp3."
+        )
+    if any(isinstance(part, FromNumPy) for _, part in parameters.walk(learner)):
+        raise ValueError(
+            f"{label} holds a FromNumPy learner, which cannot run inside another. Pass it alone."
+        )
+
+
+def seed_numbers(seeds: int | Iterable[int]) -> Int[np.ndarray, " seeds"]:
     """Seeds 0 to n − 1 for a count n, or else the seeds themselves."""
     if not _is_many(seeds):
-        return np.arange(checks.whole_number("seeds", seeds, 1, MOST_SEEDS), dtype=np.uint32)
+        return np.arange(checks.whole_number("seeds", seeds, 1, MOST_SEEDS), dtype=np.int64)
     numbers = _whole_numbers("seeds", seeds, 0, LARGEST_SEED, MOST_SEEDS)
     values, counts = np.unique(numbers, return_counts=True)
     if counts.max() > 1:
@@ -54,19 +89,23 @@ def seed_numbers(seeds: int | Iterable[int]) -> UInt32[np.ndarray, " seeds"]:
             f"seeds must all differ, but {values[counts.argmax()]} is repeated, and would give the "
             "same run twice."
         )
-    return numbers.astype(np.uint32)
+    return numbers
 
 
 def recorded_rounds(record: int | Iterable[int], horizon: int) -> Int[np.ndarray, " recorded"]:
     """So many evenly spaced rounds, or else the given ones. The horizon is always the last."""
     if _is_many(record):
-        return np.union1d(_whole_numbers("record", record, 1, horizon, MOST_RECORDED_ROUNDS), horizon)
+        return np.union1d(
+            _whole_numbers("record", record, 1, horizon, MOST_RECORDED_ROUNDS), horizon
+        )
     count = min(checks.whole_number("record", record, 1, MOST_RECORDED_ROUNDS), horizon)
     return np.arange(1, count + 1, dtype=np.int64) * horizon // count
 
 
 def _is_many(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+    return (
+        isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+    )
 
 
 def _whole_numbers(name: str, values: Any, low: int, high: int, most: int) -> Int[np.ndarray, " n"]:

@@ -1,76 +1,97 @@
-"""A job is one learner in one environment over all seeds; a unit is one batch of its seeds."""
+"""A job is one run over all its seeds; a unit is one batch of them."""
 
 import math
-from typing import Any
+import time
 
 import jax
 import numpy as np
-from jaxtyping import Int, UInt32
+from jaxtyping import Int
 
-from jaxbandits.rollout import Game
+from jaxbandits import parameters
+from jaxbandits.estimators import MGR, mgr
+from jaxbandits.game import Game
+from jaxbandits.learners import FromNumPy, Uniform
+from jaxbandits.records import HISTORY, READINGS, STATE, Manifest, Record, Run
 from jaxbandits.runner import program as programs
-from jaxbandits.runner.tasks import Position, Report, Task
+from jaxbandits.runner.footprint import footprint
+from jaxbandits.runner.packing import pack
+from jaxbandits.runner.tasks import Cast, Position, Report, Task
+from jaxbandits.store import Batch, Store
 
-_LANES = 8  # floats in a vector register
-_LARGEST_CPU_BATCH = 128
-_CACHED_ENTRIES = 2**16  # a batch's widest array should stay in a core's own cache
-_CPU_ENTRIES = 2**24
-_SECONDS_AN_OPERATION = 2e-10
-_TASK_SECONDS = 1.0
+SECONDS_BETWEEN_SAVES = 2.0
+_BYTES_A_SECOND = (
+    1e7  # a task or the wait between saves lasts long enough to send or write this fast
+)
+_PYTHON_SECONDS = 3e-5  # for a round of a learner in NumPy
+_USUAL_TURNS = 3  # of a loop that stops when it has converged
+
+
+def _cast(game: Game) -> Cast:
+    hosted = pack((game.learner, game.problem)) if isinstance(game.learner, FromNumPy) else None
+    return Cast(*programs.split(game), hosted)
 
 
 class Job:
-    """What to run, and the arrays that its units fill. These have the seeds first."""
+    """What to run, and the record that its units fill."""
 
-    def __init__(
-        self,
-        label: str,
-        game: Game,
-        seeds: UInt32[np.ndarray, " seeds"],
-        rounds: Int[np.ndarray, " recorded"],
-        keep_history: bool = False,
-        keep_states: bool = False,
-    ) -> None:
-        self.label, self.game, self.seeds, self.rounds = label, game, seeds, rounds
-        self.keep_history, self.keep_states = keep_history, keep_states
-        self.program, self.arrays = programs.split(game)
-        self.program_hash = hash(self.program)
-        self.footprint = programs.footprint(self.program)
-        self.readings: dict[str, np.ndarray] = {}
-        self.history: dict[str, np.ndarray] = {}
-        self.states: Any = None
+    def __init__(self, run: Run, game: Game, study: Manifest) -> None:
+        self.run, self.seeds, self.rounds, self.provenance = (
+            run,
+            study.seeds,
+            study.rounds,
+            study.provenance,
+        )
+        self.horizon, self.record = int(self.rounds[-1]), Record(len(self.seeds))
+        self.cast, self.rehearsal = _cast(game), None
+        if game.rounds is not None:  # any learner reveals an oblivious adversary's sums
+            stand_in = Game(game.env, game.problem, Uniform(), game.rounds)
+            self.rehearsal = self.cast if game.env.losses.adaptive else _cast(stand_in)
+        self.footprint = footprint(self.cast.program)
+        self.ghosts = max(
+            (int(part.steps) for _, part in parameters.walk(game.learner) if isinstance(part, MGR)),
+            default=0,
+        )
+        self.size = self.footprint.batch_size(len(self.seeds))
+        if self.cast.hosted:
+            self.size = min(len(self.seeds), 16)
 
-    @property
-    def horizon(self) -> int:
-        return int(self.rounds[-1])
+    def round_seconds(self, batch: int) -> float:
+        """A rough guess at the time that one core needs for one round of a batch."""
+        turns = math.ceil(self.ghosts / mgr.BLOCK) or _USUAL_TURNS
+        return self.footprint.seconds(batch, turns) + _PYTHON_SECONDS * batch * bool(
+            self.cast.hosted
+        )
 
-    @property
-    def seed_round_seconds(self) -> float:
-        """A rough guess at the time that one core needs for one round of one seed."""
-        return self.footprint.operations * _SECONDS_AN_OPERATION
+    def units(self, store: Store | None = None) -> list["Unit"]:
+        """The batches that are left to play, once the store's have been read."""
+        resumed = []
+        for batch in store.restore(self.run.key, self.seeds, self.record) if store else ():
+            if (unit := self._resumed(batch)) is not None:
+                resumed.append(unit)
+        left = self.record.reached < self.horizon
+        for unit in resumed:
+            left[unit.places] = False
+        places = np.flatnonzero(left)
+        self.record.reached[places] = 0
+        for array in self.record.arrays.values():
+            array[places] = np.nan if array.dtype.kind == "f" else 0
+        return resumed + [
+            Unit(self, places[i : i + self.size], self.size)
+            for i in range(0, len(places), self.size)
+        ]
 
-    def units(self) -> list["Unit"]:
-        size = batch_size(self.footprint, len(self.seeds))
-        places = np.arange(len(self.seeds))
-        return [Unit(self, places[i : i + size], size) for i in range(0, len(places), size)]
-
-
-def batch_size(footprint: programs.Footprint, seeds: int) -> int:
-    """Equal batches that fit the cache, or an accelerator's memory.
-
-    The size depends on neither the workers nor the other learners, so they change no rounding.
-    """
-    per_seed = 16 * footprint.widest + 4 * footprint.carried
-    device = jax.local_devices()[0]
-    if device.platform == "cpu":
-        most = min(max(_CACHED_ENTRIES // footprint.widest, _LANES), _LARGEST_CPU_BATCH)
-        most = min(most, _CPU_ENTRIES // per_seed)
-    else:
-        most = device.memory_stats()["bytes_limit"] // (16 * per_seed)
-    if most < _LANES or seeds < _LANES // 2:
-        return math.ceil(seeds / math.ceil(seeds / max(most, 1)))
-    batches = math.ceil(seeds / (most - most % _LANES))
-    return _LANES * math.ceil(seeds / batches / _LANES)
+    def _resumed(self, batch: Batch) -> "Unit | None":
+        """None if the stored carry does not fit this program, as after an upgrade."""
+        carry = batch.carry or []
+        size = carry[0].shape[-1]
+        wanted = jax.tree.leaves(programs.first_carry(self.cast.program, size))
+        if [(x.shape, x.dtype) for x in carry] != [(x.shape, x.dtype) for x in wanted]:
+            return None
+        order = np.argsort(self.seeds)
+        unit = Unit(self, order[np.searchsorted(self.seeds, batch.seeds, sorter=order)], size)
+        unit.position = unit.position._replace(t=batch.t, carry=carry)
+        unit.saved_round = batch.t
+        return unit
 
 
 class Unit:
@@ -78,7 +99,10 @@ class Unit:
 
     def __init__(self, job: Job, places: Int[np.ndarray, " n"], size: int) -> None:
         self.job, self.places, self.size = job, places, size
-        self.position = Position(0, None, max(1, int(0.02 / (size * job.seed_round_seconds))))
+        self.round_seconds = job.round_seconds(size)
+        self.position = Position(0, None, max(1, int(0.02 / self.round_seconds)))
+        self.code = hash((job.cast.program, size, job.provenance["history"]))
+        self.saved_round, self._saved_at, self.lives = 0, time.monotonic(), 3
 
     @property
     def finished(self) -> bool:
@@ -86,53 +110,65 @@ class Unit:
 
     @property
     def seconds_left(self) -> float:
-        return (self.job.horizon - self.position.t) * self.size * self.job.seed_round_seconds
+        return (self.job.horizon - self.position.t) * self.round_seconds
 
-    def task(self) -> Task:
+    def task(self, seconds: float, device: int) -> Task:
         job = self.job
-        sent = sum(array.nbytes for array in [*job.arrays, *(self.position.carry or [])])
+        sent = sum(array.nbytes for array in [*job.cast.arrays, *(self.position.carry or [])])
         return Task(
-            job.program,
-            job.arrays,
-            np.resize(job.seeds[self.places], self.size),
+            job.cast,
+            job.rehearsal if self.position.carry is None else None,
+            np.resize(job.seeds[self.places], self.size).astype(np.uint32),
             job.rounds,
             self.position,
-            job.keep_history,
-            x64=jax.config.jax_enable_x64,  # type: ignore[attr-defined]
-            seconds=max(_TASK_SECONDS, sent / 1e7),  # so that sending stays a small share
+            job.provenance["history"],
+            x64=job.provenance["precision"] == "float64",
+            seconds=max(seconds, sent / _BYTES_A_SECOND),
+            exclusive=job.footprint.factors,
+            device=device,
         )
 
     def absorb(self, report: Report) -> None:
-        """Copy a task's report into the job's arrays."""
+        """Copy a task's report into the job's record."""
         job, before = self.job, self.position.t
         recorded = int(np.searchsorted(job.rounds, before, side="right"))
         for name, values in report.readings.items():
-            self._fill(job.readings, name, len(job.rounds), recorded, values.astype(float))
-        if report.history is not None:
-            for name, values in report.history._asdict().items():
-                self._fill(job.history, name, job.horizon, before, values)
+            self._fill(READINGS + name, values.astype(float), recorded, len(job.rounds))
+        for name, values in report.history._asdict().items() if report.history else ():
+            self._fill(HISTORY + name, values, before, job.horizon)
         self.position = report.position
+        job.record.reached[self.places] = self.position.t
         if self.finished:
-            if job.keep_states:
+            if job.provenance["final_states"]:
                 self._keep_states()
             self.position = self.position._replace(carry=None)
 
     def _own(self, values: np.ndarray) -> np.ndarray:
         return np.moveaxis(values, -1, 0)[: len(self.places)]
 
-    def _fill(
-        self, arrays: dict[str, np.ndarray], name: str, length: int, first: int, values: np.ndarray
-    ) -> None:
-        if name not in arrays:
-            shape = (len(self.job.seeds), length, *values.shape[1:-1])
-            arrays[name] = np.full(shape, np.nan, values.dtype)
-        arrays[name][self.places, first : first + len(values)] = self._own(values)
+    def _fill(self, name: str, values: np.ndarray, first: int, length: int) -> None:
+        array = self.job.record.array(name, (length, *values.shape[1:-1]), values.dtype)
+        array[self.places, first : first + len(values)] = self._own(values)
 
     def _keep_states(self) -> None:
-        job = self.job
-        shapes = programs.start.eval_shape(job.program, job.arrays, job.seeds[:1])
-        states = jax.tree.unflatten(jax.tree.structure(shapes), self.position.carry or []).learner
-        if job.states is None:
-            job.states = jax.tree.map(lambda x: np.zeros((len(job.seeds), *x.shape[:-1]), x.dtype), states)
-        for kept, new in zip(jax.tree.leaves(job.states), jax.tree.leaves(states), strict=True):
-            kept[self.places] = self._own(new)
+        structure = jax.tree.structure(programs.first_carry(self.job.cast.program, self.size))
+        states = jax.tree.unflatten(structure, self.position.carry or []).learner
+        for path, values in jax.tree.leaves_with_path(states):
+            name = f"{STATE}/{jax.tree_util.keystr(path, simple=True, separator='.')}".rstrip("/")
+            self.job.record.array(name, values.shape[:-1], values.dtype)[self.places] = self._own(
+                values
+            )
+
+    def save(self, store: Store, now: bool = False) -> None:
+        """Store what is new: at the end, or `now`, or otherwise only from time to time."""
+        job, (t, carry, _) = self.job, self.position
+        size = (
+            sum(x.nbytes for x in carry or [])
+            + sum(x[0].nbytes for x in job.record.arrays.values()) * self.size
+        )
+        due = time.monotonic() - self._saved_at > max(SECONDS_BETWEEN_SAVES, size / _BYTES_A_SECOND)
+        if t > self.saved_round and (self.finished or now or due):
+            arrays = {name: array[self.places] for name, array in job.record.arrays.items()}
+            about = {name: job.provenance[name] for name in ("versions", "device")}
+            store.save(job.run.key, Batch(job.seeds[self.places], t, arrays, carry), about)
+            self.saved_round, self._saved_at = t, time.monotonic()

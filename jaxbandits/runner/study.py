@@ -1,28 +1,34 @@
 """`simulate`: from an environment and learners to a result."""
 
+import functools
+import os
+import sys
 import warnings
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from typing import Any
 
+import jax
 import numpy as np
-import xarray as xr
 
-from jaxbandits import checks
+from jaxbandits import environment, ledger, records
+from jaxbandits.alerts import AssumptionWarning, RunWarning
+from jaxbandits.description import describe, digest
 from jaxbandits.environment import Environment
-from jaxbandits.result import Result, Run
-from jaxbandits.rollout import Game
+from jaxbandits.game import Game
+from jaxbandits.learners import Learner
+from jaxbandits.records import Manifest, Run
+from jaxbandits.result import Result
 from jaxbandits.runner import arguments, schedule
 from jaxbandits.runner.arguments import Learners
 from jaxbandits.runner.jobs import Job
+from jaxbandits.runner.schedule import Placement
+from jaxbandits.store import Store
 
 MOST_RESULT_BYTES = 8 * 2**30
-
-
-class AssumptionWarning(UserWarning):
-    """The problem breaks an assumption of a learner's theorem. The run itself is still right."""
-
-
-class NonFiniteWarning(RuntimeWarning):
-    """A seed's learner reached NaN or infinity, and is left out of all statistics."""
+MOST_COMPARATORS = 1000
+NUMERICS = 1  # raise it when a release corrects a result, so that no store serves the old one
 
 
 def simulate(
@@ -32,8 +38,12 @@ def simulate(
     horizon: int,
     seeds: int | Iterable[int],
     workers: int | None = None,
+    executor: Executor | None = None,
+    store: str | os.PathLike[str] | None = None,
+    shard: tuple[int, int] | None = None,
     progress: bool | None = None,
     record: int | Iterable[int] = 100,
+    traces: bool = False,
     history: bool = False,
     final_states: bool = False,
 ) -> Result:
@@ -41,24 +51,69 @@ def simulate(
 
     Args:
         env: The environment.
-        learners: A learner, a list of them, or a dict from labels to learners.
+        learners: A learner or a `grid`, a list of them, or a dict from labels to them.
         horizon: The number of rounds, T.
         seeds: A count n, for seeds 0 to n − 1, or the seeds themselves.
-        workers: The number of processes. By default every core, if the work is worth it.
+        workers: The number of processes. By default every core, if the work is worth it; 1 runs
+            in this process. With an `executor`, how many tasks it is given at a time.
+        executor: A `concurrent.futures.Executor` or a Dask client, to run the tasks on.
+        store: A folder in which to keep the work as it is done. What it holds is not run again.
+        shard: (i, n), to run only share i of n, counted from 0, into the store.
         progress: Whether to show a progress bar. By default, in a terminal or a notebook.
         record: How many evenly spaced rounds to record, or the rounds themselves.
+        traces: Record the learners' inner quantities, as `result.traces`.
         history: Keep every round's context, action and losses, as `result.history`.
         final_states: Keep the learners' last states, as `result.final_states`.
+
+    If it is interrupted, the exception's `result` attribute holds what was done.
     """
-    study = Study(env, learners, horizon, seeds, record, history, final_states)
-    for label, notes in study.notes.items():
-        if notes:
-            warnings.warn(f"{label}: {' '.join(notes)}", AssumptionWarning, stacklevel=2)
-    schedule.run(study.jobs, workers, progress)
-    result = study.result()
+    placement = Placement(
+        workers, executor, None if store is None else Store(store), shard, progress
+    )
+    placement.check()
+    study = Study(
+        env,
+        learners,
+        horizon,
+        seeds,
+        record,
+        traces=traces,
+        history=history,
+        final_states=final_states,
+    )
+    labels = defaultdict(dict)  # type: ignore[var-annotated]
+    for run in study.manifest.runs:
+        for note in run.notes:
+            labels[note][run.learner] = None
+    for note, named in labels.items():
+        warnings.warn(f"{', '.join(named)}: {note}", AssumptionWarning, stacklevel=2)
+    study.register(placement.store)
+    try:
+        run_studies([study], placement)
+    except BaseException as error:
+        error.result = study.result(placement)  # type: ignore[attr-defined]
+        raise
+    result = study.result(placement)
     for message in result.failures():
-        warnings.warn(message, NonFiniteWarning, stacklevel=2)
+        warnings.warn(message, RunWarning, stacklevel=2)
     return result
+
+
+def run_studies(studies: Sequence["Study"], placement: Placement) -> None:
+    try:
+        schedule.run([job for study in studies for job in study.jobs], placement)
+    except (KeyboardInterrupt, SystemExit):
+        if placement.store is None:
+            print(
+                "Stopped. What was done is in the exception's `result`. With store=, a study resumes.",
+                file=sys.stderr,
+            )
+        else:
+            print(
+                f"Stopped. What was done is kept in {placement.store.folder}: run the same again to resume.",
+                file=sys.stderr,
+            )
+        raise
 
 
 class Study:
@@ -71,53 +126,100 @@ class Study:
         horizon: int,
         seeds: int | Iterable[int],
         record: int | Iterable[int] = 100,
-        history: bool = False,
-        final_states: bool = False,
+        **kept: bool,
     ) -> None:
-        checks.instance("env", env, Environment, "jb.Environment(contexts, actions, losses)")
-        problem = env.problem(horizon)
-        named = arguments.named_learners(learners)
-        self.seeds = arguments.seed_numbers(seeds)
-        self.rounds = arguments.recorded_rounds(record, int(problem.horizon))
-        self._refuse_huge_result(env, len(named), history)
-        resolved = {label: learner.resolve(problem) for label, learner in named.items()}
-        self.notes = {label: one.broken_assumptions(problem) for label, one in resolved.items()}
-        self.jobs = [
-            Job(label, Game(env, problem, learner), self.seeds, self.rounds, history, final_states)
-            for label, learner in resolved.items()
-        ]
+        self.env, self.problem = env, environment.checked(env).problem(horizon)
+        self.entries = arguments.entries(learners, env)
+        self.kept = {name: bool(kept.get(name)) for name in ("traces", "history", "final_states")}
+        numbers, rounds = (
+            arguments.seed_numbers(seeds),
+            arguments.recorded_rounds(record, int(self.problem.horizon)),
+        )
+        self.result_bytes = self._checked_size(len(numbers), len(rounds))
+        conditions = {
+            "environment": describe(
+                {"contexts": env.contexts, "actions": env.actions, "losses": env.losses}
+            ),
+            "precision": str(jax.dtypes.canonicalize_dtype(float)),
+            "numerics": NUMERICS,
+            **self.kept,
+        }
+        self.manifest = Manifest(
+            [], numbers, rounds, conditions | {"about": env.about} | records.machine()
+        )
+        shared_key = digest([conditions, rounds.tolist()])
+        self.jobs = [self._job(shared_key, *entry) for entry in self.entries]
+        self.manifest.runs.extend(job.run for job in self.jobs)
+        if len({run.name for run in self.manifest.runs}) < len(self.jobs):
+            raise ValueError(
+                "Two runs have the same name. Grid values must differ within six digits, and labels from one another."
+            )
 
-    def _refuse_huge_result(self, env: Environment, learners: int, history: bool) -> None:
-        per_seed = 3 * 8 * len(self.rounds)
-        if history:
-            per_seed += 4 * int(self.rounds[-1]) * (env.contexts.d + 2 * env.actions.K)
-        size = per_seed * len(self.seeds) * learners
-        if size > MOST_RESULT_BYTES:
-            fix = "history=False, a shorter horizon" if history else "a smaller record"
+    def _job(self, shared_key: str, label: str, point: dict[str, Any], given: Learner) -> Job:
+        problem, rounds = self.problem, self.manifest.rounds
+        learner = given.resolve(problem)
+        hyperparameters, settings = learner.hyperparameters(), describe(given)
+        bound = (
+            learner.regret_bound(problem, rounds.astype(float))
+            if problem.actions.count > 1
+            else None
+        )
+        key = digest([shared_key, settings, describe(hyperparameters)])
+        run = Run(
+            label,
+            point,
+            hyperparameters,
+            learner.broken_assumptions(problem),
+            settings,
+            None if bound is None else bound.tolist(),
+            key,
+        )
+        return Job(
+            run, Game(self.env, problem, learner, rounds, self.kept["traces"]), self.manifest
+        )
+
+    def _checked_size(self, seeds: int, recorded: int) -> int:
+        env = self.env
+        if ledger.needs_two_passes(env) and recorded > MOST_COMPARATORS:
+            raise ValueError(
+                f"record must be at most {MOST_COMPARATORS:,} rounds for changing losses on "
+                "continuous contexts, where each has a best policy of its own to follow."
+            )
+        per_seed = 3 * 8 * recorded + self.kept["history"] * 4 * int(self.problem.horizon) * (
+            env.contexts.d + 2 * env.actions.K
+        )
+        if (size := per_seed * seeds * len(self.entries)) > MOST_RESULT_BYTES:
+            fix = "history=False, a shorter horizon" if self.kept["history"] else "a smaller record"
             raise ValueError(
                 f"The result would take {size / 2**30:,.1f} GiB, past the limit of "
                 f"{MOST_RESULT_BYTES // 2**30}. Use {fix} or fewer seeds."
             )
+        return size
 
-    def result(self) -> Result:
-        jobs = self.jobs
-        labels = {"learner": [job.label for job in jobs], "seed": self.seeds.astype(np.int64)}
-        axes = ("learner", "seed", "round")
-        curves = {
-            name: (axes, np.stack([job.readings.pop(name) for job in jobs]))
-            for name in list(jobs[0].readings)
-        }
-        history = None
-        if jobs[0].keep_history:
-            last_axes = {"context": "feature", "action": "sub_action", "loss": "sub_action"}
-            played = {
-                name: ((*axes, last), np.stack([job.history.pop(name) for job in jobs]))
-                for name, last in last_axes.items()
-            }
-            history = xr.Dataset(played, {**labels, "round": np.arange(1, self.rounds[-1] + 1)})
-        return Result(
-            xr.Dataset(curves, {**labels, "round": self.rounds}),
-            [Run(job.label, job.game.learner.hyperparameters(), self.notes[job.label]) for job in jobs],
-            history,
-            {job.label: job.states for job in jobs} if jobs[0].keep_states else None,
+    def register(self, store: Store | None) -> str | None:
+        return None if store is None else store.register(self.manifest)
+
+    def result(self, placement: Placement) -> Result:
+        rerun = functools.partial(
+            _rerun, self.env, self.entries, self.manifest.rounds, self.kept, placement
         )
+        return Result(self.manifest, [job.record for job in self.jobs], rerun)
+
+
+def _rerun(
+    env: Environment,
+    entries: list[arguments.Entry],
+    rounds: np.ndarray,
+    kept: dict[str, Any],
+    placement: Placement,
+    chosen: list[int],
+    seeds: Iterable[int],
+) -> Result:
+    learners = {entries[i].label: entries[i].learner for i in chosen}
+    options = placement._asdict() | {
+        "store": placement.store and placement.store.folder,
+        "shard": None,
+    }
+    return simulate(
+        env, learners, horizon=rounds[-1], seeds=seeds, record=rounds, **kept, **options
+    )

@@ -1,5 +1,10 @@
-"""A task: advance one batch of seeds for about a second, wherever it is sent."""
+"""A task: advance one batch of seeds for a few seconds, wherever it is sent."""
 
+import contextlib
+import dataclasses
+import functools
+import math
+import threading
 import time
 from typing import Any, NamedTuple
 
@@ -7,13 +12,16 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int, UInt32
 
-from jaxbandits.rollout import Played
+from jaxbandits import rollout
+from jaxbandits.game import Carry, Played
 from jaxbandits.runner import program as programs
-from jaxbandits.runner.program import Program
+from jaxbandits.runner.hosted import Hosted
+from jaxbandits.runner.program import Advance, Program
 
 CHUNK_SECONDS = 0.25  # how long Ctrl-C may have to wait
 HISTORY_CHUNK = 1024
 _STOPS = 32  # the most readings in one chunk
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Position(NamedTuple):
@@ -24,15 +32,12 @@ class Position(NamedTuple):
     chunk: int
 
 
-class Task(NamedTuple):
+class Cast(NamedTuple):
+    """A game as it is sent. `hosted` is a packed learner of Python's, with its problem."""
+
     program: Program
     arrays: list[np.ndarray]
-    seeds: UInt32[np.ndarray, " batch"]
-    rounds: Int[np.ndarray, " recorded"]
-    position: Position
-    history: bool
-    x64: bool
-    seconds: float
+    hosted: bytes | None
 
 
 class Report(NamedTuple):
@@ -43,34 +48,80 @@ class Report(NamedTuple):
     history: Played | None
 
 
-def perform(task: Task) -> Report:
-    """Play chunks until the horizon, or until the task's time is up.
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Calling it plays chunks until the horizon, or until its `seconds` are up.
 
-    Chunks grow or shrink to `CHUNK_SECONDS`. Their lengths change no result.
+    Attributes:
+        rehearsal: The game of the first pass, if the ledger needs two.
+        exclusive: Whether it calls LAPACK, which hangs in two threads at once under jax 0.10.2.
+        device: Its number among the local devices.
     """
-    with jax.enable_x64(task.x64):
-        arrays, seeds = jax.device_put((task.arrays, task.seeds))
-        t, leaves, chunk = task.position
-        carry = programs.start(task.program, arrays, seeds)
-        if leaves is not None:
-            carry = jax.tree.unflatten(jax.tree.structure(carry), jax.device_put(leaves))
-        history_length = HISTORY_CHUNK if task.history else 0
-        readings, histories = [], []
-        deadline = time.perf_counter() + task.seconds
+
+    cast: Cast
+    rehearsal: Cast | None
+    seeds: UInt32[np.ndarray, " batch"]
+    rounds: Int[np.ndarray, " recorded"]
+    position: Position
+    history: bool
+    x64: bool
+    seconds: float
+    exclusive: bool
+    device: int
+
+    def __call__(self) -> Report:
+        device = jax.local_devices()[self.device]
+        lock = (
+            _ONE_AT_A_TIME
+            if self.exclusive and device.platform == "cpu"
+            else contextlib.nullcontext()
+        )
+        with lock, jax.enable_x64(self.x64), jax.default_device(device):
+            t, leaves, chunk = self.position
+            if leaves is None:
+                carry = self._start(self.cast)
+                if self.rehearsal is not None:
+                    first = self._play(
+                        self.rehearsal, self._start(self.rehearsal), 0, 1, math.inf, 0
+                    )
+                    carry = rollout.with_comparators(
+                        carry, jax.device_put(first.readings["comparator"])
+                    )
+            else:
+                structure = jax.tree.structure(
+                    programs.first_carry(self.cast.program, len(self.seeds))
+                )
+                carry = jax.tree.unflatten(structure, jax.device_put(leaves))
+            seconds = math.inf if self.cast.hosted else self.seconds  # Python's objects stay here
+            report = self._play(self.cast, carry, t, chunk, seconds, HISTORY_CHUNK * self.history)
+        report.readings.pop("comparator", None)
+        return report
+
+    def _start(self, cast: Cast) -> Carry:
+        return programs.start(cast.program, cast.arrays, self.seeds)
+
+    def _play(
+        self, cast: Cast, carry: Carry, t: int, chunk: int, seconds: float, history_length: int
+    ) -> Report:
+        """Chunks grow or shrink to `CHUNK_SECONDS`. Their lengths change no result."""
+        batch = (cast.program, history_length, *jax.device_put((cast.arrays, self.seeds)))
+        advance: Advance = (
+            functools.partial(programs.advance, *batch)
+            if cast.hosted is None
+            else Hosted(cast.hosted, *batch)
+        )
+        readings, histories, deadline = [], [], time.perf_counter() + seconds
         while True:
-            stops = _stops(task.rounds, t, min(chunk, history_length or chunk))
+            stops = _stops(self.rounds, t, min(chunk, history_length or chunk))
             padded = np.pad(stops, (0, _STOPS + 1 - len(stops))).astype(np.int32)
-            carry, read, history = programs.advance(
-                task.program, history_length, arrays, seeds, carry, padded, np.int32(len(stops) - 1)
-            )
-            began = time.perf_counter()  # after compiling, since the call returns before it runs
-            read, history = jax.device_get((read, history))
+            began = time.perf_counter()
+            carry, *recorded = advance(carry, padded, np.int32(len(stops) - 1))
+            read, history = jax.device_get(recorded)
             pace = (stops[-1] - t) / max(time.perf_counter() - began, 1e-4)
-            recorded = 1 + np.flatnonzero(np.isin(stops[1:], task.rounds))
-            readings.append(_rows(read, recorded))
-            histories.append(_rows(history, np.arange(stops[-1] - t if task.history else 0)))
-            t, chunk = int(stops[-1]), max(1, min(8 * chunk, int(pace * CHUNK_SECONDS)))
-            if t == task.rounds[-1] or time.perf_counter() > deadline:
+            readings.append(_rows(read, 1 + np.flatnonzero(np.isin(stops[1:], self.rounds))))
+            histories.append(_rows(history, np.arange(stops[-1] - t if history_length else 0)))
+            t, chunk = int(stops[-1]), max(1, chunk // 2, min(8 * chunk, int(pace * CHUNK_SECONDS)))
+            if t == self.rounds[-1] or time.perf_counter() > deadline:
                 position = Position(t, jax.device_get(jax.tree.leaves(carry)), chunk)
                 return Report(position, _joined(readings), _joined(histories))
 
@@ -78,7 +129,8 @@ def perform(task: Task) -> Report:
 def _stops(rounds: Int[np.ndarray, " recorded"], t: int, chunk: int) -> Int[np.ndarray, " stops"]:
     """Round t, the recorded rounds of the next chunk, and its last round."""
     end = min(t + chunk, int(rounds[-1]))
-    return np.array([t, *rounds[(rounds > t) & (rounds < end)], end])[: _STOPS + 1]
+    first, last = np.searchsorted(rounds, [t + 1, end])
+    return np.array([t, *rounds[first:last][:_STOPS], end])[: _STOPS + 1]
 
 
 def _rows(tree: Any, rows: Int[np.ndarray, " n"]) -> Any:

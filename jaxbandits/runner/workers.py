@@ -1,21 +1,26 @@
-"""Where tasks run: in this process, or in worker processes of one core each."""
+"""Where tasks run: in this process, in worker processes, on the local devices, or on an executor."""
 
+import functools
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
+import jax
 import loky
 
+from jaxbandits import checks
 from jaxbandits.kernels.fusion import process_flags
 
+TASK_SECONDS = 2.0
 _IDLE_SECONDS = 300
 # Threads gain nothing on arrays this small, and batched Cholesky on two can hang in jax 0.10.2.
 _ONE_CPU_THREAD = {
     "JAX_PLATFORMS": "cpu",
+    "JAX_NUM_CPU_DEVICES": "1",
     "PJRT_NPROC": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -23,40 +28,51 @@ _ONE_CPU_THREAD = {
 }
 
 
-class _Here(Executor):
+class Worker:
+    """Takes one task at a time, and remembers the programs that it has compiled."""
+
+    def __init__(self, executor: Executor, device: int = 0) -> None:
+        self.executor, self.device, self.seconds = executor, device, TASK_SECONDS
+        self.compiled: set[int] = set()
+
+    def submit(self, task: Callable[[], Any]) -> Future[Any]:
+        try:
+            return self.executor.submit(_call, task)
+        except RuntimeError as error:  # the executor is broken, or shut down
+            future: Future[Any] = Future()
+            future.set_exception(error)
+            return future
+
+    def restart(self) -> None:
+        """Drop the task in hand, if this kind of worker can, and be ready for another."""
+
+
+def _call(task: Callable[[], Any]) -> Any:
+    return task()
+
+
+class _Inline(Executor):
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         future: Future[Any] = Future()
-        future.set_result(function(*args, **kwargs))
+        try:
+            future.set_result(function(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
         return future
 
 
-class Worker:
-    """An executor that is given one task at a time, and the programs that it has compiled."""
-
-    def __init__(self, executor: Executor) -> None:
-        self.executor = executor
-        self.compiled: set[Any] = set()
-
-
-_here = Worker(_Here())
-_processes: list[Worker] = []  # kept between studies, with their compiled programs
-
-
-def local_workers(count: int) -> list[Worker]:
-    if count == 1:
-        return [_here]
-    while len(_processes) < count:
-        executor = loky.ProcessPoolExecutor(
-            1, timeout=_IDLE_SECONDS, env=_ONE_CPU_THREAD | process_flags(), initializer=_serve, initargs=(os.getpid(),)
+class _Process(Worker):
+    def __init__(self) -> None:
+        env = _ONE_CPU_THREAD | process_flags()
+        super().__init__(
+            loky.ProcessPoolExecutor(
+                1, timeout=_IDLE_SECONDS, env=env, initializer=_serve, initargs=(os.getpid(),)
+            )
         )
-        _processes.append(Worker(executor))
-    return _processes[:count]
 
-
-def stop_processes() -> None:
-    """End the worker processes at once, whatever they are doing."""
-    while _processes:
-        _processes.pop().executor.shutdown(wait=True, kill_workers=True)  # type: ignore[call-arg]
+    def restart(self) -> None:
+        self.executor.shutdown(wait=True, kill_workers=True)  # type: ignore[call-arg]
+        self.__init__()  # type: ignore[misc]
 
 
 def _serve(parent: int) -> None:
@@ -67,5 +83,28 @@ def _serve(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
-    if os.getppid() == parent:
+    if os.name == "posix":
         threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+here = Worker(_Inline())
+_processes: list[Worker] = []  # kept between studies, with their compiled programs
+
+
+def processes(count: int) -> list[Worker]:
+    _processes.extend(_Process() for _ in range(count - len(_processes)))
+    return _processes[:count]
+
+
+@functools.cache
+def devices() -> list[Worker]:
+    """A thread for each local device. It only dispatches chunks and waits for them."""
+    return [Worker(ThreadPoolExecutor(1), number) for number in range(jax.local_device_count())]
+
+
+def slots(executor: Any, count: int) -> list[Worker]:
+    """So many places in the queue of the user's executor, or of a Dask client."""
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor(pure=False)
+    checks.instance("executor", executor, Executor, "dask.distributed.Client(address)")
+    return [Worker(executor) for _ in range(count)]

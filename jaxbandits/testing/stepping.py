@@ -1,6 +1,6 @@
-"""Tools for testing a learner."""
+"""Runs one seed round by round: eagerly, or through a recorded history."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +9,63 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 from scipy import spatial
 
-from jaxbandits import checks, rollout
+from jaxbandits import checks, environment
 from jaxbandits.contexts import Context, Contexts, FiniteContexts
 from jaxbandits.environment import Environment
+from jaxbandits.game import Game, checked_decision
 from jaxbandits.kernels import randomness
-from jaxbandits.learners import Decision, Learner, Round
+from jaxbandits.learners import Decision, FromNumPy, Learner, Round
 from jaxbandits.runner import program as programs
+
+
+class Step(NamedTuple):
+    """One round of `run_eagerly`. `losses` are all K of them, and `state` is after the update."""
+
+    t: int
+    context: Float[Array, " d"]
+    decision: Decision
+    losses: Float[Array, " K"]
+    state: Any
+
+
+def run_eagerly(
+    env: Environment, learner: Learner, *, horizon: int, seed: int = 0, rounds: int | None = None
+) -> list[Step]:
+    """Play one seed with concrete values, so that `print` and breakpoints work in the learner.
+
+    The draws are those of `simulate`. It takes milliseconds a round: `rounds` stops it early.
+    """
+    problem, number = (
+        environment.checked(env).problem(horizon),
+        jnp.asarray(randomness.seed_number(seed)),
+    )
+    last = (
+        int(problem.horizon)
+        if rounds is None
+        else checks.whole_number("rounds", rounds, 1, int(problem.horizon))
+    )
+    program, arrays = programs.split(Game(env, problem, _traceable(learner).resolve(problem)))
+    game, steps = program.game(map(jnp.asarray, arrays)), []
+    draw, show, settle = map(
+        jax.jit,
+        (lambda t: game.draw(number, t), lambda *a: game.show(*a), lambda *a: game.settle(*a)),
+    )
+    with jax.default_matmul_precision("highest"):
+        carry = game.start(number)
+        for t in map(jnp.int32, range(1, last + 1)):
+            shown = show(t, carry, uniforms := draw(t))
+            state, decision = game.respond(number, t, carry, uniforms, shown)
+            carry = settle(carry._replace(learner=state), shown, Decision(decision.action))
+            steps.append(Step(int(t), shown.context.x, decision, shown.losses, state))
+    return steps
+
+
+def _traceable(learner: Learner) -> Learner:
+    if isinstance(learner, FromNumPy):
+        raise ValueError(
+            "A FromNumPy learner is plain Python already: debug it under simulate(..., workers=1)."
+        )
+    return checks.instance("learner", learner, Learner, "jb.learners.CO2FTRL()")
 
 
 def replay(
@@ -40,12 +91,10 @@ def replay(
         horizon: The horizon that the learner is tuned for. By default, the history's length.
         seed: The seed of the learner's own randomness.
     """
-    checks.instance("env", env, Environment, "jb.Environment(contexts, actions, losses)")
-    checks.instance("learner", learner, Learner, "jb.learners.CO2FTRL()")
     xs = checks.finite_array("contexts", contexts, "T, d")
-    T, K = len(xs), env.actions.K
+    T, K = len(xs), environment.checked(env).actions.K
     problem = env.problem(T if horizon is None else horizon)
-    resolved = learner.resolve(problem)
+    resolved = _traceable(learner).resolve(problem)
     played = _table("actions", actions, (T, K))
     checks.refuse_entries("actions", played, (played != 0) & (played != 1), "must be 0 or 1")
     history = (
@@ -54,9 +103,12 @@ def replay(
         _table("losses", losses, (T, K)),
         None if draws is None else _table("draws", draws, (T, resolved.draws(problem))),
     )
-    number = np.uint32(checks.whole_number("seed", seed, 0, randomness.LARGEST_SEED))
-    program, arrays = programs.split(rollout.Game(env, problem, resolved))
-    return np.asarray(jax.jit(_marginals, static_argnums=0)(program, arrays, number, history))
+    program, arrays = programs.split(Game(env, problem, resolved))
+    return np.asarray(
+        jax.jit(_marginals, static_argnums=0)(
+            program, arrays, randomness.seed_number(seed), history
+        )
+    )
 
 
 def _marginals(program: programs.Program, arrays: list[Any], seed: Array, history: Any) -> Array:
@@ -68,9 +120,11 @@ def _marginals(program: programs.Program, arrays: list[Any], seed: Array, histor
         if uniforms is None:
             uniforms = game.shares(game.draw(seed, t))[-1]
         round = Round(t, context, uniforms, randomness.source(seed, randomness.LEARNER, t))
-        decision = rollout.checked_decision(learner, learner.act(problem, state, round), problem)
+        decision = checked_decision(learner, learner.act(problem, state, round), problem)
         if decision.marginals is None:
-            raise ValueError(f"{learner.name}.act gives no marginals: return Decision(action, marginals).")
+            raise ValueError(
+                f"{learner.name}.act gives no marginals: return Decision(action, marginals)."
+            )
         feedback = learner.observe(Decision(action, decision.marginals, decision.memo), losses)
         return learner.update(problem, state, round, feedback), decision.marginals
 
@@ -82,7 +136,9 @@ def _marginals(program: programs.Program, arrays: list[Any], seed: Array, histor
 def _table(name: str, values: Any, shape: tuple[int, int]) -> Float[np.ndarray, "T n"]:
     table = checks.finite_array(name, values, "T, n")
     if table.shape != shape:
-        raise ValueError(f"{name} must have a row for each round, shape {shape}; got {table.shape}.")
+        raise ValueError(
+            f"{name} must have a row for each round, shape {shape}; got {table.shape}."
+        )
     return table
 
 

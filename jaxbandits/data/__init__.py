@@ -1,0 +1,6 @@
+"""Bandit problems from your own tables."""
+
+from jaxbandits.data.files import from_csv, read_csv
+from jaxbandits.data.problems import from_labels, from_losses
+
+__all__ = ["from_csv", "from_labels", "from_losses", "read_csv"]

@@ -1,0 +1,114 @@
+"""Labelled examples and recorded losses as environments."""
+
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbandits import checks, losses
+from jaxbandits.actions import Arms, MSets
+from jaxbandits.contexts import Finite, MHot
+from jaxbandits.contexts.finite import refuse_huge
+from jaxbandits.data import columns
+from jaxbandits.environment import Environment
+
+MOST_CLASSES = 1000
+_NULL = 1e-5  # a singular value below this share of the largest is the rounding of a printed table
+
+
+def from_labels(
+    features: Any, labels: Any, m: int | None = None, prepare: bool = True
+) -> Environment:
+    """Each round shows a random row of `features`. A sub-action loses 0 if it is a label of that row, else 1.
+
+    No linear model is true of real data, so regret is against the best action for each row: for
+    class labels, it is the number of mistakes. `env.about` says so, and what was done to the
+    features; `env.names` lists the sub-actions.
+
+    Args:
+        features: An array or data frame with a row for each example.
+        labels: A class for each row, as numbers or text, which gives arms; or a 0/1 matrix with a
+            column for each label, which gives m-sets.
+        m: How many labels to pick. By default 1 for classes, and for a matrix the mean number a row.
+        prepare: Standardise, add a constant, drop null directions, whiten, and scale rows to norm 1.
+    """
+    xs, ys = columns.frame("features", features), columns.frame("labels", labels)
+    if len(xs) != len(ys):
+        raise ValueError(
+            f"features and labels must have the same number of rows, got {len(xs):,} and {len(ys):,}."
+        )
+    refuse_huge("features", len(xs), xs.shape[1] + bool(prepare))
+    points = columns.numbers("features", xs)
+    if ys.shape[1] == 1:
+        codes, names = columns.classes("labels", ys)
+        if not 2 <= len(names) <= MOST_CLASSES:
+            raise ValueError(
+                f"labels must have between 2 and {MOST_CLASSES:,} classes, got {len(names):,}. Is it the right column?"
+            )
+        marks = (codes[:, None] == np.arange(len(names))).astype(float)
+    else:
+        marks, names = columns.numbers("labels", ys), list(map(str, ys.columns))
+        checks.refuse_entries(
+            "labels",
+            marks,
+            (marks != 0) & (marks != 1),
+            "must be one column of classes, or hold only 0 and 1",
+        )
+    actions = _sets(len(names), max(1, round(marks.sum(1).mean())) if m is None else m)
+
+    contexts = Finite(_prepared(points) if prepare else points)
+    done = (
+        "standardised, given a constant, whitened, and scaled to rows of norm 1"
+        if prepare
+        else "used as given"
+    )
+    about = (
+        f"{len(points):,} rows; {points.shape[1]} features, {done}: rank {contexts.d}, "
+        f"λ = {contexts.smallest_eigenvalue:.3g}. {actions.m} of {actions.K} labels a round. Regret is "
+        "against the best labels of each row, which no linear policy need reach."
+    )
+    return Environment(contexts, actions, losses.Table(1 - marks), about=about, names=tuple(names))
+
+
+def _prepared(points: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, "rows rank"]:
+    varying = points[:, np.ptp(points, axis=0) > 0]
+    standard = np.column_stack([(varying - varying.mean(0)) / varying.std(0), np.ones(len(points))])
+    whitened, sizes, _ = np.linalg.svd(standard, full_matrices=False)
+    whitened = whitened[:, sizes > _NULL * sizes[0]]
+    return whitened / np.linalg.norm(whitened, axis=1, keepdims=True)
+
+
+def from_losses(
+    table: Any,
+    kind: Literal["losses", "gains"],
+    m: int = 1,
+    repeat: bool = False,
+    rescale: bool = True,
+) -> Environment:
+    """Row t of `table` holds the K losses or gains of round t. There is no context.
+
+    Regret is against the best fixed action.
+
+    Args:
+        table: An array or data frame with a column for each sub-action.
+        kind: Whether large numbers are "losses" or "gains". There is no default.
+        m: How many sub-actions to pick.
+        repeat: Whether to start again after the last row.
+        rescale: Whether to divide by the largest absolute value, so that losses lie in [−1, 1].
+    """
+    sign = 1 if checks.one_of("kind", kind, ("losses", "gains")) == "losses" else -1
+    given = columns.frame("table", table)
+    actions, values = _sets(given.shape[1], m), sign * columns.numbers("table", given)
+    divisor = (np.abs(values).max() or 1) if rescale else 1
+    about = (
+        f"{len(values):,} rounds of recorded {kind}, {'negated and ' * (sign < 0)}divided by {divisor:g}. "
+        f"Regret is against the best fixed {actions.m} of {actions.K}."
+    )
+    sequence = losses.Sequence(values[:, None] / divisor, repeat=repeat)
+    return Environment(
+        MHot(1, 1), actions, sequence, about=about, names=tuple(map(str, given.columns))
+    )
+
+
+def _sets(K: int, m: int) -> Arms | MSets:
+    return Arms(K) if m == 1 else MSets(K, m)

@@ -1,0 +1,81 @@
+"""The hyperparameters that a gradient can move, on the scales where any real number is in range."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxbandits import parameters
+from jaxbandits.learners import Learner, ScheduleOf
+from jaxbandits.problem import Problem
+
+
+def ceiling(path: str) -> float:
+    """γ is a probability. Nothing else has an upper limit."""
+    *owners, last = path.split(".")
+    return (
+        1.0
+        if last == "gamma" or ("gamma" in owners and last.endswith(("value", "values")))
+        else math.inf
+    )
+
+
+def _is_float(leaf: Any) -> bool:
+    return isinstance(leaf, float) or eqx.is_inexact_array(leaf)
+
+
+class Tunable:
+    """The floats at or under `names` in a learner, starting from what `problem` resolves them to."""
+
+    def __init__(self, learner: Learner, names: Sequence[str] | str, problem: Problem) -> None:
+        resolved = dict(parameters.walk(learner.resolve(problem)))
+        self.learner, self.start = learner, {}
+        for name in [names] if isinstance(names, str) else names:
+            path = parameters.find(learner, name)
+            floats = {
+                p: np.asarray(v, float)
+                for p, v in resolved.items()
+                if f"{p}.".startswith(f"{path}.") and _is_float(v)
+            }
+            if not floats:
+                raise ValueError(f"{name!r} {_why_fixed(resolved[path])}")
+            if zeros := [p for p, value in floats.items() if (value == 0).any()]:
+                raise ValueError(
+                    f"{zeros[0]!r} is 0, and gradients move on a logarithmic scale. Start it from another value."
+                )
+            self.start |= floats
+        if not self.start:
+            raise ValueError('names is empty: list the hyperparameters, as in ["eta", "gamma"].')
+
+    def learner_at(self, values: dict[str, Any]) -> Learner:
+        return parameters.replaced(self.learner, values, checked=False)
+
+    def unbounded(self) -> dict[str, Float[Array, "..."]]:
+        """The start as logits for γ, and as logarithms of the size for the rest."""
+        return {
+            path: jax.scipy.special.logit(jnp.minimum(value, 0.95))
+            if ceiling(path) == 1
+            else jnp.log(jnp.abs(value))
+            for path, value in self.start.items()
+        }
+
+    def bounded(self, free: dict[str, Float[Array, "..."]]) -> dict[str, Float[Array, "..."]]:
+        return {
+            path: jax.nn.sigmoid(free[path])
+            if ceiling(path) == 1
+            else np.sign(value) * jnp.exp(free[path])
+            for path, value in self.start.items()
+        }
+
+
+def _why_fixed(value: Any) -> str:
+    if isinstance(value, int) or (eqx.is_array(value) and not _is_float(value)):
+        return "is an integer, which has no gradient. Use jb.grid, or write it as a float if it is one."
+    if callable(value) and not isinstance(value, ScheduleOf):
+        return "is a function, whose numbers are hidden. Use jb.learners.Schedule or ScheduleOf."
+    return f"is {value!r}, which holds no float to move. Give it a starting value, or use jb.grid."

@@ -1,0 +1,164 @@
+"""Tunes hyperparameters by stochastic gradient descent on expected regret."""
+
+import dataclasses
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Float
+
+from jaxbandits import checks, environment, statistics
+from jaxbandits.alerts import RunWarning
+from jaxbandits.environment import Environment
+from jaxbandits.gradients.objective import Rule, expected_regret, rule_for
+from jaxbandits.gradients.tunable import Tunable
+from jaxbandits.learners import Learner
+from jaxbandits.progress import progress_bar
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FIRST_TRAINING_SEED = 2**31  # so that the seeds 0, 1, 2, ... of later runs are unseen
+
+
+@dataclasses.dataclass(frozen=True)
+class Tuned:
+    """What `tune` returns.
+
+    Attributes:
+        learner: The learner with its tuned values.
+        regret: Its mean regret on seeds that tuning never saw.
+        interval: The 95% confidence interval of that mean.
+        initial_regret: The given learner's, on the same seeds.
+        history: For each step: the values, the regret there, and whether the step was skipped.
+        rule: The gradient rule used.
+    """
+
+    learner: Learner
+    regret: float
+    interval: tuple[float, float]
+    initial_regret: float
+    history: pd.DataFrame = dataclasses.field(repr=False)
+    rule: str
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The regret at each step, with the tuned values on a second, logarithmic axis."""
+        from jaxbandits.plots import studies
+
+        return studies.descent(self.history, ax=ax)
+
+
+def tune(
+    env: Environment | Sequence[Environment],
+    learner: Learner,
+    names: Sequence[str],
+    *,
+    horizon: int,
+    optimizer: Any = None,
+    steps: int = 40,
+    seeds: int = 64,
+    test_seeds: int = 256,
+    rule: Rule = "auto",
+    progress: bool | None = None,
+) -> Tuned:
+    """Move the hyperparameters `names` to lower the expected regret at the horizon.
+
+    γ moves as a logit and everything else as a logarithm, so all stay in range. A step whose regret
+    or gradient is not finite is reported and skipped, and the next starts from the point before.
+
+    Args:
+        env: An environment, or several, whose mean regret is lowered.
+        learner: The start. What it leaves out comes from theory, for the first environment.
+        names: Hyperparameters, nested ones too. A schedule's name stands for all its floats.
+        horizon: The number of rounds.
+        optimizer: Any optax optimiser. By default Adam, with steps that fall from 0.4.
+        steps: The number of steps.
+        seeds: How many fresh seeds each step uses.
+        test_seeds: How many unseen seeds give the final regret.
+        rule: As in `expected_regret`.
+        progress: Whether to show a progress bar.
+    """
+    import optax  # slow to import, and needed only here
+
+    envs = [environment.checked(one) for one in (env if isinstance(env, Sequence) else [env])]
+    checks.whole_number("The number of environments", len(envs))
+    steps, seeds = (
+        checks.whole_number("steps", steps, 1, 20_000),
+        checks.whole_number("seeds", seeds, 1, 100_000),
+    )
+    test_seeds = checks.whole_number("test_seeds", test_seeds, 1, 1_000_000)
+    used = (
+        "/".join(sorted({rule_for(one, learner, horizon=horizon) for one in envs}))
+        if rule == "auto"
+        else rule
+    )
+    tunable = Tunable(learner, names, envs[0].problem(horizon))
+    if optimizer is None:
+        optimizer = optax.adam(optax.cosine_decay_schedule(0.4, steps, 0.05), b1=0.5, b2=0.8)
+    checks.instance("optimizer", optimizer, optax.GradientTransformation, "optax.adam(0.2)")
+
+    def regrets(learner: Learner, numbers: Any) -> Float[Array, " seeds"]:
+        each = [
+            expected_regret(one, learner, horizon=horizon, seeds=numbers, rule=rule, per_seed=True)
+            for one in envs
+        ]
+        return jnp.stack(each).mean(0)
+
+    def objective(free: dict[str, Array], numbers: range) -> Float[Array, ""]:
+        return regrets(tunable.learner_at(tunable.bounded(free)), numbers).mean()
+
+    def plain(free: dict[str, Array]) -> dict[str, Any]:
+        return {
+            path: np.asarray(value, float) if value.ndim else float(value)
+            for path, value in tunable.bounded(free).items()
+        }
+
+    free = sound = tunable.unbounded()
+    state, rows = optimizer.init(free), []
+    with progress_bar("Tuning", steps, progress) as advance:
+        for first in range(FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + steps * seeds, seeds):
+            regret, gradient = jax.value_and_grad(objective)(free, range(first, first + seeds))
+            skipped = not all(np.isfinite(x).all() for x in jax.tree.leaves((regret, gradient)))
+            rows.append({"regret": float(regret), "skipped": skipped, **plain(free)})
+            if skipped:
+                free = sound
+            else:
+                # As a share of the regret, so that one learning rate suits every problem.
+                relative = jax.tree.map(
+                    lambda g, size=max(abs(regret), 1): jnp.clip(g / size, -1, 1), gradient
+                )
+                updates, state = optimizer.update(relative, state, free)
+                sound, free = free, optax.apply_updates(free, updates)
+            advance(1)
+
+    history, tuned = pd.DataFrame(rows).rename_axis("step"), tunable.learner_at(plain(free))
+    if history.skipped.all():
+        raise FloatingPointError(
+            "No step had a finite regret and gradient. Start from a smaller eta or a larger gamma."
+        )
+    if history.skipped.any():
+        warnings.warn(
+            f"tune skipped the steps {history.index[history.skipped].tolist()}: their regret or gradient was not finite.",
+            RunWarning,
+            stacklevel=2,
+        )
+    before, after = (np.asarray(regrets(one, test_seeds), float) for one in (learner, tuned))
+    if len(failed := np.flatnonzero(~np.isfinite(after))):
+        warnings.warn(
+            f"The tuned learner went non-finite on the seeds {failed[:20].tolist()}, which its regret leaves out.",
+            RunWarning,
+            stacklevel=2,
+        )
+    final = {name: float(value) for name, value in statistics.mean_interval(after).items()}
+    return Tuned(
+        tuned,
+        final["mean"],
+        (final["ci_low"], final["ci_high"]),
+        float(before.mean()),
+        history,
+        used,
+    )

@@ -1,0 +1,76 @@
+"""A learner at every combination of some hyperparameter values."""
+
+import itertools
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from jaxbandits import checks, parameters
+from jaxbandits.learners import Learner
+
+MOST_POINTS = 10_000
+_TAKEN = ("learner", "seed", "round", "feature", "sub_action")
+
+
+class Grid(NamedTuple):
+    """What `grid` returns: each point's values by name, and the learner that has them."""
+
+    name: str
+    points: list[tuple[dict[str, Any], Learner]]
+
+
+def grid(learner: Learner, **values: Iterable[Any]) -> Grid:
+    """`learner` at every combination of `values`, to pass to `simulate` in its place.
+
+    Each name becomes a dimension of the result. A nested hyperparameter goes by its own name, or
+    if that is ambiguous by its path, with `__` for the dots. All points meet the same draws, and
+    those that differ only in floats share one compiled program.
+    """
+    checks.instance("learner", learner, Learner, "jb.learners.CO2FTRL()")
+    if not values:
+        raise ValueError(
+            "Give at least one hyperparameter with its values, as in grid(learner, eta=[0.01, 0.1])."
+        )
+    paths, current = (
+        [parameters.find(learner, name) for name in values],
+        dict(parameters.walk(learner)),
+    )
+    axes = {
+        name: _axis(name, given, current[path])
+        for (name, given), path in zip(values.items(), paths, strict=True)
+    }
+    if len(set(paths)) < len(paths):
+        raise ValueError(f"Two of {list(values)} name the same hyperparameter. Keep one.")
+    if (count := math.prod(map(len, axes.values()))) > MOST_POINTS:
+        raise ValueError(
+            f"The grid has {count:,} points, past the limit of {MOST_POINTS:,}. Use fewer values, or jb.tune."
+        )
+    names = [name + "_" * (name in _TAKEN) for name in axes]
+    points = [
+        (
+            dict(zip(names, point, strict=True)),
+            parameters.replaced(learner, dict(zip(paths, point, strict=True))),
+        )
+        for point in itertools.product(*axes.values())
+    ]
+    return Grid(learner.name, points)
+
+
+def _axis(name: str, given: Any, current: Any) -> list[Any]:
+    if isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) != 1:
+        raise TypeError(
+            f"{name} must be a list of values, as in {name}=[0.01, 0.1]; got {given!r}."
+        )
+    values = [
+        one.item() if hasattr(one, "item") else one
+        for one in itertools.islice(given, MOST_POINTS + 1)
+    ]
+    is_numeric = all(isinstance(one, numbers.Real) for one in values)
+    if not values or not (is_numeric or all(isinstance(one, str) for one in values)):
+        raise ValueError(
+            f"{name} must hold at least one value, and only numbers or only text. To compare parts, give simulate a dict of learners."
+        )
+    if len(set(values)) < len(values):
+        raise ValueError(f"{name} repeats a value. Give each once.")
+    return list(map(float, values)) if is_numeric and isinstance(current, float) else values

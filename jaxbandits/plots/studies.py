@@ -1,0 +1,128 @@
+"""Final regret against hyperparameters and problem sizes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib import colors, ticker
+from matplotlib.axes import Axes
+
+from jaxbandits import text
+from jaxbandits.plots import style
+
+
+def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """For `Result.heatmap`. A star marks the best point."""
+    points = pd.DataFrame(list(table.point))
+    if points.shape[1] < 2:
+        raise ValueError(
+            f"A heat map needs a grid with two axes. Use sensitivity({points.columns[0]!r})."
+        )
+    x, y = points.columns[:2]
+    means = table["mean"].reset_index(drop=True).groupby([points[y], points[x]]).min().unstack()
+    ax, low, high = style.axes_or_new(ax), means.min().min(), means.max().max()
+    is_log = high > 3 * low > 0
+    image = ax.imshow(
+        means,
+        origin="lower",
+        aspect="auto",
+        cmap="viridis_r",
+        norm=colors.LogNorm() if is_log else None,
+    )
+    bar = ax.figure.colorbar(image, ax=ax, label=text.METRIC_NAMES[str(table.columns.name)])
+    if is_log:
+        style.plain_log_ticks(bar.ax.yaxis)
+    ax.plot(
+        *np.argwhere(means.values == low)[0][::-1],
+        "*",
+        color="white",
+        markeredgecolor="black",
+        markersize=11,
+    )
+    for axis, values in ((ax.xaxis, means.columns), (ax.yaxis, means.index)):
+        places = range(0, len(values), 1 + (len(values) - 1) // 6)
+        axis.set_ticks(
+            places,
+            [
+                f"{values[i]:.2g}" if isinstance(values[i], float) else str(values[i])
+                for i in places
+            ],
+        )
+        style.as_text([axis.set_label_text(values.name), *axis.get_ticklabels()])
+    ax.grid(False)
+    return ax
+
+
+def sensitivity(
+    table: pd.DataFrame, name: str, *, ax: Axes | None = None, order: Sequence[str] | None = None
+) -> Axes:
+    """For `Result.sensitivity`."""
+    rows = table.assign(size=[point.get(name) for point in table.point]).dropna(subset="size")
+    if rows.empty:
+        raise ValueError(
+            f"No grid has the axis {name!r}. {text.nearest(name, {axis for point in table.point for axis in point})}"
+        )
+    best = rows.sort_values("mean").drop_duplicates(["learner", "size"]).sort_index()
+    ax = _against_size(best, name, table.columns.name, ax, order)
+    if (
+        pd.api.types.is_numeric_dtype(best["size"])
+        and best["size"].max() > 8 * best["size"].min() > 0
+    ):
+        ax.set_xscale("log")
+    style.with_thousands(ax.yaxis)
+    style.legend(ax, ax.lines)
+    return ax
+
+
+def scaling(
+    table: pd.DataFrame, xlabel: str, *, ax: Axes | None = None, order: Sequence[str] | None = None
+) -> Axes:
+    """The table of `Result.scaling` on logarithmic axes, with the exponents in the legend."""
+    rows = table.reset_index()
+    ax = _against_size(rows, xlabel, table.columns.name, ax, order)
+    for line, fit in zip(
+        ax.lines[::-1], rows.drop_duplicates("learner").exponent[::-1], strict=False
+    ):
+        line.set_label(
+            f"{line.get_label()} (slope {fit:.2f})" if np.isfinite(fit) else line.get_label()
+        )
+    ax.set_xscale("log")
+    ax.set_yscale("log", nonpositive="mask")
+    ax.set_xticks(sizes := rows["size"].unique(), [f"{size:,.10g}" for size in sizes])
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+    style.plain_log_ticks(ax.yaxis)
+    style.legend(ax, ax.lines)
+    return ax
+
+
+def _against_size(
+    rows: pd.DataFrame, xlabel: str, metric: object, ax: Axes | None, order: Sequence[str] | None
+) -> Axes:
+    ax = style.axes_or_new(ax)
+    for label, own in rows.groupby("learner", sort=False):
+        own, look = (
+            own.sort_values("size"),
+            style.line_style(str(label), order or list(rows.learner.unique())),
+        )
+        ax.plot(own["size"], own["mean"], label=label, **look)
+        style.shade(ax, own["size"], own.ci_low, own.ci_high, look)
+    style.as_text([ax.set_xlabel(xlabel)])
+    style.label_metric(ax, metric)
+    return ax
+
+
+def descent(history: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """For `Tuned.plot`. A schedule is shown by its geometric mean."""
+    ax, names = style.axes_or_new(ax), list(history.columns.drop(["regret", "skipped"]))
+    ax.plot(history.index, history.regret, color="black", label="regret")
+    ax.set_xlabel("Step")
+    style.label_metric(ax, "regret")
+    values = ax.twinx()
+    for name in names:
+        sizes = history[name].map(lambda value: np.exp(np.log(np.abs(value)).mean()))
+        values.plot(history.index, sizes, label=name, **style.line_style(name, names))
+    values.set(yscale="log", ylabel="Value")
+    style.legend(
+        ax, [*ax.lines, *values.lines], loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4
+    )
+    return ax

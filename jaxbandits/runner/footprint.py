@@ -1,0 +1,135 @@
+"""The size of a round, read from its trace, and the batches that follow from it."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from jaxbandits import checks
+from jaxbandits.game import Carry
+from jaxbandits.runner.program import Program
+
+_LANES = 16  # floats in a vector register
+_LIGHT_ROUND = 10_000  # operations; below this, the fixed cost of each loop is what counts
+_CACHED_ENTRIES = 2**18  # a batch's widest array should stay in a core's own cache
+_CPU_BYTES = 2**28
+_SECONDS_AN_OPERATION, _SECONDS_AN_EQUATION = 3e-11, 6e-9
+
+
+class Footprint(NamedTuple):
+    """One seed's round. Rough: it only plans the work.
+
+    Attributes:
+        operations: Array entries computed, outside loops of unknown length and in one turn of those.
+        equations: Likewise, the array operations.
+        widest: Entries in the largest array computed.
+        carried: Entries in the carry.
+        factors: Whether it calls LAPACK.
+    """
+
+    operations: tuple[int, int]
+    equations: tuple[int, int]
+    widest: int
+    carried: int
+    factors: bool
+
+    @property
+    def seed_bytes(self) -> int:
+        return 32 * self.widest + 16 * self.carried
+
+    def seconds(self, batch: int, turns: float) -> float:
+        """A guess at one core's time for a round of a batch, if open loops take so many turns."""
+        fixed, looped = batch * _SECONDS_AN_OPERATION * np.array(
+            self.operations
+        ) + _SECONDS_AN_EQUATION * np.array(self.equations)
+        return float(fixed + turns * looped)
+
+    def batch_size(self, seeds: int) -> int:
+        """Equal batches that fit the cache, or that share the seeds among the devices and fit their memory.
+
+        The size depends on neither the workers nor the other learners, so they change no rounding.
+        """
+        devices = jax.local_devices()
+        if devices[0].platform == "cpu":
+            most = 128 if sum(self.operations) < _LIGHT_ROUND else 64
+            most = min(
+                most, max(_CACHED_ENTRIES // self.widest, _LANES), _CPU_BYTES // self.seed_bytes
+            )
+        else:  # a quarter of the memory leaves room for the compiler's temporaries
+            most = (devices[0].memory_stats() or {}).get("bytes_limit", 2**32) // (
+                4 * self.seed_bytes
+            )
+        lanes = next(
+            (
+                width
+                for width in (_LANES, _LANES // 2)
+                if min(most, 2 * seeds / len(devices) - 1) >= width
+            ),
+            1,
+        )
+        batches = math.ceil(seeds / max(most - most % lanes, 1) / len(devices)) * len(devices)
+        return lanes * math.ceil(seeds / batches / lanes)
+
+
+@functools.lru_cache(maxsize=1024)
+def footprint(program: Program) -> Footprint:
+    """Traces one round, which also brings out a learner's mistakes before anything compiles."""
+
+    def one_round(arrays: list[Any], seed: Any, t: Any, carry: Carry) -> Any:
+        game = program.game(arrays)
+        return game.play(seed, t, carry, game.draw(seed, t))
+
+    seed, t = jax.ShapeDtypeStruct((), np.uint32), jax.ShapeDtypeStruct((), np.int32)
+    try:
+        carry = jax.eval_shape(
+            lambda arrays, seed: program.game(arrays).start(seed), program.shapes, seed
+        )
+        traced = jax.make_jaxpr(one_round)(program.shapes, seed, t, carry)
+        if program.game(program.shapes).traced:
+            jax.eval_shape(
+                lambda arrays, t, carry: program.game(arrays).read(t, carry),
+                program.shapes,
+                t,
+                carry,
+            )
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise TypeError(
+            f"{program.game(program.shapes).learner.name}, or its environment, {checks.TRACED_VALUE_HINT}"
+        ) from error
+    steps = list(_steps(traced.jaxpr))
+    fixed, looped = ([step for step in steps if step.looped is flag] for flag in (False, True))
+    return Footprint(
+        operations=(
+            sum(s.size * s.repeats for s in fixed),
+            sum(s.size * s.repeats for s in looped),
+        ),
+        equations=(sum(s.repeats for s in fixed), sum(s.repeats for s in looped)),
+        widest=max(step.size for step in steps),
+        carried=sum(leaf.size for leaf in jax.tree.leaves(carry)),
+        factors=any(step.name in ("cholesky", "lu", "eigh", "svd", "qr") for step in steps),
+    )
+
+
+class _Step(NamedTuple):
+    name: str
+    size: int
+    repeats: int
+    looped: bool
+
+
+def _steps(jaxpr: core.Jaxpr, repeats: int = 1, looped: bool = False) -> Iterator[_Step]:
+    for eqn in jaxpr.eqns:
+        name = eqn.primitive.name
+        for inner in core.jaxprs_in_params(eqn.params):
+            yield from _steps(
+                inner, repeats * eqn.params.get("length", 1), looped or name == "while"
+            )
+        # A table with one row replaced is not computed anew.
+        touched = eqn.invars[1:2] if name == "dynamic_update_slice" else eqn.outvars
+        yield from (
+            _Step(name, math.prod(getattr(v.aval, "shape", ())), repeats, looped) for v in touched
+        )

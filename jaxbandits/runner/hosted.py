@@ -1,0 +1,97 @@
+"""Plays a `FromNumPy` learner: Python chooses the actions, and the compiled game does the rest."""
+
+import copy
+import functools
+import pickle
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxbandits.game import Carry, Played, Shown
+from jaxbandits.kernels.lanes import vmap_last
+from jaxbandits.problem import Decision
+from jaxbandits.runner.program import Program
+
+
+class Hosted:
+    """One object for each seed of a batch. Calling it does what `program.advance` does."""
+
+    def __init__(
+        self, packed: bytes, program: Program, history_length: int, arrays: list[Any], seeds: Array
+    ) -> None:
+        self.learner, problem = pickle.loads(packed)
+        self.K, self.keeps_history, self.batch = (
+            problem.actions.K,
+            history_length > 0,
+            (program, arrays, seeds),
+        )
+        self.players = [
+            self.learner.make(
+                problem, np.random.default_rng(seed), **copy.deepcopy(self.learner.parameters)
+            )
+            for seed in seeds.tolist()
+        ]
+
+    def __call__(self, carry: Carry, stops: Int[np.ndarray, " slots"], used: np.int32) -> Any:
+        readings, history = [], []
+        shown = _show(*self.batch, stops[0] + 1, carry)
+        for first, last in zip(stops[:used], stops[1:], strict=False):
+            for t in range(first + 1, last + 1):
+                xs, losses = np.asarray(shown.context.x), np.asarray(shown.losses)
+                own = zip(self.players, xs.T.astype(float), losses.T.astype(float), strict=True)
+                actions = np.stack([self._play(*each) for each in own], axis=1).astype(xs.dtype)
+                carry, shown = _settle(*self.batch, np.int32(t), carry, shown, actions)
+                history += [Played(xs, actions, losses)] * self.keeps_history  # type: ignore[arg-type]
+            readings.append(_read(*self.batch[:2], last, carry))
+        return carry, _stacked([readings[0], *readings]), _stacked(history) if history else None
+
+    def _play(
+        self, player: Any, x: Float[np.ndarray, " d"], losses: Float[np.ndarray, " K"]
+    ) -> Float[np.ndarray, " K"]:
+        choice = player.act(x)
+        action = np.asarray(choice)
+        if action.ndim == 0 and action.dtype.kind in "iu" and 0 <= choice < self.K:
+            action = np.arange(self.K) == choice
+        if action.shape != (self.K,):
+            raise TypeError(
+                f"{self.learner.name}.act must return a 0/1 vector of length K = {self.K}, or an arm's number below K; got {choice!r}."
+            )
+        action = action.astype(float)
+        player.update(
+            x,
+            action.copy(),
+            action * losses if self.learner.feedback == "semi" else action @ losses,
+        )
+        return action
+
+
+def _stacked(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *rows: np.stack(rows), *trees)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _show(program: Program, arrays: list[Any], seeds: Array, t: Array, carry: Carry) -> Shown:
+    game = program.game(arrays)
+    with jax.default_matmul_precision("highest"):
+        return vmap_last(lambda seed, carry: game.show(t, carry, game.draw(seed, t)))(seeds, carry)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _settle(
+    program: Program, arrays: list[Any], seeds: Array, t: Array, *round: Any
+) -> tuple[Carry, Shown]:
+    """Close round t, and show the next."""
+    game = program.game(arrays)
+    with jax.default_matmul_precision("highest"):
+        carry = vmap_last(lambda carry, shown, action: game.settle(carry, shown, Decision(action)))(
+            *round
+        )
+    return carry, _show(program, arrays, seeds, t + 1, carry)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _read(program: Program, arrays: list[Any], t: Array, carry: Carry) -> dict[str, Array]:
+    with jax.default_matmul_precision("highest"):
+        return vmap_last(functools.partial(program.game(arrays).read, t))(carry)

@@ -1,0 +1,131 @@
+"""Finds the usual mistakes in a learner."""
+
+import warnings
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+from scipy import special
+
+from jaxbandits import checks, environment
+from jaxbandits.actions import Arms
+from jaxbandits.alerts import AssumptionWarning, RunWarning
+from jaxbandits.contexts import Finite
+from jaxbandits.environment import Environment
+from jaxbandits.game import Carry, Game
+from jaxbandits.learners import FromNumPy, Learner
+from jaxbandits.losses import Linear
+from jaxbandits.runner import program as programs
+from jaxbandits.runner.study import simulate
+
+_SEEDS, _DRAWS, _MOMENTS = 8, 4000, 6
+_SURPRISE = 20  # a sound learner fails the comparison with its marginals with a chance near e^−20
+
+
+class LearnerError(AssertionError):
+    """What `check_learner` found, and how to mend it."""
+
+
+def check_learner(learner: Learner, env: Environment | None = None, *, horizon: int = 300) -> None:
+    """Raise a `LearnerError` for the first mistake found.
+
+    It looks for Python control flow on traced values, a state that changes shape or dtype, an
+    action outside the set, a state that goes non-finite, and marginals that disagree with the draws.
+    By default the environment has four arms and five contexts: pass your own to try other sets.
+    """
+    checks.instance("learner", learner, Learner, "MyLearner()")
+    env = _small_environment() if env is None else environment.checked(env)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AssumptionWarning)
+            warnings.simplefilter("ignore", RunWarning)
+            result = simulate(
+                env,
+                learner,
+                horizon=horizon,
+                seeds=_SEEDS,
+                workers=1,
+                progress=False,
+                record=horizon,
+                history=True,
+                traces=True,
+            )
+    except TypeError as error:
+        raise LearnerError(str(error)) from error
+
+    actions = result.history.action.values[0]  # type: ignore[union-attr]
+    broken = ~np.isfinite(result.regret.values[0])
+    if broken.any():
+        t, seed = np.argwhere(broken.T)[0]
+        action = actions[seed, t]
+        if not env.actions.contains(jnp.asarray(action)):
+            raise LearnerError(
+                f"{learner.name}.act played {action} in round {t + 1} of seed {seed}, which is not in the action set "
+                f"{env.actions}. Take it from problem.actions.minimise(costs), or sample one of that set's laws."
+            )
+        raise LearnerError(
+            f"{learner.name}'s state or marginals went non-finite in round {t + 1} of seed {seed}. Look for a division by "
+            f"zero or an overflowing exp, with jb.testing.run_eagerly(env, learner, horizon={horizon}, seed={seed})."
+        )
+    if not isinstance(learner, FromNumPy):
+        problem = env.problem(horizon)
+        _check_marginals(Game(env, problem, learner.resolve(problem)), horizon)
+
+
+def _small_environment() -> Environment:
+    rng = np.random.default_rng(0)
+    points = rng.dirichlet(np.ones(3), size=5)
+    return Environment(
+        Finite(points),
+        Arms(4),
+        Linear(rng.uniform(0.1, 0.3, (3, 4)) + [0, 0.1, 0.2, 0.05], noise=0.1),
+    )
+
+
+def _check_marginals(game: Game, horizon: int) -> None:
+    program, arrays = programs.split(game)
+    rounds = np.unique(np.geomspace(1, horizon, _MOMENTS).astype(np.int32))
+    compared = jax.jit(_frequencies, static_argnums=0)(
+        program, arrays, np.append(np.int32(1), rounds)
+    )
+    if compared is None:
+        return
+    drawn, stated = np.asarray(compared, float)
+    chances = np.clip(stated, 1e-5, 1 - 1e-5)
+    surprise = _DRAWS * (
+        special.rel_entr(drawn, chances) + special.rel_entr(1 - drawn, 1 - chances)
+    )  # Chernoff's exponent
+    if len(
+        wrong := np.flatnonzero(((surprise > _SURPRISE) | (np.abs(stated - chances) > 1e-3)).any(1))
+    ):
+        raise LearnerError(
+            f"{game.learner.name}'s marginals disagree with its draws. In round {rounds[wrong[0]]} it states "
+            f"{stated[wrong[0]].round(3)}, and plays {drawn[wrong[0]].round(3)} over {_DRAWS:,} draws. Give the marginals of the law "
+            "that you sample, exploration included, and draw only from round.uniforms or round.key."
+        )
+
+
+def _frequencies(
+    program: programs.Program, arrays: list[Any], stops: Array
+) -> Float[Array, "2 rounds K"] | None:
+    """At some rounds of one run: the mean action and marginals, over the learner's own randomness."""
+    game, seed = program.game(arrays), jnp.uint32(0)
+
+    def at_stop(carry: Carry, span: tuple[Array, Array]) -> tuple[Carry, Any]:
+        carry = lax.fori_loop(
+            *span, lambda t, carry: game.play(seed, t, carry, game.draw(seed, t))[0], carry
+        )
+        t = span[1]
+        shown = game.show(t, carry, game.draw(seed, t))
+        decisions = jax.vmap(
+            lambda other: game.respond(other, t, carry, game.draw(other, t), shown)[1]
+        )(jnp.arange(_DRAWS, dtype=jnp.uint32))
+        return carry, None if decisions.marginals is None else jnp.stack(
+            [decisions.action.mean(0), decisions.marginals.mean(0)]
+        )
+
+    means = lax.scan(at_stop, game.start(seed), (stops[:-1], stops[1:]))[1]
+    return None if means is None else means.swapaxes(0, 1)
