@@ -1,53 +1,159 @@
 """The `jaxbandits` command."""
 
 import contextlib
+import os
+import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
+import jax
+import loky
 import pandas as pd
+import platformdirs
 import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from jaxbandits import experiments, text
+from jaxbandits.archive import DamagedFile
+from jaxbandits.experiments import files
+from jaxbandits.experiments.cost import cost
+from jaxbandits.experiments.outline import FILE_NAME, Outline
+from jaxbandits.kernels.fusion import process_flags
+from jaxbandits.runner.schedule import Placement
+from jaxbandits.store import Store
+from jaxbandits.tables import with_interval
+
+if TYPE_CHECKING:
+    from jaxbandits.experiments.report import Report
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 console = Console(markup=False, highlight=False, emoji=False)
+
+NameOrFile = Annotated[str, typer.Argument(help="A bundled experiment, or a TOML file.")]
+Horizon = Annotated[int | None, typer.Option(help="Replaces the file's horizons.")]
+Seeds = Annotated[int | None, typer.Option(help="Replaces the file's seeds.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_default="all cores")]
 
 
 @app.callback()
 def main() -> None:
     """Simulate linear contextual and combinatorial bandits."""
+    os.environ.update(process_flags())
+    warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
 
 
 @app.command()
 def run(
-    name_or_file: Annotated[str, typer.Argument(help="A bundled experiment, or a TOML file.")],
+    name_or_file: NameOrFile,
     out: Annotated[
-        Path | None, typer.Option(help="The report's folder.", show_default="results/NAME")
+        Path | None,
+        typer.Option(help="The folder for the report and the store.", show_default="results/NAME"),
     ] = None,
-    horizon: Annotated[int | None, typer.Option(help="Replaces the file's horizon.")] = None,
-    seeds: Annotated[int | None, typer.Option(help="Replaces the file's seeds.")] = None,
-    workers: Annotated[
-        int | None, typer.Option(help="Processes.", show_default="all cores")
+    horizon: Horizon = None,
+    seeds: Seeds = None,
+    workers: Workers = None,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
     ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Run only share I of N, counted from 0.")
+    ] = None,
+    cache_dir: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="JAXBANDITS_CACHE",
+            help="Where compiled programs are kept.",
+            show_default="the user's cache",
+        ),
+    ] = None,
+    cache: Annotated[bool, typer.Option(help="Whether to keep them.")] = True,
 ) -> None:
-    """Run an experiment, and write its summary and figures."""
-    from jaxbandits.experiments import report
-
-    with _plain_errors():
-        experiment = experiments.load(name_or_file, horizon=horizon, seeds=seeds)
+    """Run an experiment, or resume it, and write its tables and figures."""
+    with _plain_errors(), contextlib.ExitStack() as stack:
+        _keep_programs((cache_dir or platformdirs.user_cache_path("jaxbandits")) if cache else None)
         out = out or Path("results") / text.for_file_name(Path(name_or_file).stem)
-        out.mkdir(parents=True, exist_ok=True)
-        results = experiment.run(workers)
-        _show(report.summary(experiment.cells, results))
-        for cell, result in zip(experiment.cells, results, strict=True):
+        placement = Placement(workers, None, Store(out), _shard(shard))
+        placement.check()
+        experiment = experiments.load(name_or_file, horizon=horizon, seeds=seeds)
+        for about in dict.fromkeys(stages.final.env.about for stages in experiment.stages):
+            console.print(about, end="\n" * bool(about))
+        _announce_replacement(out, experiment.outline)
+        if dask is not None:
+            placement = placement._replace(executor=stack.enter_context(_dask_client(dask)))
+        results = experiment.run(placement)
+        for cell, result in zip(experiment.outline.cells, results, strict=True):
             for message in result.failures():
                 console.print(f"{cell.name}, {cell.tuning} tuning, {message}", style="red")
-        written = report.write(experiment, results, out)
-        console.print(f"Wrote {', '.join(path.name for path in written)} in {out}")
+        if shard is not None:
+            console.print(
+                f"Shard {shard} has ended. When all have, run once more without --shard for the report."
+            )
+        elif _report(out, experiment.outline).partial:
+            raise ValueError(
+                "Some tasks failed, so the report is partial. Mend the cause and run again."
+            )
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(help="The --out folder of a run, finished or not.")],
+    file: Annotated[
+        str | None,
+        typer.Option(help="Take the figures and the baseline from this experiment file."),
+    ] = None,
+) -> None:
+    """Draw a report again from what is stored, running and importing nothing."""
+    with _plain_errors():
+        outline = Outline.load(folder)
+        if file is not None:
+            given = files.read(files.located(file))
+            outline.file = outline.file.model_copy(
+                update={"figures": given.figures, "baseline": given.baseline}
+            )
+            outline.check()
+        _report(folder, outline)
+
+
+@app.command()
+def estimate(
+    name_or_file: NameOrFile, horizon: Horizon = None, seeds: Seeds = None, workers: Workers = None
+) -> None:
+    """Check an experiment, and estimate its time and memory without running it."""
+    with _plain_errors():
+        count = workers or loky.cpu_count()
+        found = cost(experiments.load(name_or_file, horizon=horizon, seeds=seeds), count)
+    console.print(
+        f"{found.runs:,} runs of {found.programs:,} compiled programs; {found.seed_rounds:,} seed-rounds."
+    )
+    console.print(
+        f"On {count} CPU workers: about {text.duration(found.seconds)} and {found.bytes / 2**30:.1f} GiB, to a factor of three."
+    )
+
+
+@app.command("list")
+def list_bundled() -> None:
+    """List the bundled experiments."""
+    table = Table(box=None, show_header=False)
+    for name, path in experiments.bundled().items():
+        table.add_row(name, files.read(path).title)
+    console.print(table)
+
+
+@app.command()
+def new(
+    path: Annotated[Path, typer.Argument(help="The file to write.")] = Path("experiment.toml"),
+    like: Annotated[str, typer.Option(help="The bundled experiment to start from.")] = "starter",
+) -> None:
+    """Write an experiment file to edit."""
+    with _plain_errors():
+        if path.exists():
+            raise ValueError(f"{path} exists already. Choose another name.")
+        path.write_bytes(files.located(like).read_bytes())
+    console.print(f"Wrote {path}. Edit it, then: jaxbandits run {path}")
 
 
 @contextlib.contextmanager
@@ -57,26 +163,88 @@ def _plain_errors() -> Iterator[None]:
     except (ValueError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        raise typer.Exit(130) from None
+
+
+def _keep_programs(folder: Path | None) -> None:
+    """Turn on JAX's persistent compilation cache, here and in the worker processes."""
+    settings: dict[str, Any] = {"jax_enable_compilation_cache": folder is not None}
+    if folder is not None:
+        settings |= {
+            "jax_compilation_cache_dir": str(folder.resolve()),
+            "jax_persistent_cache_min_compile_time_secs": 0.0,
+        }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+
+
+def _shard(given: str | None) -> tuple[int, int] | None:
+    if given is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", given)):
+        raise ValueError(f"--shard must be written I/N, as in 0/8; got {given!r}.")
+    return int(match[1]), int(match[2])
+
+
+def _dask_client(address: str) -> Any:
+    try:
+        from dask.distributed import Client
+    except ImportError:
+        raise ValueError('--dask needs the extra "dask": install jaxbandits[dask].') from None
+    return Client(address)
+
+
+def _announce_replacement(out: Path, outline: Outline) -> None:
+    """Say so when this run's report will replace that of another experiment."""
+    try:
+        is_other = (out / FILE_NAME).is_file() and Outline.load(out).file != outline.file
+    except DamagedFile:
+        return
+    if is_other:
+        console.print(
+            f"{out} holds a run with other settings. Its report will be replaced; its results stay in the store, and running those settings again restores it."
+        )
+
+
+def _report(folder: Path, outline: Outline) -> "Report":
+    from jaxbandits.experiments.report import Report  # loads matplotlib
+
+    drawn = Report(folder, outline)
+    if any(drawn.results):
+        _show(drawn.summary())
+    written = ", ".join(path.name for path in drawn.write())
+    console.print(f"Wrote {'a partial report: ' * drawn.partial}{written} in {folder}")
+    return drawn
 
 
 def _show(summary: pd.DataFrame) -> None:
     for (cell, tuning), rows in summary.groupby(["cell", "tuning"], sort=False):
-        first = rows.iloc[0]
-        console.print(f"\n{cell}; {tuning} tuning; T = {first.horizon:,}", style="bold")
-        table = Table("learner", box=box.SIMPLE_HEAD, show_edge=False)
-        for heading in ("regret", "95% interval", "seeds", "eta", "gamma"):
-            table.add_column(heading, justify="right")
+        console.print(f"\n{cell}; {tuning} tuning; T = {rows.horizon.iloc[0]:,}", style="bold")
+        table = Table(
+            "learner", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+        )
+        for heading in ("regret, 95%", "seeds", "exponent", "eta", "gamma"):
+            table.add_column(heading, justify="right", no_wrap=True)
         for row in rows.to_dict("records"):
-            interval = f"{row['ci_low']:,.0f} to {row['ci_high']:,.0f}" if row["seeds"] > 1 else ""
-            rates = [_short(row.get(name)) for name in ("eta", "gamma")]
-            label = row["learner"] + " *" * bool(row["notes"])
-            table.add_row(label, f"{row['mean']:,.1f}", interval, str(row["seeds"]), *rates)
+            label, regret = (
+                row["learner"] + " *" * bool(row["notes"]),
+                with_interval(row["mean"], row["ci_high"]),
+            )
+            table.add_row(
+                label,
+                regret,
+                str(row["seeds"]),
+                _short(row["exponent"], ".2f"),
+                *(_short(row.get(name), ".3g") for name in ("eta", "gamma")),
+            )
         console.print(table)
     if summary["notes"].str.len().any():
         console.print("\n* The problem breaks an assumption of its theorem: see summary.csv.")
 
 
-def _short(value: object) -> str:
-    if isinstance(value, tuple):
+def _short(value: object, spec: str) -> str:
+    if isinstance(value, tuple | str):
         return "varies"
-    return f"{value:.3g}" if isinstance(value, float) and not pd.isna(value) else ""
+    return format(value, spec) if isinstance(value, float) and not pd.isna(value) else ""

@@ -318,12 +318,13 @@ class Result:
         *,
         ax: "Axes | None" = None,
         learners: Sequence[str] | None = None,
+        order: Sequence[str] | None = None,
     ) -> "Axes":
         """The final mean against one grid axis, with the others at their best values."""
         from jaxbandits import plots
 
         return plots.sensitivity(
-            self._grid_table(metric, learners), name, ax=ax, order=self._labels()
+            self._grid_table(metric, learners), name, ax=ax, order=order or self._labels()
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,128 +1,163 @@
-"""Reads an experiment file, and runs it."""
+"""Builds the studies of an experiment file, and runs them."""
 
-import tomllib
-from collections import Counter
-from collections.abc import Iterable
-from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxbandits import actions, contexts, learners, losses, text
+from jaxbandits import checks, contexts, learners
 from jaxbandits.environment import Environment
-from jaxbandits.experiments import parts, schema, tunings
+from jaxbandits.experiments import files, sweeps, tunings
+from jaxbandits.experiments.outline import Cell, Outline
+from jaxbandits.experiments.parts import Builder, blaming
+from jaxbandits.experiments.schema import EnvironmentTable, ExperimentFile
+from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
+from jaxbandits.grids import Grid, grid
+from jaxbandits.learners import Learner
 from jaxbandits.result import Result
-from jaxbandits.runner import schedule
-from jaxbandits.runner.study import Study
+from jaxbandits.runner import arguments
+from jaxbandits.runner.schedule import Placement
+from jaxbandits.runner.study import MOST_RESULT_BYTES, Study, run_studies
 
-LARGEST_FILE = 5 * 2**20
 
+class Stages(NamedTuple):
+    """A cell's search over the grids, and its final study with each grid at its first point."""
 
-class Cell(NamedTuple):
-    """One environment under one tuning. `sizes` are its columns in the summary."""
-
-    name: str
-    tuning: str
-    sizes: dict[str, Any]
-    study: Study
+    search: Study | None
+    final: Study
 
 
 class Experiment:
     """A checked experiment: every part is built, and every learner traced, before any runs."""
 
-    def __init__(self, file: schema.ExperimentFile) -> None:
-        self.file = file
-        _refuse_repeats("tunings", file.tunings)
-        named = {
-            label: parts.build(table, learners, f"learners.{label}")
+    def __init__(self, file: ExperimentFile, folder: Path) -> None:
+        sweeps.refuse_huge(file)
+        self.file, builder = file, Builder(folder)
+        self._seeds = arguments.seed_numbers(file.seeds)
+        self._learners = {
+            label: builder.part(
+                f"learners.{label}", {k: v for k, v in table.items() if k != "grid"}, learners
+            )
             for label, table in file.learners.items()
         }
-        self.cells: list[Cell] = []
-        for i, table in enumerate(file.environments):
-            env = _environment(table, f"environments.{i}")
-            sizes = _sizes(env)
-            name = table.name or ", ".join(f"{key}={value}" for key, value in sizes.items())
-            problem = env.problem(file.horizon)
-            for tuning in file.tunings:
-                tuned = {label: tunings.tuned(one, tuning, problem) for label, one in named.items()}
-                study = Study(env, tuned, file.horizon, file.seeds, file.record)
-                self.cells.append(Cell(name, tuning, sizes, study))
-        _refuse_repeats("environments", (cell.name for cell in self.cells[:: len(file.tunings)]))
-        self.figures = file.figures or _default_figures(file.tunings)
-        self._check_figures()
+        cells, self.stages = [], []
+        for i, whole in enumerate(file.environments):
+            with blaming(f"environments.{i}"):
+                for values, table in sweeps.expanded(whole):
+                    horizon = checks.whole_number(
+                        "horizon", file.horizon if table.horizon is None else table.horizon
+                    )
+                    env = builder.environment(table, horizon)
+                    for tuning in file.tunings:
+                        cells.append(_cell(table, values, env, horizon, tuning))
+                        self.stages.append(self._stages(env, horizon, tuning))
+                    if sum(study.result_bytes for study in self.studies()) > MOST_RESULT_BYTES:
+                        raise ValueError(
+                            f"The results would take over {MOST_RESULT_BYTES // 2**30} GiB. Use fewer seeds, or a smaller record."
+                        )
+        self.outline = Outline(file=file, cells=cells)
+        self.outline.check()
+        for i, figure in enumerate(file.figures):
+            shown = (self.stages[place].final.env for place in self.outline.panels(figure))
+            if figure.metric == "hindsight_regret" and not all(
+                isinstance(env.contexts, contexts.FiniteContexts) for env in shown
+            ):
+                raise ValueError(f"figures.{i}: hindsight_regret exists only for finite contexts.")
 
-    def _check_figures(self) -> None:
-        _refuse_repeats("figures", (text.for_file_name(one.name).lower() for one in self.figures))
-        for i, figure in enumerate(self.figures):
-            for label in figure.learners or ():
-                if label not in self.file.learners:
-                    hint = text.nearest(label, self.file.learners)
-                    raise ValueError(f"figures.{i}: there is no learner {label!r}. {hint}")
-            if figure.tuning not in (None, *self.file.tunings):
-                hint = text.nearest(str(figure.tuning), self.file.tunings)
-                raise ValueError(f"figures.{i}: {figure.tuning!r} is not among tunings. {hint}")
+    def _stages(self, env: Environment, horizon: int, tuning: str) -> Stages:
+        problem, first, grids = env.problem(horizon), {}, {}
+        for label, learner in self._learners.items():
+            with blaming(f"learners.{label}"):
+                first[label] = tunings.tuned(
+                    checks.instance("kind", learner, Learner, "CO2FTRL"), tuning, problem
+                )
+                if (axes := self.file.learners[label].get("grid")) is not None:
+                    grids[label] = grid(
+                        first[label], **checks.instance("grid", axes, dict, "{ eta = [0.01, 0.1] }")
+                    )
+                    first[label] = grids[label].points[0][1]
+        search_seeds = range(
+            FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + (self.file.search_seeds or len(self._seeds))
+        )
+        return Stages(
+            Study(env, grids, horizon, search_seeds, 1) if grids else None,
+            self._final(env, first, horizon),
+        )
 
-    def run(self, workers: int | None = None, progress: bool | None = None) -> list[Result]:
-        """A result for each of `cells`."""
-        schedule.run([job for cell in self.cells for job in cell.study.jobs], workers, progress)
-        return [cell.study.result() for cell in self.cells]
+    def _final(
+        self, env: Environment, chosen: dict[str, Learner | Grid] | dict[str, Learner], horizon: int
+    ) -> Study:
+        return Study(env, chosen, horizon, self._seeds, self.file.record, traces=self.file.traces)
 
+    def studies(self) -> list[Study]:
+        return [study for stages in self.stages for study in stages if study is not None]
 
-def bundled() -> dict[str, Path]:
-    """The experiments that come with the package, by name."""
-    folder = Path(str(resources.files("jaxbandits.experiments") / "bundled"))
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    def run(self, placement: Placement) -> list[Result]:
+        """Search the grids, then run each learner's best point on the file's seeds, into the store.
+
+        Returns the results of the stage reached: a shard may have to leave the search unfinished.
+        """
+        placement.check()
+        searches = [stages.search for stages in self.stages if stages.search is not None]
+        found = self._run_stage("search", searches, placement)
+        if any(result.partial for result in found):
+            return found
+        finals = [stages.final for stages in self.stages]
+        for i, (search, result) in enumerate(zip(searches, found, strict=True)):
+            chosen = [*finals[i].entries, *(search.entries[place] for place in result.best_runs())]
+            finals[i] = self._final(
+                search.env,
+                {entry.label: entry.learner for entry in chosen},
+                int(search.problem.horizon),
+            )
+        return self._run_stage("study", finals, placement)
+
+    def _run_stage(self, key: str, studies: list[Study], placement: Placement) -> list[Result]:
+        for cell, study in zip(self.outline.cells, studies, strict=False):
+            setattr(cell, key, study.register(placement.store))
+        if studies and placement.store is not None:
+            self.outline.save(placement.store.folder)
+        run_studies(studies, placement)
+        return [study.result(placement) for study in studies]
 
 
 def load(
     name_or_file: str | Path, *, horizon: int | None = None, seeds: int | None = None
 ) -> Experiment:
     """A bundled experiment or a TOML file, with its horizon and seeds replaced if given."""
-    path = bundled().get(str(name_or_file), Path(name_or_file))
-    if not path.is_file():
-        raise ValueError(
-            f"{str(name_or_file)!r} is neither a file nor a bundled experiment. "
-            f"{text.nearest(str(name_or_file), bundled())}"
-        )
-    if path.stat().st_size > LARGEST_FILE:
-        raise ValueError(f"{path} is past the limit of {LARGEST_FILE // 2**20} MiB.")
-    replaced = {"horizon": horizon, "seeds": seeds}
-    try:
-        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        given |= {key: value for key, value in replaced.items() if value is not None}
-        return Experiment(schema.validated(given))
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text: save it again with that encoding.") from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
-def _environment(table: schema.EnvironmentTable, where: str) -> Environment:
-    built = (
-        parts.build(table.contexts, contexts, f"{where}.contexts"),
-        parts.build(table.actions, actions, f"{where}.actions"),
-        parts.build(table.losses, losses, f"{where}.losses"),
+    path = files.located(name_or_file)
+    file = files.read(
+        path,
+        **{
+            key: value
+            for key, value in {"horizon": horizon, "seeds": seeds}.items()
+            if value is not None
+        },
     )
-    try:
-        return Environment(*built)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{where}: {error}") from None
+    if horizon is not None:
+        tables = [
+            table.model_copy(
+                update={
+                    "horizon": None,
+                    "sweep": {
+                        key: [horizon] if key == "horizon" else v for key, v in table.sweep.items()
+                    },
+                }
+            )
+            for table in file.environments
+        ]
+        file = file.model_copy(update={"environments": tables})
+    with blaming(str(path)):
+        return Experiment(file, path.parent)
 
 
-def _sizes(env: Environment) -> dict[str, Any]:
+def _cell(
+    table: EnvironmentTable, swept: dict[str, Any], env: Environment, horizon: int, tuning: str
+) -> Cell:
     ones = {"s": env.contexts.s} if isinstance(env.contexts, contexts.MHot) else {}
-    return {"d": env.contexts.d, **ones, "K": env.actions.K, "m": env.actions.m}
-
-
-def _default_figures(names: Iterable[str]) -> list[schema.FigureTable]:
-    names = list(names)
-    return [
-        schema.FigureTable(name=kind + f"-{tuning}" * (len(names) > 1), kind=kind, tuning=tuning)
-        for tuning in names
-        for kind in ("curves", "boxes")
-    ]
-
-
-def _refuse_repeats(key: str, names: Iterable[str]) -> None:
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise ValueError(f"{key}: {name!r} appears {count} times. Give each a name of its own.")
+    sizes = {"d": env.contexts.d, **ones, "K": env.actions.K, "m": env.actions.m}
+    shown = swept if table.name else sizes | swept
+    name = ", ".join(
+        [*filter(None, [table.name]), *(f"{key}={value}" for key, value in shown.items())]
+    )
+    return Cell(
+        name=name, group=table.name, tuning=tuning, sizes=sizes | swept | {"horizon": horizon}
+    )

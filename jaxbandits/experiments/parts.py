@@ -1,37 +1,129 @@
-"""Builds contexts, actions, losses, learners and estimators from their tables."""
+"""Builds environments and learners from their tables."""
 
+import contextlib
 import inspect
+import pkgutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxbandits import estimators, learners, text
-from jaxbandits.experiments.schema import Part
+from jaxbandits import actions, contexts, data, estimators, instances, learners, losses, text
+from jaxbandits.environment import Environment
+from jaxbandits.experiments.schema import EnvironmentTable, Part
 
-# The arguments that take another part.
-_NESTED = {"base": learners, "estimator": estimators}
+# What each family's tables must give, and the arguments that take another table or the user's code.
+_PRODUCTS: dict[ModuleType, tuple[type, ...]] = {
+    actions: (actions.ActionSet,),
+    contexts: (contexts.Contexts,),
+    estimators: (estimators.Estimator,),
+    learners: (learners.Learner, learners.Predictor, learners.Schedule, learners.ScheduleOf),
+    losses: (losses.LossProcess,),
+}
+_NESTED = {
+    "base": learners,
+    "corral": learners,
+    "predictor": learners,
+    "eta": learners,
+    "gamma": learners,
+    "estimator": estimators,
+}
+_CODE = ("function", "factory", "make")
 
 
-def build(table: Part, family: ModuleType, where: str) -> Any:
-    """The object that `table` describes; `where` is its place in the file, for errors."""
-    arguments = dict(table)
-    kinds = {name: getattr(family, name) for name in family.__all__}
-    kinds = {name: kind for name, kind in kinds.items() if not inspect.isabstract(kind)}
-    name = arguments.pop("kind", None)
-    if not isinstance(name, str):
-        raise ValueError(f'{where}: needs a key kind = "...". {text.nearest("", kinds)}')
-    if name not in kinds:
-        raise ValueError(f"{where}: unknown kind {name!r}. {text.nearest(name, kinds)}")
-    parameters = _parameters(kinds[name])
-    for key, value in arguments.items():
-        if key not in parameters:
-            raise ValueError(f"{where}: {name} has no key {key!r}. {text.nearest(key, parameters)}")
-        if key in _NESTED and isinstance(value, dict):
-            arguments[key] = build(value, _NESTED[key], f"{where}.{key}")
+@contextlib.contextmanager
+def blaming(where: str) -> Iterator[None]:
+    """Puts a place in the file before the message of an error."""
     try:
-        return kinds[name](**arguments)
+        yield
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{where}: {error}") from None
+        raise ValueError(f"{where}: {error}") from error
 
 
-def _parameters(kind: Any) -> list[str]:
-    return list(inspect.signature(kind).parameters)
+class Builder:
+    """Builds the parts of a file in `folder`, from which its paths and imports start."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+
+    def environment(self, table: EnvironmentTable, horizon: int) -> Environment:
+        if table.data is not None:
+            with blaming("data"):
+                path = (
+                    {"path": self.folder / str(table.data["path"])} if "path" in table.data else {}
+                )
+                env = self._call(data.from_csv, table.data | path)
+        elif table.instance is not None:
+            env = self.part("instance", table.instance, instances, horizon=horizon)
+        else:
+            families = {"contexts": contexts, "actions": actions, "losses": losses}
+            env = Environment(
+                *(self.part(key, getattr(table, key), family) for key, family in families.items())
+            )
+        return env.rescaled(horizon) if table.rescale else env
+
+    def part(self, where: str, table: Part, family: ModuleType, **offered: Any) -> Any:
+        """The object that `table` describes. `offered` arguments go to a kind that takes them."""
+        with blaming(where):
+            arguments = dict(table)
+            kind = self._kind(arguments.pop("kind", None), family)
+            taken = {
+                name: value
+                for name, value in offered.items()
+                if name in inspect.signature(kind).parameters
+            }
+            return self._call(kind, taken | arguments)
+
+    def _kind(self, name: Any, family: ModuleType) -> Any:
+        kinds = {
+            key.casefold(): key for key in family.__all__ if _builds(getattr(family, key), family)
+        }
+        if not isinstance(name, str):
+            raise ValueError(f'needs a key kind = "...". {text.nearest("", kinds.values())}')
+        if ":" not in name:
+            if name.casefold() not in kinds:
+                raise ValueError(f"unknown kind {name!r}. {text.nearest(name, kinds.values())}")
+            return getattr(family, kinds[name.casefold()])
+        kind, products = self._imported(name), _PRODUCTS.get(family, ())
+        if not (isinstance(kind, type) and issubclass(kind, products)):
+            wanted = f"a subclass of {products[0].__name__}" if products else "a built-in instance"
+            raise ValueError(
+                f'{name} must be {wanted}. For a plain Python learner write kind = "FromNumPy", make = "{name}".'
+            )
+        return kind
+
+    def _imported(self, name: str) -> Any:
+        if str(self.folder) not in sys.path:
+            sys.path.append(str(self.folder))  # last, so that the folder's files shadow nothing
+        try:
+            return pkgutil.resolve_name(name)
+        except (ImportError, AttributeError, SyntaxError, ValueError) as error:
+            raise ValueError(
+                f'cannot import {name!r}: {error}. Write "module:Name", for a module.py beside this file or installed.'
+            ) from error
+
+    def _call(self, kind: Any, arguments: Part) -> Any:
+        known = inspect.signature(kind).parameters
+        takes_any = any(one.kind is one.VAR_KEYWORD for one in known.values())
+        for key, value in arguments.items():
+            if key not in known and not takes_any:
+                raise ValueError(f"{kind.__name__} has no key {key!r}. {text.nearest(key, known)}")
+            if key in _NESTED and isinstance(value, dict):
+                arguments[key] = self.part(key, value, _NESTED[key])
+            elif key in _CODE and isinstance(value, str):
+                arguments[key] = self._imported(value)
+        for key, one in known.items():
+            if (
+                one.default is one.empty
+                and one.kind is not one.VAR_KEYWORD
+                and key not in arguments
+            ):
+                raise ValueError(f"{kind.__name__} needs the key {key!r}.")
+        return kind(**arguments)
+
+
+def _builds(kind: Any, family: ModuleType) -> bool:
+    if isinstance(kind, type):
+        return issubclass(kind, _PRODUCTS[family]) and not inspect.isabstract(kind)
+    return family in (instances, learners)

@@ -1,89 +1,136 @@
-"""The files that an experiment leaves: its summary and its figures."""
+"""The files that an experiment leaves, drawn from its store alone."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import matplotlib
 import pandas as pd
-from matplotlib.figure import Figure
 
-from jaxbandits import plots, text
-from jaxbandits.experiments.experiment import Cell, Experiment
-from jaxbandits.experiments.schema import FigureTable
+from jaxbandits import archive, tables, text
+from jaxbandits.experiments import figures
+from jaxbandits.experiments.outline import Outline
 from jaxbandits.plots import style
 from jaxbandits.result import Result
 
-SUMMARY_FORMAT = 1
-_PAPER_LOOK = {"font.size": 8, "pdf.fonttype": 42, "savefig.dpi": 200}
 
+class Report:
+    """The results that `folder` holds for an outline, finished or not."""
 
-def summary(cells: Sequence[Cell], results: Sequence[Result]) -> pd.DataFrame:
-    """A row for each cell, learner and tuning."""
-    tables = []
-    for cell, result in zip(cells, results, strict=True):
-        table = result.summary()
-        if result.hindsight_regret is not None:
-            hindsight = result.summary("hindsight_regret")
-            table = table.assign(
-                hindsight_mean=hindsight["mean"], hindsight_median=hindsight["median"]
+    def __init__(self, folder: Path, outline: Outline) -> None:
+        self.folder, self.outline = folder, outline
+        self.results = [
+            cell.study and Result.load(folder, cell.study) or None for cell in outline.cells
+        ]
+        self.searches = [
+            cell.search and Result.load(folder, cell.search) or None for cell in outline.cells
+        ]
+
+    @property
+    def partial(self) -> bool:
+        return any(result is None or result.partial for result in self.results)
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each cell, learner and tuning."""
+        return self._joined(self.results, _summary)
+
+    def _joined(
+        self, results: list[Result | None], rows: Callable[[Result], pd.DataFrame]
+    ) -> pd.DataFrame:
+        parts = []
+        for cell, result in zip(self.outline.cells, results, strict=True):
+            if result is not None:
+                table = rows(result)
+                head = {
+                    "cell": cell.name,
+                    **cell.sizes,
+                    "learner": table.index,
+                    "tuning": cell.tuning,
+                }
+                table = table.rename(columns={name: f"{name}_" for name in head}).reset_index(
+                    drop=True
+                )
+                parts.append(pd.concat([pd.DataFrame(head), table], axis=1))
+        whole = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+        last = {"notes": whole.pop("notes")} if "notes" in whole else {}
+        return whole.assign(**last, format_version=archive.FORMAT)
+
+    def _texts(self) -> Iterator[tuple[str, str]]:
+        if any(self.searches):
+            yield "grid.csv", tables.render(self._joined(self.searches, Result.summary), "csv")
+        if not any(self.results):
+            return
+        summary, file = self.summary(), self.outline.file
+        yield "summary.csv", tables.render(summary, "csv")
+        if len(file.learners) > 1:
+            baseline = file.baseline or next(iter(file.learners))
+            paired = self._joined(
+                self.results, lambda result: result.compare(baseline).assign(baseline=baseline)
             )
-        head = {"cell": cell.name, **cell.sizes, "learner": table.index, "tuning": cell.tuning}
-        head["horizon"] = cell.study.rounds[-1]
-        table = table.rename(columns={name: f"{name}_" for name in head})
-        tables.append(pd.concat([pd.DataFrame(head, table.index), table], axis=1))
-    whole = pd.concat(tables, ignore_index=True)
-    return whole.assign(notes=whole.pop("notes"), format_version=SUMMARY_FORMAT)
+            yield "differences.csv", tables.render(paired, "csv")
+        names = summary.cell + (", " + summary.tuning if len(file.tunings) > 1 else "")
+        cells = pd.Series(
+            map(tables.with_interval, summary["mean"], summary.ci_high),
+            [summary.learner, names.rename("Environment")],
+        )
+        wide = cells.unstack(sort=False)
+        wide = wide.T if wide.shape[1] > wide.shape[0] else wide.rename_axis("Learner")
+        wide = wide.rename_axis(wide.index.name + " (partial)" * self.partial).reset_index(
+            allow_duplicates=True
+        )
+        yield "table.tex", tables.render(wide, "latex")
+        yield "table.md", tables.render(wide, "markdown")
+
+    def write(self) -> list[Path]:
+        """Write the tables, the figures and the settings, and return their files."""
+        written = []
+        for name, content in self._texts():
+            written.append(self.folder / name)
+            with archive.replacing(written[-1]) as file:
+                file.write(content.encode())
+        written.append(self.folder / "settings.json")
+        archive.write_json(
+            written[-1],
+            {
+                "cells": [
+                    _settings(cell.name, cell.tuning, result)
+                    for cell, result in zip(self.outline.cells, self.results, strict=True)
+                    if result
+                ]
+            },
+        )
+        with matplotlib.rc_context(style.PAPER_LOOK):
+            for table in self.outline.figures():
+                figure = figures.draw(
+                    table,
+                    self.outline,
+                    self.searches if table.kind in ("heatmap", "sensitivity") else self.results,
+                )
+                for suffix in ("png", "pdf") if figure is not None else ():
+                    written.append(self.folder / f"{text.for_file_name(table.name)}.{suffix}")
+                    with archive.replacing(written[-1]) as file:
+                        figure.savefig(file, format=suffix)  # type: ignore[union-attr]
+        return written
 
 
-def write(experiment: Experiment, results: Sequence[Result], out: Path) -> list[Path]:
-    """Write the report into the folder `out`, and return its files."""
-    written = [out / "summary.csv"]
-    summary(experiment.cells, results).map(text.for_csv).to_csv(written[0], index=False)
-    with matplotlib.rc_context(_PAPER_LOOK):  # type: ignore[arg-type]
-        for table in experiment.figures:
-            figure = _figure(table, experiment, results)
-            for suffix in ("png", "pdf"):
-                written.append(out / f"{text.for_file_name(table.name)}.{suffix}")
-                figure.savefig(written[-1])
-    return written
-
-
-def _figure(table: FigureTable, experiment: Experiment, results: Sequence[Result]) -> Figure:
-    """A panel for each environment."""
-    tuning = table.tuning or experiment.file.tunings[0]
-    order = list(experiment.file.learners)
-    labels = table.learners or order
-    panels = [
-        pair for pair in zip(experiment.cells, results, strict=True) if pair[0].tuning == tuning
-    ]
-    columns = min(table.columns, len(panels))
-    rows = math.ceil(len(panels) / columns)
-    legend_columns = 2 if columns == 1 else 4
-    legend_height = 0.16 * math.ceil(len(labels) / legend_columns) * (table.kind == "curves")
-    figure = Figure(
-        (3.25 if columns == 1 else 6.75, 2.2 * rows + legend_height + 0.2), layout="constrained"
+def _summary(result: Result) -> pd.DataFrame:
+    if result.hindsight_regret is None:
+        return result.summary()
+    hindsight = result.summary("hindsight_regret")
+    return result.summary().assign(
+        hindsight_mean=hindsight["mean"], hindsight_median=hindsight["median"]
     )
-    for i, (cell, result) in enumerate(panels):
-        ax, values = (
-            figure.add_subplot(rows, columns, i + 1),
-            result.curves[table.metric].sel(learner=labels),
-        )
-        if table.kind == "boxes":
-            plots.boxes(values, ax=ax, order=order)
-        else:
-            plots.curves(values, ax=ax, log=table.log, order=order).legend_.remove()
-        style.as_text([ax.set_title(cell.name, fontsize="medium")])
-        if i % columns:
-            ax.set_ylabel("")
-    if table.kind == "curves":
-        style.legend(
-            figure,
-            ax.lines[: len(labels)],
-            labels,
-            loc="outside lower center",
-            ncols=legend_columns,
-        )
-    if table.title:
-        style.as_text([figure.suptitle(table.title)])
-    return figure
+
+
+def _settings(name: str, tuning: str, result: Result) -> dict[str, object]:
+    learners = {
+        run.name: {"given": run.settings, "resolved": run.hyperparameters, "notes": run.notes}
+        for run in result.runs
+    }
+    return {
+        "cell": name,
+        "tuning": tuning,
+        "horizon": int(result.rounds[-1]),
+        "seeds": result.seeds.tolist(),
+        **result.provenance,
+        "learners": learners,
+    }

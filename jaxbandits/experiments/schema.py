@@ -26,47 +26,69 @@ class _Table(pydantic.BaseModel):
 
 class EnvironmentTable(_Table):
     name: str | None = None
-    contexts: Part
-    actions: Part
-    losses: Part
+    horizon: pydantic.StrictInt | pydantic.StrictFloat | None = None
+    sweep: dict[str, pydantic.conlist(Any, min_length=1)] = {}  # type: ignore[valid-type]
+    contexts: Part | None = None
+    actions: Part | None = None
+    losses: Part | None = None
+    instance: Part | None = None
+    data: Part | None = None
+    rescale: bool = False
+
+    @pydantic.model_validator(mode="after")
+    def _one_source(self) -> "EnvironmentTable":
+        given = [
+            key
+            for key in ("contexts", "actions", "losses", "instance", "data")
+            if getattr(self, key) is not None
+        ]
+        if given not in (["contexts", "actions", "losses"], ["instance"], ["data"]):
+            raise ValueError(
+                f"give contexts, actions and losses; or instance; or data. Found: {', '.join(given) or 'none'}."
+            )
+        return self
 
 
 class FigureTable(_Table):
     name: str
-    kind: Literal["curves", "boxes"] = "curves"
+    kind: Literal["curves", "boxes", "scaling", "heatmap", "sensitivity"] = "curves"
     title: str | None = None
-    metric: Literal["regret", "hindsight_regret", "loss"] = "regret"
+    metric: str = "regret"
     learners: list[str] | None = pydantic.Field(None, min_length=1)
+    environments: list[str] | None = pydantic.Field(None, min_length=1)
     tuning: str | None = None
+    x: str | None = None
     log: bool = False
+    bounds: bool = False
     columns: pydantic.PositiveInt = 3
 
 
 class ExperimentFile(_Table):
     format: int
     title: str = ""
-    horizon: int
-    seeds: int | list[int]
+    horizon: pydantic.StrictInt | pydantic.StrictFloat
+    seeds: pydantic.StrictInt | list[int]
+    search_seeds: pydantic.PositiveInt | None = None
     record: int | list[int] = 100
+    traces: bool = False
     tunings: list[Literal["theory", "published", "sqrt"]] = pydantic.Field(["theory"], min_length=1)
+    baseline: str | None = None
     environments: list[EnvironmentTable] = pydantic.Field(min_length=1)
     learners: dict[str, Part] = pydantic.Field(min_length=1)
-    figures: list[FigureTable] = []
+    figures: list[FigureTable] = pydantic.Field([], max_length=100)
 
 
 def validated(given: dict[str, Any]) -> ExperimentFile:
     """The checked file, or an error with a line for each faulty key."""
-    if given.get("format") != FORMAT:
+    if given.get("format", FORMAT) != FORMAT:
         raise ValueError(
-            f"the first line must be `format = {FORMAT}`; found {given.get('format', 'none')!r}. "
-            "A higher number needs a newer jaxbandits."
+            f"format is {given['format']!r}, and this release reads format = {FORMAT}. A higher number needs a newer jaxbandits."
         )
     try:
         return ExperimentFile.model_validate(given)
     except pydantic.ValidationError as error:
         faults = [
-            f"{'.'.join(map(str, fault['loc'])) or 'top level'}: "
-            f"{fault['msg'].removeprefix('Value error, ')}"
+            f"{'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg'].removeprefix('Value error, ')}"
             for fault in error.errors()
         ]
         raise ValueError("\n".join(faults[:10])) from None

@@ -1,6 +1,7 @@
 """Tunes hyperparameters by stochastic gradient descent on expected regret."""
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -127,10 +128,7 @@ def tune(
             if skipped:
                 free = sound
             else:
-                # As a share of the regret, so that one learning rate suits every problem.
-                relative = jax.tree.map(
-                    lambda g, size=max(abs(regret), 1): jnp.clip(g / size, -1, 1), gradient
-                )
+                relative = jax.tree.map(functools.partial(_share, regret), gradient)
                 updates, state = optimizer.update(relative, state, free)
                 sound, free = free, optax.apply_updates(free, updates)
             advance(1)
@@ -162,3 +160,10 @@ def tune(
         history,
         used,
     )
+
+
+def _share(regret: Float[Array, ""], gradient: Float[Array, "..."]) -> Float[Array, "..."]:
+    """As a share of the regret, so that one learning rate suits every problem. Past the best η the
+    tangent has heavy tails, so it is clipped.
+    """
+    return jnp.clip(gradient / jnp.maximum(jnp.abs(regret), 1), -1, 1)

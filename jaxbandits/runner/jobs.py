@@ -55,6 +55,10 @@ class Job:
         if self.cast.hosted:
             self.size = min(len(self.seeds), 16)
 
+    @property
+    def batches(self) -> int:
+        return math.ceil(len(self.seeds) / self.size)
+
     def round_seconds(self, batch: int) -> float:
         """A rough guess at the time that one core needs for one round of a batch."""
         turns = math.ceil(self.ghosts / mgr.BLOCK) or _USUAL_TURNS

@@ -98,7 +98,7 @@ def _units(jobs: Sequence[Job], placement: Placement) -> list[Unit]:
             for unit in job.units(placement.store)
             if (before + unit.places[0] // job.size) % shards == shard
         ]
-        before += -(-len(job.seeds) // job.size)
+        before += job.batches
     return sorted(units, key=lambda unit: -unit.seconds_left)
 
 

@@ -1,0 +1,90 @@
+"""Draws the figures of a report, at the width of a column or a page."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxbandits import plots
+from jaxbandits.experiments.outline import Cell, Outline
+from jaxbandits.experiments.schema import FigureTable
+from jaxbandits.plots import style
+from jaxbandits.result import Result
+
+MOST_PANELS = 60
+
+
+def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None]) -> Figure | None:
+    """A panel for each environment, or for each sweep along x. None if there is nothing to show yet."""
+    panels: dict[str, list[tuple[Cell, Result]]] = defaultdict(list)
+    for i in outline.panels(table):
+        if (result := results[i]) is not None:
+            panels[_panel_name(table, outline.cells[i])].append((outline.cells[i], result))
+    if not panels:
+        return None
+    if len(panels) > MOST_PANELS:
+        raise ValueError(
+            f"The figure {table.name!r} would have {len(panels)} panels, past the limit of {MOST_PANELS}. Name some in its key environments, and draw the report again."
+        )
+    order = list(outline.file.learners)
+    columns = min(table.columns, len(panels))
+    rows, legend_columns = math.ceil(len(panels) / columns), 2 if columns == 1 else 4
+    shares_legend = table.kind in ("curves", "sensitivity")
+    height = (
+        2.1 * rows
+        + 0.2
+        + 0.16 * math.ceil(len(table.learners or order) / legend_columns) * shares_legend
+    )
+    figure = Figure(
+        (style.COLUMN_WIDTH if columns == 1 else style.PAGE_WIDTH, height), layout="constrained"
+    )
+    lines = []
+    for i, (name, shown) in enumerate(panels.items()):
+        ax = _panel(table, figure.add_subplot(rows, columns, i + 1), shown, order)
+        style.as_text([ax.set_title(name, fontsize="medium")])
+        if i % columns and table.kind != "heatmap":
+            ax.set_ylabel("")
+        if shares_legend and ax.legend_ is not None:
+            ax.legend_.remove()
+            lines += ax.lines
+    style.legend(figure, lines, loc="outside lower center", ncols=legend_columns)
+    if table.title:
+        style.as_text([figure.suptitle(table.title)])
+    return figure
+
+
+def _panel_name(table: FigureTable, cell: Cell) -> str:
+    if table.kind != "scaling":
+        return cell.name
+    others = [
+        part
+        for part in cell.name.removeprefix(cell.group or "").split(", ")
+        if part and not part.startswith(f"{table.x}=")
+    ]
+    return ", ".join([*filter(None, [cell.group]), *others])
+
+
+def _panel(
+    table: FigureTable, ax: Axes, shown: list[tuple[Cell, Result]], order: list[str]
+) -> Axes:
+    result, metric, x, learners = shown[0][1], table.metric, table.x or "", table.learners
+    match table.kind:
+        case "scaling":
+            sizes = Result.scaling({cell.sizes[x]: one for cell, one in shown}, metric)  # type: ignore[arg-type]
+            return plots.scaling(sizes.loc[learners or order], x, ax=ax, order=order)
+        case "boxes":
+            return result.boxplot(metric, ax=ax, learners=learners, order=order)  # type: ignore[arg-type]
+        case "heatmap" | "sensitivity":
+            gridded = [
+                label
+                for label in learners or order
+                if label in {run.learner for run in result.runs}
+            ]
+            if table.kind == "heatmap":
+                return result.heatmap(gridded[0], metric, ax=ax)  # type: ignore[arg-type]
+            return result.sensitivity(x, metric, ax=ax, learners=gridded, order=order)  # type: ignore[arg-type]
+    return result.plot(
+        metric, ax=ax, learners=learners, log=table.log, bounds=table.bounds, order=order
+    )

@@ -1,0 +1,120 @@
+"""What a report needs to know of an experiment, kept in its folder as report.json."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from jaxbandits import archive, text
+from jaxbandits.experiments.schema import ExperimentFile, FigureTable
+
+FILE_NAME = "report.json"
+
+
+class Cell(pydantic.BaseModel):
+    """One environment under one tuning.
+
+    Attributes:
+        group: Its table's name in the file, which the cells of a sweep share.
+        sizes: Its columns in the summary.
+        search: The name in the store of the study that tries the grids, if there are any.
+        study: Likewise for the final study, once it has begun.
+    """
+
+    name: str
+    group: str | None
+    tuning: str
+    sizes: dict[str, Any]
+    search: str | None = None
+    study: str | None = None
+
+
+class Outline(pydantic.BaseModel):
+    file: ExperimentFile
+    cells: list[Cell]
+
+    def save(self, folder: Path) -> None:
+        archive.write_json(folder / FILE_NAME, self.model_dump(mode="json"))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Outline":
+        if not (folder / FILE_NAME).is_file():
+            raise ValueError(
+                f"{folder} has no {FILE_NAME}. Give the --out folder of an earlier run."
+            )
+        return cls.model_validate(archive.read_json(folder / FILE_NAME))
+
+    def figures(self) -> list[FigureTable]:
+        """The file's, or else curves and boxes for each tuning."""
+        tunings = self.file.tunings
+        return self.file.figures or [
+            FigureTable(name=kind + f"-{tuning}" * (len(tunings) > 1), kind=kind, tuning=tuning)  # type: ignore[arg-type]
+            for tuning in tunings
+            for kind in ("curves", "boxes")
+        ]
+
+    def panels(self, figure: FigureTable) -> list[int]:
+        """The places in `cells` that a figure shows."""
+        tuning, wanted = figure.tuning or self.file.tunings[0], figure.environments
+        return [
+            i
+            for i, cell in enumerate(self.cells)
+            if cell.tuning == tuning and (wanted is None or {cell.name, cell.group} & {*wanted})
+        ]
+
+    def check(self) -> None:
+        """Raise for a name that appears twice, or that names nothing."""
+        file = self.file
+        _refuse_repeats("tunings", file.tunings)
+        _refuse_repeats(
+            "environments", (cell.name for cell in self.cells if cell.tuning == file.tunings[0])
+        )
+        _refuse_repeats("figures", (text.for_file_name(one.name).lower() for one in self.figures()))
+        _known("baseline", "learner", [file.baseline], file.learners)
+        for i, figure in enumerate(file.figures):
+            where, names = (
+                f"figures.{i}",
+                [name for cell in self.cells for name in (cell.name, cell.group) if name],
+            )
+            _known(where, "learner", figure.learners, file.learners)
+            _known(where, "tuning", [figure.tuning], file.tunings)
+            _known(where, "environment", figure.environments, names)
+            if not (file.traces and figure.kind == "curves"):
+                _known(
+                    where, "metric (traces need traces = true)", [figure.metric], text.METRIC_NAMES
+                )
+            grids = [
+                table["grid"]
+                for label, table in file.learners.items()
+                if "grid" in table and label in (figure.learners or file.learners)
+            ]
+            if figure.kind == "scaling":
+                for place in self.panels(figure):
+                    _known(where, "size for x", [figure.x or ""], self.cells[place].sizes)
+            elif figure.kind == "sensitivity":
+                _known(
+                    where,
+                    "grid axis for x",
+                    [figure.x or ""],
+                    [axis for grid in grids for axis in grid],
+                )
+            elif figure.kind == "heatmap" and [len(grid) > 1 for grid in grids] != [True]:
+                raise ValueError(
+                    f"{where}: a heatmap needs learners to name one learner, whose grid has two axes."
+                )
+
+
+def _known(
+    where: str, noun: str, names: Iterable[str | None] | None, choices: Iterable[str]
+) -> None:
+    for name in names or ():
+        if name is not None and name not in choices:
+            raise ValueError(f"{where}: there is no {noun} {name!r}. {text.nearest(name, choices)}")
+
+
+def _refuse_repeats(key: str, names: Iterable[str]) -> None:
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{key}: {name!r} appears {count} times. Give each a name of its own.")

@@ -1,0 +1,59 @@
+"""Turns an environment's table into one for each combination of its sweep."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jaxbandits import text
+from jaxbandits.experiments.schema import EnvironmentTable, ExperimentFile
+
+MOST_CELLS, MOST_RUNS = 500, 20_000
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+def refuse_huge(file: ExperimentFile) -> None:
+    def size(axes: Any) -> int:
+        return (
+            math.prod(len(v) for v in axes.values() if isinstance(v, list))
+            if isinstance(axes, dict)
+            else 1
+        )
+
+    cells = len(file.tunings) * sum(size(table.sweep) for table in file.environments)
+    runs = cells * sum(size(table.get("grid")) for table in file.learners.values())
+    if cells > MOST_CELLS or runs > MOST_RUNS:
+        raise ValueError(
+            f"The sweeps and grids give {cells:,} environments and {runs:,} runs, past the limits of "
+            f"{MOST_CELLS} and {MOST_RUNS:,}. Use fewer values, or several files."
+        )
+
+
+def expanded(table: EnvironmentTable) -> Iterator[tuple[dict[str, Any], EnvironmentTable]]:
+    """Each combination's values, and the table with them in place of "{key}"."""
+    parts = table.model_dump(exclude={"name", "sweep"})
+    if unused := [
+        key for key in table.sweep if key != "horizon" and f"'{{{key}}}'" not in str(parts)
+    ]:
+        raise ValueError(
+            f'sweep has the key {unused[0]!r}, but no value is written as "{{{unused[0]}}}".'
+        )
+    for combination in itertools.product(*table.sweep.values()):
+        values = dict(zip(table.sweep, combination, strict=True))
+        filled = _filled(parts, values) | {
+            key: value for key, value in values.items() if key == "horizon"
+        }
+        yield values, table.model_copy(update=filled)
+
+
+def _filled(value: Any, values: dict[str, Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(one, values) for key, one in value.items()}
+    if isinstance(value, list):
+        return [_filled(one, values) for one in value]
+    if not (isinstance(value, str) and (match := _PLACEHOLDER.fullmatch(value))):
+        return value
+    if match[1] not in values:
+        raise ValueError(f"{value!r} is not a key of sweep. {text.nearest(match[1], values)}")
+    return values[match[1]]
