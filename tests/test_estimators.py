@@ -1,0 +1,114 @@
+"""The mean of each estimator, summed over all contexts and actions."""
+
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxbandits as jb
+from jaxbandits.actions import Explicit, MSets, Product
+from jaxbandits.estimators import MGR, Exact, PlugIn
+from jaxbandits.kernels import randomness
+from tests.helpers import L, assert_mean, cell, finals, run, skewed
+
+
+def estimates(env, learner, seeds=1):
+    """For each of some seeds' ghost samples, the exact mean estimate; and the policy's S."""
+    problem, table, theta = env.problem(100), env.actions.listed(), env.losses.thetas[0]
+    learner = learner.resolve(problem)
+    state = np.random.default_rng(0).normal(size=theta.shape)
+
+    def one(seed, index):
+        source = randomness.source(seed, randomness.LEARNER, 1)
+        round = L.Round(jnp.int32(1), env.contexts.row(index), jnp.zeros(env.actions.draws), source)
+        if learner.feedback == "full":  # Exp3-Tensor's law, from its definition
+            design = env.actions.design()
+            explore = getattr(design, "probabilities", 1 / len(table))
+            chances = 0.7 * jax.nn.softmax(-table @ (round.context.x @ state)) + 0.3 * explore
+            actions = table
+        else:  # any law with these marginals gives the same mean, so take each sub-action alone
+            chances, actions = learner.act(problem, state, round).marginals, np.eye(env.actions.K)
+
+        def step(action):
+            return learner.update(problem, state, round, learner.observe(L.Decision(action), round.context.x @ theta)) - state
+
+        return jnp.tensordot(chances, jax.vmap(step)(actions), 1), chances
+
+    over_contexts = jax.vmap(one, (None, 0))
+    means, chances = jax.jit(jax.vmap(over_contexts, (0, None)))(jnp.arange(seeds, dtype=jnp.uint32), jnp.arange(env.contexts.count))
+    return np.einsum("c,scdk->sdk", env.contexts.weights, means), np.asarray(chances[0]), learner
+
+
+@pytest.mark.parametrize("kind", [L.CO2FTRL, L.Exp3Tensor])
+@pytest.mark.parametrize("count", [2, 5], ids=["independent", "dependent"])
+@pytest.mark.parametrize("actions", [MSets(4, 2), Product([2, 3]), Explicit([[1, 0, 0], [1, 1, 0], [0, 1, 1], [0, 0, 1]])], ids=lambda a: type(a).__name__)
+def test_exact_is_unbiased(kind, count, actions):
+    env = skewed(actions, count=count)
+    mean = estimates(env, kind(1.0, 0.3, Exact()))[0][0]
+    assert_allclose(mean @ actions.listed().T, env.losses.thetas[0] @ actions.listed().T, atol=3e-5)
+
+
+def test_exact_is_unbiased_through_conjugate_gradients():
+    env = skewed(MSets(17, 2), d=16, count=30)
+    assert_allclose(estimates(env, L.Exp3Tensor(1.0, 0.3))[0][0], env.losses.thetas[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [L.CO2FTRL, L.Exp3Tensor])
+@pytest.mark.parametrize("steps", [2, 70])
+def test_mgr_has_the_closed_form_mean_within_its_bias_bound(kind, steps):
+    env = skewed(MSets(3, 2))
+    means, chances, learner = estimates(env, kind(1.0, 0.3, MGR(steps)), seeds=3000)
+    table, (points, weights) = env.actions.listed() if kind is L.Exp3Tensor else np.eye(3), (env.contexts.points, env.contexts.weights)
+    S = np.einsum("c,ca,ci,cj,ak,al->ikjl", weights, chances, points, points, table, table).reshape(6, 6)
+    missed = np.linalg.matrix_power(np.eye(6) - learner.estimator.beta * S, steps + 1)
+    assert_mean(means.reshape(-1, 6), (np.eye(6) - missed) @ env.losses.thetas[0].ravel())
+    assert np.linalg.norm(missed, 2) <= learner.estimator.bias_bound < 1
+
+
+@pytest.mark.parametrize("kind", [L.CO2FTRL, L.Exp3Tensor])
+def test_plug_in_approaches_the_exact_estimate(kind):
+    env = skewed(MSets(3, 2))
+    assert_allclose(estimates(env, kind(1.0, 0.3, PlugIn(2000)), seeds=40)[0].mean(0), env.losses.thetas[0], atol=0.01)
+
+
+def test_defaults_follow_the_contexts_and_the_theorem():
+    env = cell(3, 1, 5, 2)
+    assert L.CO2FTRL().resolve(env.problem(10)).hyperparameters()["estimator"] == "Exact"
+    ball = jb.Environment(jb.contexts.Ball(3), env.actions, env.losses)
+    assert L.CO2FTRL().resolve(ball.problem(10)).hyperparameters()["estimator"] == "PlugIn"
+    used = L.CO2FTRL(estimator=MGR()).resolve(env.problem(100_000)).hyperparameters()
+    assert (used["beta"], used["steps"]) == (1, np.ceil(3 * np.log(1e5) * 3 / used["gamma"]))
+    assert 5e-6 < used["bias_bound"] < 1e-5
+
+
+def test_a_huge_m_is_priced_before_it_starts(compiles):
+    env = cell(3, 1, 5, 2)
+    compiles.clear()
+    with warnings.catch_warnings(action="error", category=jb.RunWarning), pytest.raises(jb.RunWarning, match="ghost samples a round.*(hours|days)"):
+        run(env, L.CO2FTRL(estimator=MGR()), 10**7, 64)
+    assert not compiles
+
+
+WITH_ESTIMATOR = {
+    "CO2-FTRL": lambda estimator: L.CO2FTRL(0.01, 0.1, estimator),
+    "Exp3-Tensor": lambda estimator: L.Exp3Tensor(0.01, 0.1, estimator),
+    "RealLinExp3": lambda estimator: L.RealLinExp3(0.01, 0.1, estimator),
+    "ComBand": lambda estimator: L.ComBand(0.01, 0.1, estimator),
+    "NC-FTRL": lambda estimator: L.NCFTRL(0.01, 0.1, estimator),
+    "FTRL-LC": lambda estimator: L.FTRLLC(0.1, estimator=estimator),
+    "Adaptive-RealLinExp3": L.AdaptiveRealLinExp3,
+    "MWU-LC": lambda estimator: L.MWULC(100, estimator=estimator),
+}
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.long] * (name != "CO2-FTRL")) for name in WITH_ESTIMATOR])
+def test_regret_under_mgr_and_plug_in_is_near_the_exact_one(name):
+    m = 2 if name in list(WITH_ESTIMATOR)[:5] else 1
+    env = cell(3, 2, 3, m, good=0.1).rescaled(1)
+    learners = {type(one).__name__: WITH_ESTIMATOR[name](one) for one in (Exact(), MGR(500), PlugIn())}
+    exact, *others = finals(run(env, learners, 2000, 48)).mean(1)
+    print(name, np.array(others) / exact)
+    assert_allclose(others, exact, rtol=0.1)

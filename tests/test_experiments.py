@@ -1,0 +1,135 @@
+"""Experiment files and the command."""
+
+import json
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxbandits as jb
+from jaxbandits import experiments
+from tests.helpers import L, command, run
+
+HEAD = 'format = 1\nhorizon = 300\nseeds = 8\n'
+ONE = '[[environments]]\ninstance = { kind = "stochastic" }\n'
+UNIFORM = '[learners]\nu = { kind = "Uniform" }\n'
+MODULE = """
+import pathlib, jaxbandits as jb
+pathlib.Path("imported").touch()
+
+class First(jb.learners.Learner):
+    feedback = "semi"
+    def init(self, problem, key): return None
+    def act(self, problem, state, round): return jb.learners.Decision(problem.actions.listed()[0])
+    def update(self, problem, state, round, feedback): return None
+"""
+FULL = """baseline = "=first_50%"
+[[environments]]
+name = "$a_b$ & c"
+sweep = { horizon = [100, 400] }
+instance = { kind = "stochastic", one_best = true }
+[[environments]]
+name = "file"
+data = { path = "data.csv", labels = "y" }
+[learners]
+"=first_50%" = { kind = "my_learners:First" }
+"co2" = { kind = "co2ftrl", grid = { eta = [0.001, 0.1], gamma = [0.05, 1] } }
+[[figures]]
+name = "../up/scaling"
+kind = "scaling"
+x = "horizon"
+environments = ["$a_b$ & c"]
+[[figures]]
+name = "heat"
+kind = "heatmap"
+"""
+
+
+def test_a_users_experiment_from_file_to_report_and_again(tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    (folder / "my_learners.py").write_text(MODULE)
+    (folder / "data.csv").write_text("x,y\n1,a\n2,a\n5,b\n")
+    (folder / "mine.toml").write_bytes(("\ufeff" + HEAD + FULL).replace("\n", "\r\n").encode())
+    assert "rank 2" in command("run", "project/mine.toml", "--out", "out", "--workers", 2, cwd=tmp_path).stdout
+
+    out = tmp_path / "out"
+    summary = pd.read_csv(out / "summary.csv")
+    assert list(summary.learner) == ["'=first_50%", "co2"] * 3
+    assert summary["mean"][0] == 0
+    chosen = run(jb.instances.stochastic(one_best=True), L.CO2FTRL(0.1, 0.05), 400, 8).summary()["mean"].item()
+    assert_allclose([summary["mean"][3], pd.read_csv(out / "differences.csv").difference[1]], chosen)
+    assert len(pd.read_csv(out / "grid.csv")) == 12
+    assert r"\$a\_b\$ \& c" in (out / "table.tex").read_text()
+    settings = json.loads((out / "settings.json").read_text())["cells"][1]
+    assert (settings["seeds"], settings["learners"]["co2"]["resolved"]["eta"]) == (list(range(8)), 0.1)
+    assert settings["versions"]["jaxbandits"] == jb.__version__
+    assert any((tmp_path / "cache").iterdir())
+
+    drawn = {path: path.read_bytes() for path in [out / "summary.csv", out / "heat.png", out / "_up_scaling.png"]}
+    for path in [*drawn, tmp_path / "imported"]:
+        path.unlink()
+    command("report", out, cwd=tmp_path)
+    assert {path: path.read_bytes() for path in drawn} == drawn
+    assert not (tmp_path / "imported").exists()
+
+
+def test_the_quickstart(tmp_path):
+    command("run", "quickstart", "--horizon", 2000, "--seeds", 4, "--no-cache", cwd=tmp_path)
+    out = tmp_path / "results" / "quickstart"
+    summary = pd.read_csv(out / "summary.csv")
+    assert (len(summary), set(summary.seeds), set(summary.horizon)) == (7, {4}, {2000})
+    assert (out / "curves.pdf").exists()
+    assert not (tmp_path / "cache").exists()
+
+
+def test_list_new_and_estimate(tmp_path):
+    assert "routing" in command("list").stdout
+    command("new", "mine.toml", cwd=tmp_path)
+    assert "exists already" in command("new", "mine.toml", cwd=tmp_path, check=False).stderr
+    assert "12 runs of 4 compiled programs" in command("estimate", "mine.toml", cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize(("name", "runs"), {"paper": 126, "routing": 29, "best-of-both-worlds": 72}.items())
+def test_bundled_experiments_build(name, runs):
+    assert sum(len(study.jobs) for study in experiments.load(name).studies()) == runs
+
+
+FAULTS = {
+    "unknown key 'Horizon'. Did you mean 'horizon'": HEAD.replace("horizon", "Horizon") + ONE + UNIFORM,
+    "learners.u: unknown kind 'Unifrom'. Did you mean 'Uniform'": HEAD + ONE + UNIFORM.replace("Uniform", "Unifrom"),
+    "learners.u: estimator: MGR has no key 'step'. Did you mean 'steps'": HEAD + ONE + '[learners.u]\nkind = "CO2FTRL"\nestimator = { kind = "MGR", step = 3 }',
+    "environments.0: instance: corrupted needs the key 'budget'": HEAD + ONE.replace("stochastic", "corrupted") + UNIFORM,
+    "must be a subclass of Learner": HEAD + ONE + '[learners]\nu = { kind = "os:system", command = "false" }',
+    "cannot import 'nowhere:Mine'": HEAD + ONE + '[learners]\nu = { kind = "nowhere:Mine" }',
+    "figures.0: there is no learner 'v'": HEAD + ONE + UNIFORM + '[[figures]]\nname = "f"\nlearners = ["v"]',
+    "only for finite contexts": HEAD + ONE.replace("stochastic", "routing") + UNIFORM + '[[figures]]\nname = "f"\nmetric = "hindsight_regret"',
+    "no value is written as": HEAD + ONE + "sweep = { d = [2, 3] }\n" + UNIFORM,
+    "past the limits": HEAD + ONE + f"sweep = {{ d = {list(range(999))}, K = {list(range(999))} }}\n" + UNIFORM,
+    "appears 2 times": HEAD + ONE + ONE + UNIFORM,
+    "needs a newer jaxbandits": HEAD.replace("format = 1", "format = 2") + ONE + UNIFORM,
+    "line 2.*decimal point": HEAD.replace("300", "3,5") + ONE + UNIFORM,
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_fault_in_a_file_is_named(tmp_path, message):
+    (tmp_path / "file.toml").write_text(FAULTS[message])
+    with pytest.raises(ValueError, match=message):
+        experiments.load(tmp_path / "file.toml")
+
+
+@pytest.mark.long
+def test_best_of_both_worlds_shows_both_sides(tmp_path):
+    command("run", "best-of-both-worlds", "--out", tmp_path)
+    rows = pd.read_csv(tmp_path / "summary.csv").set_index(["cell", "learner"])
+    stochastic, late = rows.loc["Stochastic"], rows.loc["Adversarial: late bloomer"]
+    assert stochastic.exponent["FTRL-LC"] < 0.3
+    assert stochastic["mean"]["LinUCB"] < stochastic["mean"]["FTRL-LC"] / 10
+    assert late.exponent["FTRL-LC"] < 0.5 < 1 < late.exponent["LinUCB"]
+
+
+@pytest.mark.long
+def test_routing_rewards_the_context(tmp_path):
+    command("run", "routing", "--out", tmp_path)
+    means = pd.read_csv(tmp_path / "summary.csv").set_index("learner")["mean"]
+    assert means["CO2-FTRL"] <= 0.6 * means["NC-FTRL"]

@@ -1,0 +1,173 @@
+"""Gradients of regret, against paired differences and a closed form, and tuning by them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxbandits as jb
+from jaxbandits.gradients import estimate, rule_for, rules
+from tests.helpers import L, assert_mean, cell, finals, python, run
+from tests.test_oracles import environment
+
+ENV, long = cell(3, 2, 3, 1, good=0.2), pytest.mark.long
+
+
+def regret(eta, gamma=0.1, **options):
+    return jb.expected_regret(ENV, L.CO2FTRL(eta, gamma), **{"horizon": 300, "seeds": 48} | options)
+
+
+def test_the_value_is_the_plain_runs_under_every_transformation():
+    plain = finals(run(ENV, L.CO2FTRL(0.02, 0.1), 300, 48)).mean()
+    value, slope = jax.value_and_grad(regret)(0.02)
+    assert_allclose([regret(0.02), value, jax.jit(regret)(0.02)], plain, rtol=1e-6)
+    assert slope < 0
+    assert_allclose(jax.jacfwd(regret)(0.02), slope, rtol=1e-4)
+    assert_allclose(jax.jit(jax.vmap(jax.grad(regret)))(jnp.array([0.01, 0.02]))[1], slope, rtol=1e-3)
+
+
+def test_checkpointing_changes_no_gradient(monkeypatch):
+    whole = jax.grad(regret)(0.02, horizon=131)
+    monkeypatch.setattr(rules, "_KEPT_ENTRIES", 0)
+    assert_allclose(jax.grad(regret)(0.02, horizon=131, step=0.21), whole, rtol=1e-4)  # a new step compiles anew
+
+
+@pytest.mark.parametrize("rule", ["tangent", "differences"])
+def test_gamma_costs_its_closed_form_once_the_arm_is_known(rule):
+    env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[0.0, 1.0]]))
+    slopes = jax.jacfwd(lambda gamma: jb.expected_regret(env, L.NCFTRL(50.0, gamma), horizon=4000, seeds=64, rule=rule, per_seed=True))(0.3)
+    assert_allclose(slopes.mean(), 4000 / 2, rtol=0.03)
+
+
+SIX = {
+    "CO2-FTRL": (lambda eta: L.CO2FTRL(eta, 0.1), 2, 0.02),
+    "Exp3-Tensor": (lambda eta: L.Exp3Tensor(eta, 0.1), 2, 0.008),
+    "RealLinExp3": (lambda eta: L.RealLinExp3(eta, 0.1), 2, 0.005),
+    "ComBand": (lambda eta: L.ComBand(eta, 0.1), 2, 0.01),
+    "NC-FTRL": (lambda eta: L.NCFTRL(eta, 0.1), 2, 0.03),
+    "FTRL-LC": (lambda eta: L.FTRLLC(0.001 / eta), 1, 0.05),
+    "one per context": (lambda eta: L.OnePerContext(L.NCFTRL(eta, 0.1)), 2, 0.1),
+}
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[long] * (name not in ("CO2-FTRL", "Exp3-Tensor"))) for name in SIX])
+def test_the_tangent_agrees_with_paired_differences(name):
+    (make, m, best), options = SIX[name], {"horizon": 2000, "seeds": 512}
+    env, names = cell(4, 2, 4, m, good=0.25), ["scale"] if name == "FTRL-LC" else ["eta", "gamma"]
+    for eta in (best / 16, best / 4, best):
+        tangent, differences = (estimate(env, make(eta), names, rule=rule, **options) for rule in ("tangent", "differences"))
+        value, errors = jb.expected_regret(env, make(eta), **options), np.hypot(tangent.standard_error, differences.standard_error)
+        print(name, eta, f"regret {value:.0f}", tangent.gradient.values.round(1), differences.gradient.values.round(1), errors.values.round(1))
+        assert (np.abs(tangent.gradient - differences.gradient) < np.maximum(4 * errors, 0.1 * value)).all()
+
+
+def test_the_rule_follows_the_learner_and_the_losses():
+    labelled = jb.data.from_labels(np.eye(3), [0, 1, 2])
+    cases = [(ENV, L.FTRLLC()), (ENV, L.LinUCB()), (ENV, L.CO2FTRL(estimator=jb.estimators.MGR())), (labelled, L.CO2FTRL())]
+    assert [rule_for(*case, horizon=10) for case in cases] == ["tangent"] + ["differences"] * 3
+    with pytest.raises(ValueError, match="needs linear losses"):
+        jb.expected_regret(labelled, L.CO2FTRL(), horizon=10, seeds=1, rule="tangent")
+
+
+def test_changing_losses_on_continuous_contexts():
+    env, learner = jb.instances.switch(200, continuous=True), L.LinUCB()
+    assert_allclose(jb.expected_regret(env, learner, horizon=200, seeds=16), finals(run(env, learner)).mean(), rtol=1e-5)
+
+
+def test_gradients_reach_optax_schedules():
+    def closed(ends):
+        return regret(optax.linear_schedule(ends[0], ends[1], 300))
+
+    assert_allclose(jax.grad(closed)(jnp.array([0.02, 0.02])).sum(), jax.grad(regret)(0.02), rtol=1e-3)
+    schedule = L.ScheduleOf(optax.linear_schedule, init_value=0.02, end_value=0.02, transition_steps=300)
+    table = estimate(ENV, L.CO2FTRL(schedule, 0.1), ["eta"], horizon=300, seeds=48)
+    assert_allclose(table.gradient.sum(), 0.02 * jax.grad(regret)(0.02), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("learner", "name", "message"),
+    [
+        (L.CO2FTRL(), "etaa", "Did you mean 'eta'"),
+        (L.CO2FTRL(estimator=jb.estimators.MGR(5)), "steps", "is an integer"),
+        (L.LinUCB("theory"), "radius", "holds no float"),
+        (L.CO2FTRL(gamma=0), "gamma", "is 0"),
+        (L.CO2FTRL(lambda count: 0.1 + 0 * count), "eta", "ScheduleOf"),
+    ],
+)
+def test_what_cannot_be_tuned_is_refused(learner, name, message):
+    with pytest.raises(ValueError, match=message):
+        jb.tune(ENV, learner, [name], horizon=10)
+
+
+class Cliff(L.Learner):
+    """Plays arm 0 less as `size` grows, and fails past 2."""
+
+    size: float
+    feedback = "semi"
+
+    def init(self, problem, key):
+        return None
+
+    def act(self, problem, state, round):
+        chance = jnp.where(self.size > 2, jnp.nan, 1 / (1 + self.size))
+        return L.Decision(jax.nn.one_hot(round.uniforms[0] > chance, 2), jnp.array([chance, 1 - chance]))
+
+    def update(self, problem, state, round, feedback):
+        return None
+
+
+def test_non_finite_steps_are_reported_and_skipped():
+    env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[1.0, 0.0]]))
+    assert_mean(jax.jacfwd(lambda size: jb.expected_regret(env, Cliff(size), horizon=200, seeds=64, per_seed=True))(1.0), -200 / 4)
+    with pytest.warns(jb.RunWarning, match="skipped the steps"):
+        tuned = jb.tune(env, Cliff(0.5), ["size"], horizon=200, steps=12, test_seeds=64)
+    assert 0 < tuned.history.skipped.sum() < 12
+    assert 1 < tuned.learner.size <= 2
+    with pytest.raises(FloatingPointError, match="No step"):
+        jb.tune(env, Cliff(3.0), ["size"], horizon=200, steps=2)
+
+
+def test_tuning_linucb_by_differences_over_two_environments():
+    envs = [jb.instances.stochastic(gap=gap) for gap in (0.2, 0.4)]
+    tuned = jb.tune(envs, L.LinUCB(radius=10), ["radius"], horizon=1000, optimizer=optax.sgd(0.5), steps=15, test_seeds=64)
+    assert tuned.rule == "differences"
+    assert tuned.regret < tuned.initial_regret / 4
+    assert_allclose(tuned.regret, np.mean([finals(run(env, tuned.learner, 1000, 64)) for env in envs]), rtol=1e-5)
+    assert_allclose(tuned.plot().lines[0].get_ydata(), tuned.history.regret)
+
+
+@pytest.mark.parametrize("kind", [L.CO2FTRL, pytest.param(L.Exp3Tensor, marks=long)])
+def test_tuning_from_theory_reaches_a_fine_grids_best(kind):
+    env = environment((5, 2, 5, 2))
+    tuned = jb.tune(env, kind(), ["eta", "gamma"], horizon=5000)
+    grid = jb.grid(kind(), eta=np.geomspace(0.001, 0.05, 12), gamma=np.geomspace(0.003, 0.3, 7))
+    best = run(env, grid, 5000, range(1000, 1128), record=1).best(range(256)).summary()["mean"].item()
+    print(kind.__name__, tuned, best)
+    assert tuned.regret < 1.1 * best
+
+
+def test_a_learned_schedule_beats_the_best_constant():
+    env = jb.instances.stochastic(gap=0.2)
+    grid = jb.grid(L.CO2FTRL(gamma=0.01), eta=np.geomspace(0.005, 0.2, 16))
+    constant = run(env, grid, 2000, range(5000, 5512), record=1).best(1).summary().eta.item()
+    tuned = jb.tune(env, L.CO2FTRL(L.Schedule([constant] * 16), 0.01), ["eta"], horizon=2000)
+    paired = run(env, {"constant": L.CO2FTRL(constant, 0.01), "learned": tuned.learner}, 2000, 2048).compare("constant")
+    print(paired, tuned.learner.eta.values)
+    assert paired.ci_high.item() < 0
+
+
+MEMORY = """
+import resource, jax, jaxbandits as jb
+env = jb.Environment(jb.contexts.MHot(5, 2), jb.actions.MSets(5, 2), jb.losses.RandomBernoulli(5, 5, 2))
+slope = jax.grad(lambda eta: jb.expected_regret(env, jb.learners.Exp3Tensor(eta, 0.01), horizon=100_000, seeds=16))(2e-4)
+print(slope, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+"""
+
+
+@long
+def test_a_long_reverse_pass_fits_in_two_gigabytes():
+    slope, peak = map(float, python("-c", MEMORY).stdout.split())
+    print(slope, peak)
+    assert slope < 0 < peak < 2e9

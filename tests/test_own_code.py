@@ -1,0 +1,145 @@
+"""A researcher's own learner: checked, debugged, in NumPy, and sent to workers."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxbandits as jb
+from jaxbandits import reference
+from tests.helpers import L, finals, python, run, setting, skewed
+
+ENV = skewed(jb.actions.MSets(4, 2))
+
+
+class Planted(L.Learner):
+    """ε-greedy on arms, with the mistake that it is given."""
+
+    mistake: str = ""
+    feedback = "semi"
+
+    def init(self, problem, key):
+        return {"key": key, "text": "a", "dtype": jnp.zeros(4, int)}.get(self.mistake, jnp.zeros(4))
+
+    def act(self, problem, state, round):
+        if self.mistake == "if" and round.t > 3:
+            return None
+        greedy = problem.actions.minimise(state * 1.0)
+        law = problem.actions.with_marginals(0.8 * greedy + 0.05)
+        uniforms = jnp.full(1, 0.3) if self.mistake == "frozen draw" else round.uniforms
+        action = law.sample(uniforms)
+        action = {"number": action.argmax(), "outside": action * (round.t != 9), "greedy": greedy}.get(self.mistake, action)
+        return L.Decision(action, law.mean())
+
+    def update(self, problem, state, round, feedback):
+        if self.mistake == "shape":
+            return jnp.append(state, 0)
+        return state + feedback.loss / (feedback.action if self.mistake == "nan" else 1)
+
+
+MISTAKES = {
+    "shape": "shapes and dtypes.*4.*became.*5",
+    "dtype": "int32.*became float32",
+    "key": "round.key",
+    "text": "only arrays",
+    "if": "traced array.*jnp.where",
+    "number": "one_hot",
+    "outside": "round 9.*not in the action set",
+    "greedy": "marginals disagree",
+    "frozen draw": "marginals disagree",
+    "nan": "non-finite in round 1.*run_eagerly",
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_check_learner_names_each_mistake(mistake):
+    with pytest.raises(jb.testing.LearnerError, match=MISTAKES[mistake]):
+        jb.testing.check_learner(Planted(mistake), horizon=20)
+
+
+def test_an_action_outside_the_set_never_becomes_a_curve():
+    jb.testing.check_learner(Planted(), horizon=20)
+    with pytest.warns(jb.RunWarning, match="outside the action set"):
+        assert np.isnan(finals(run(skewed(jb.actions.Arms(4)), Planted("outside"), 20))).all()
+
+
+def test_eager_mode_has_concrete_values_and_the_same_draws():
+    seen = []
+
+    class Curious(Planted):
+        def act(self, problem, state, round):
+            seen.append(int(round.t))
+            return super().act(problem, state, round)
+
+    env = skewed(jb.actions.Arms(4))
+    steps = jb.testing.run_eagerly(env, Curious(), horizon=50, seed=2, rounds=12)
+    assert seen == list(range(1, 13))
+    assert_array_equal([step.decision.action for step in steps], run(env, Planted(), 50, [2], history=True).history.action[0, 0, :12])
+
+
+class NumPyLinUCB:
+    def __init__(self, problem, rng, radius):
+        self.points, self.twin = problem.contexts.points, reference.LinUCB(setting(problem), radius)
+
+    def row(self, x):
+        return int(np.abs(self.points - x).sum(1).argmin())
+
+    def act(self, x):
+        return self.twin.marginals(self.row(x))
+
+    def update(self, x, action, loss):
+        self.twin.update(self.row(x), action, loss)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_numpy_class_meets_the_same_draws(workers):
+    env = jb.Environment(ENV.contexts, ENV.actions, jb.losses.Reactive(ENV.losses.thetas[0], 0.5, 0.2))
+    learners = {"ours": L.LinUCB(), "theirs": L.FromNumPy(NumPyLinUCB, radius=1.0)}
+    result = run(env, {label: jb.grid(one, radius=[0.2, 1]) for label, one in learners.items()}, 60, 3, workers=workers, history=True)
+    assert_array_equal(*result.history.action)
+    assert_allclose(*result.regret, atol=1e-5)
+    with pytest.raises(TypeError, match="FromNumPy"):
+        run(env, NumPyLinUCB)
+
+
+GREEDINESS = 0.0
+
+
+class ReadsAGlobal(Planted):
+    def act(self, problem, state, round):
+        return super().act(problem, state * GREEDINESS, round)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_changed_code_is_never_served_old_numbers(workers, tmp_path, monkeypatch):
+    env, options = skewed(jb.actions.Arms(4)), {"store": tmp_path, "workers": workers}
+    before = run(env, ReadsAGlobal(), **options)
+    monkeypatch.setitem(globals(), "GREEDINESS", 1.0)
+    after = run(env, ReadsAGlobal(), **options)
+    assert not after.regret.equals(before.regret)
+    assert_array_equal(after.regret, run(env, Planted()).regret)
+
+
+SCRIPT = """
+import jax.numpy as jnp, jaxbandits as jb
+
+class Fixed(jb.learners.Learner):
+    costs: tuple = (0.0, 1.0, 2.0)
+    sign: float = 1.0
+    feedback = "full"
+    def init(self, problem, key): return None
+    def act(self, problem, state, round):
+        return jb.learners.Decision(problem.actions.minimise(self.sign * jnp.array(self.costs)))
+    def update(self, problem, state, round, feedback): return None
+
+env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(3), jb.losses.Function(lambda t: jnp.array([[0.0, 0.5, 1.0]])))
+result = jb.simulate(env, jb.grid(Fixed(), sign=[1, -1]), horizon=100, seeds=2, workers=2, store="kept")
+print(*result.summary()["mean"], result.runs[1].key)
+"""
+
+
+def test_a_script_without_a_main_guard_uses_workers_and_finds_its_store_again(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    first, second = (python("script.py", cwd=tmp_path).stdout.split() for _ in range(2))
+    assert first[:2] == ["0.0", "100.0"]
+    assert first == second

@@ -1,0 +1,149 @@
+"""Real processes: kills, signals, two runs at once, several devices and Dask."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxbandits as jb
+from jaxbandits.runner import workers
+from tests.helpers import L, cell, command, finals, python, run
+
+STUDY = """
+import sys, jaxbandits as jb
+from jaxbandits.runner import jobs, workers
+jobs.SECONDS_BETWEEN_SAVES = workers.here.seconds = workers.TASK_SECONDS = 0.1
+grid = jb.grid(jb.learners.CO2FTRL(), eta=[0.001, 0.003])
+jb.simulate(jb.instances.stochastic(), grid, horizon=int(sys.argv[2]), seeds=200, workers=int(sys.argv[3]), store=sys.argv[1])
+"""
+
+
+def undisturbed(horizon):
+    return run(jb.instances.stochastic(), jb.grid(L.CO2FTRL(), eta=[0.001, 0.003]), horizon, 200).regret
+
+
+@contextlib.contextmanager
+def started(*arguments):
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def wait_for_a_save(store):
+    def stamps():
+        with contextlib.suppress(FileNotFoundError):
+            return {path.stat().st_mtime_ns for path in store.rglob("*.npz")}
+        return set()
+
+    before = stamps()
+    wait_for(lambda: stamps() - before)
+
+
+def all_gone(processes):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in processes)
+    return False
+
+
+@pytest.mark.parametrize(("kills", "horizon"), [(3, 500_000), pytest.param(20, 3_000_000, marks=pytest.mark.long)])
+def test_a_study_killed_at_random_moments_gives_the_same_numbers(tmp_path, kills, horizon):
+    for i, delay in enumerate(np.random.default_rng(0).uniform(0, 0.4, kills)):
+        with started("-c", STUDY, tmp_path, horizon, 1 + i % 2) as process:
+            wait_for_a_save(tmp_path)
+            time.sleep(delay)
+            children = psutil.Process(process.pid).children(recursive=True)
+        assert jb.Result.load(tmp_path).partial
+        wait_for(lambda children=children: all_gone(children), 20)
+    python("-c", STUDY, tmp_path, horizon, 2)
+    assert jb.Result.load(tmp_path).regret.equals(undisturbed(horizon))
+
+
+@pytest.mark.parametrize(("number", "count"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 1)])
+def test_a_signal_stops_it_and_leaves_no_worker(tmp_path, number, count):
+    heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job starts deaf
+    with started("-c", heeding + STUDY, tmp_path, 10**9, count) as process:
+        wait_for_a_save(tmp_path)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+        assert "run the same again to resume" in process.communicate(timeout=20)[1]
+    assert process.returncode != 0
+    wait_for(lambda: all_gone(children), 20)
+
+
+def test_two_runs_on_one_store_and_a_dead_worker(tmp_path):
+    with started("-c", STUDY, tmp_path, 400_000, 2) as first, started("-c", STUDY, tmp_path, 400_000, 1) as second:
+        wait_for(lambda: any("Loky" in " ".join(one.cmdline()) for one in psutil.Process(first.pid).children()))
+        next(one for one in psutil.Process(first.pid).children() if "Loky" in " ".join(one.cmdline())).kill()
+        complaints = [process.communicate(timeout=300)[1] for process in (first, second)]
+    assert (first.returncode, second.returncode) == (0, 0), complaints
+    assert "did not finish" not in complaints[0]
+    assert jb.Result.load(tmp_path).regret.equals(undisturbed(400_000))
+
+
+DEVICES = """
+import sys, jax
+jax.config.update("jax_num_cpu_devices", 4)
+import jaxbandits as jb
+from jaxbandits.runner import program
+used, advance = set(), program.advance
+program.advance = lambda *a: used.add(a[3].device) or advance(*a)
+jb.simulate(jb.instances.stochastic(), jb.learners.CO2FTRL(), horizon=300, seeds=10).save(sys.argv[1])
+print(len(used))
+"""
+
+
+def test_ten_seeds_on_four_devices(tmp_path):
+    assert python("-c", DEVICES, tmp_path / "result.npz").stdout.split() == ["4"]
+    assert_allclose(jb.Result.load(tmp_path / "result.npz").regret, run(jb.instances.stochastic(), L.CO2FTRL(), 300, 10).regret, atol=1e-4)
+
+
+def test_a_thread_pool_survives_batched_cholesky():
+    env, learners = cell(1, 1, 130, 1), jb.grid(L.ComBand(), eta=[0.01, 0.02])
+    with ThreadPoolExecutor(2) as executor:
+        assert_array_equal(finals(run(env, learners, 30, 8, executor=executor, workers=None)), finals(run(env, learners, 30, 8)))
+
+
+def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
+    from dask.distributed import Client
+
+    monkeypatch.setattr(workers, "TASK_SECONDS", 0.2)
+    dask, file = ("-m", "dask"), tmp_path / "scheduler.json"
+    loopback = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", file)
+    worker = (*dask, "worker", *loopback, "--no-nanny", "--nthreads", 1, "--local-directory", tmp_path)
+    with (
+        started(*dask, "scheduler", "--port", 0, *loopback),
+        started(*worker) as doomed,
+        started(*worker),
+        Client(scheduler_file=file) as client,
+    ):
+        client.wait_for_workers(2, timeout=120)
+        store = tmp_path / "store"
+        killer = threading.Thread(target=lambda: (wait_for_a_save(store), doomed.kill()))
+        killer.start()
+        grid = jb.grid(L.CO2FTRL(), eta=[0.001, 0.003])
+        result = jb.simulate(jb.instances.stochastic(), grid, horizon=500_000, seeds=200, executor=client, store=store)
+        assert doomed.poll() is not None
+        killer.join()
+        (tmp_path / "one.toml").write_text('format = 1\nhorizon = 300\nseeds = 10\n[[environments]]\ninstance.kind = "stochastic"\n[learners]\nco2.kind = "CO2FTRL"')
+        command("run", tmp_path / "one.toml", "--out", tmp_path / "out", "--dask", client.scheduler.address)
+    assert result.regret.equals(undisturbed(500_000))
+    assert pd.read_csv(tmp_path / "out" / "summary.csv")["mean"].item() == finals(run(jb.instances.stochastic(), L.CO2FTRL(), 300, 10)).mean()
