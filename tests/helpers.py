@@ -33,7 +33,11 @@ def skewed(actions, d=2, count=4, noise=0.2):
     points = rng.normal(size=(count, d))
     points *= rng.uniform(0.6, 1, (count, 1)) / np.linalg.norm(points, axis=1, keepdims=True)
     theta = rng.uniform(-0.5, 0.5, (d, actions.K))
-    return jb.Environment(jb.contexts.Finite(points, rng.uniform(1, 2, count)), actions, jb.losses.Linear(theta, noise))
+    return jb.Environment(
+        jb.contexts.Finite(points, rng.uniform(1, 2, count)),
+        actions,
+        jb.losses.Linear(theta, noise),
+    )
 
 
 def setting(env):
@@ -59,7 +63,11 @@ def rounds_of(env, learner, rounds, horizon=None, seed=0):
             shown = game.show(t, carry, uniforms := game.draw(seed, t))
             state, decision = game.respond(seed, t, carry, uniforms, shown)
             traces = game.learner.trace(game.problem, state, t)
-            return game.settle(carry._replace(learner=state), shown, decision), (shown, decision, traces)
+            return game.settle(carry._replace(learner=state), shown, decision), (
+                shown,
+                decision,
+                traces,
+            )
 
         return jax.lax.scan(step, game.start(seed), jnp.arange(1, rounds + 1, dtype=jnp.int32))[1]
 
@@ -75,13 +83,19 @@ def uniforms(*shape):
 def assert_mean(samples, expected, sigmas=5):
     """The mean over the first axis is within so many standard errors."""
     samples = np.asarray(samples, float)
-    slack = sigmas * samples.std(0) / len(samples) ** 0.5 + 8 / len(samples) * np.abs(samples).max() + 1e-6
+    slack = (
+        sigmas * samples.std(0) / len(samples) ** 0.5
+        + 8 / len(samples) * np.abs(samples).max()
+        + 1e-6
+    )
     np.testing.assert_array_less(np.abs(samples.mean(0) - expected), slack)
 
 
 def python(*arguments, cwd=None, env=None, check=True):
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=900)
+    done = subprocess.run(
+        command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=900
+    )
     assert not (check and done.returncode), done.stdout + done.stderr
     return done
 

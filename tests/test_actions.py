@@ -14,18 +14,44 @@ from jaxbandits.actions import Arms, Explicit, MSets, Paths, Product, grid_edges
 from tests.helpers import L, assert_mean, finals, run, uniforms
 
 # Paths of different lengths, parallel edges, and three edges that lie on no path.
-ODD_GRAPH = [("s", "a"), ("s", "b"), ("a", "b"), ("a", "t"), ("b", "t"), ("b", "t"), ("s", "t"), ("a", "end"), ("x", "b"), ("t", "y")]
-MATRIX = [[1, 1, 0, 0, 0, 0], [0, 1, 1, 1, 0, 0], [1, 0, 0, 1, 0, 0], [0, 0, 1, 0, 1, 0], [0, 0, 0, 0, 1, 0], [1, 1, 1, 0, 0, 0], [0, 1, 0, 1, 1, 0]]
+ODD_GRAPH = [
+    ("s", "a"),
+    ("s", "b"),
+    ("a", "b"),
+    ("a", "t"),
+    ("b", "t"),
+    ("b", "t"),
+    ("s", "t"),
+    ("a", "end"),
+    ("x", "b"),
+    ("t", "y"),
+]
+MATRIX = [
+    [1, 1, 0, 0, 0, 0],
+    [0, 1, 1, 1, 0, 0],
+    [1, 0, 0, 1, 0, 0],
+    [0, 0, 1, 0, 1, 0],
+    [0, 0, 0, 0, 1, 0],
+    [1, 1, 1, 0, 0, 0],
+    [0, 1, 0, 1, 1, 0],
+]
 
 
 def subsets(K, m):
-    return np.array([np.isin(range(K), ones) for ones in itertools.combinations(range(K), m)], float)
+    return np.array(
+        [np.isin(range(K), ones) for ones in itertools.combinations(range(K), m)], float
+    )
 
 
 def walks(edges, node, target):
     if node == target:
         return [np.zeros(len(edges))]
-    return [rest + np.eye(len(edges))[k] for k, (tail, head) in enumerate(edges) if tail == node for rest in walks(edges, head, target)]
+    return [
+        rest + np.eye(len(edges))[k]
+        for k, (tail, head) in enumerate(edges)
+        if tail == node
+        for rest in walks(edges, head, target)
+    ]
 
 
 SETS = {
@@ -33,7 +59,10 @@ SETS = {
     "m-sets": (MSets(5, 2), subsets(5, 2)),
     "unlisted m-sets": (MSets(11, 4), subsets(11, 4)),
     "one action": (MSets(3, 3), np.ones((1, 3))),
-    "product": (Product([2, 1, 3]), np.array([np.concatenate(a) for a in itertools.product(np.eye(2), np.eye(1), np.eye(3))])),
+    "product": (
+        Product([2, 1, 3]),
+        np.array([np.concatenate(a) for a in itertools.product(np.eye(2), np.eye(1), np.eye(3))]),
+    ),
     "grid": (Paths(grid_edges(3, 4), 0, 11), np.array(walks(grid_edges(3, 4), 0, 11))),
     "odd graph": (Paths(ODD_GRAPH, "s", "t"), np.array(walks(ODD_GRAPH, "s", "t"))),
     "explicit": (Explicit(MATRIX), np.array(MATRIX, float)),
@@ -42,7 +71,10 @@ each_set = pytest.mark.parametrize(("actions", "table"), SETS.values(), ids=SETS
 
 
 def costs(actions, count=6):
-    return np.random.default_rng(0).normal(size=(count, actions.K)) * np.geomspace(0.3, 5, count)[:, None]
+    return (
+        np.random.default_rng(0).normal(size=(count, actions.K))
+        * np.geomspace(0.3, 5, count)[:, None]
+    )
 
 
 def rows(table):
@@ -56,7 +88,13 @@ def assert_law(actions, table, make, mean):
         law = make()
         return jax.vmap(law.sample)(draws), law.mean(), law.second_moment()
 
-    draws = np.vstack([uniforms(8000, actions.draws), np.zeros(actions.draws), np.full(actions.draws, 1 - 2.0**-24)])
+    draws = np.vstack(
+        [
+            uniforms(8000, actions.draws),
+            np.zeros(actions.draws),
+            np.full(actions.draws, 1 - 2.0**-24),
+        ]
+    )
     drawn, first, second = map(np.asarray, jax.jit(everything)(draws))
     assert rows(drawn) <= rows(table)
     assert_allclose(first, mean, atol=2e-3)
@@ -77,14 +115,21 @@ def test_listing_cover_span_and_minimiser(actions, table):
     assert rows(best) <= rows(table)
     assert_allclose((best * given).sum(1), (given @ table.T).min(1), atol=1e-5)
     vectors = np.vstack([table[:3], uniforms(20, actions.K).round(), table[0] / 2])
-    assert_array_equal(jax.jit(jax.vmap(actions.contains))(vectors), [tuple(v) in rows(table) for v in vectors])
+    assert_array_equal(
+        jax.jit(jax.vmap(actions.contains))(vectors), [tuple(v) in rows(table) for v in vectors]
+    )
 
 
 @each_set
 def test_exponential_weights_mixed_with_uniform_play(actions, table):
     given = costs(actions)[3]
     p = 0.8 * special.softmax(-0.7 * table @ given) + 0.2 / len(table)
-    second = assert_law(actions, table, lambda: actions.exponential_weights(jnp.asarray(given), 0.7).mix(actions.uniform(), 0.2), p @ table)
+    second = assert_law(
+        actions,
+        table,
+        lambda: actions.exponential_weights(jnp.asarray(given), 0.7).mix(actions.uniform(), 0.2),
+        p @ table,
+    )
     assert_allclose(second, table.T * p @ table, atol=1e-5)
 
 
@@ -100,7 +145,13 @@ def test_projection_matches_a_general_solver(actions, table):
             slope = table @ (given + np.log(a))
             return given @ a + a @ np.log(a) - a.sum(), 2 * z * (slope - p @ slope) / (z @ z)
 
-        z = optimize.minimize(objective, np.ones(len(table)), jac=True, method="L-BFGS-B", options={"ftol": 1e-16, "gtol": 1e-10}).x
+        z = optimize.minimize(
+            objective,
+            np.ones(len(table)),
+            jac=True,
+            method="L-BFGS-B",
+            options={"ftol": 1e-16, "gtol": 1e-10},
+        ).x
         assert_allclose(project(given, 1.0), z**2 / (z @ z) @ table, atol=1e-3)
     assert_allclose(project(given, 1e30), table[(table @ given).argmin()], atol=1e-3)
 
@@ -109,7 +160,12 @@ def test_projection_matches_a_general_solver(actions, table):
 def test_sampling_with_given_marginals_and_the_cover(actions, table):
     point = np.random.default_rng(0).dirichlet(np.ones(len(table))) @ table
     mixed = 0.7 * point + 0.3 * actions.cover().mean(0)
-    assert_law(actions, table, lambda: actions.with_marginals(jnp.asarray(point)).mix(actions.cover_distribution(), 0.3), mixed)
+    assert_law(
+        actions,
+        table,
+        lambda: actions.with_marginals(jnp.asarray(point)).mix(actions.cover_distribution(), 0.3),
+        mixed,
+    )
 
 
 def assert_optimal_design(actions, table):
@@ -135,11 +191,16 @@ def test_both_learners_learn_on_every_set(name):
     theta = 0.6 - 0.6 * table[[0, -1]]
     env = jb.Environment(jb.contexts.MHot(2, 1), actions, jb.losses.Linear(theta, 0.1))
     uniform = 3000 * np.mean([(table @ row).mean() - (table @ row).min() for row in theta])
-    assert (finals(run(env, [L.CO2FTRL(0.03, 0.02), L.Exp3Tensor(0.01, 0.05)], 3000)).mean(1) < uniform / 2).all()
+    assert (
+        finals(run(env, [L.CO2FTRL(0.03, 0.02), L.Exp3Tensor(0.01, 0.05)], 3000)).mean(1)
+        < uniform / 2
+    ).all()
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("actions", [MSets(200, 10), Paths(grid_edges(10, 10), 0, 99)], ids=["m-sets", "paths"])
+@pytest.mark.parametrize(
+    "actions", [MSets(200, 10), Paths(grid_edges(10, 10), 0, 99)], ids=["m-sets", "paths"]
+)
 def test_sets_too_large_to_list(actions):
     best = np.array([actions.minimise(jnp.asarray(c)) for c in costs(actions, 2)])
     env = jb.Environment(jb.contexts.MHot(2, 1), actions, jb.losses.Bernoulli(0.7 - 0.6 * best))

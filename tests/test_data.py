@@ -83,7 +83,11 @@ def test_a_file_as_users_save_it(tmp_path, content, options, hint):
     if hint:
         with pytest.raises(ValueError, match=hint):
             loaded(tmp_path, content)
-    assert loaded(tmp_path, content, **options) == ([[1.5, 2], [-0.25, 7], [3, 0.1], [4, 4]], [0, 1, 0, 2], ("cat", "dog", "NA"))
+    assert loaded(tmp_path, content, **options) == (
+        [[1.5, 2], [-0.25, 7], [3, 0.1], [4, 4]],
+        [0, 1, 0, 2],
+        ("cat", "dog", "NA"),
+    )
 
 
 @pytest.mark.parametrize(

@@ -23,14 +23,18 @@ LAWS = {
     "sphere": lambda: contexts.Sphere(4),
     "simplex": lambda: contexts.Simplex(3),
     "gaussian": lambda: contexts.TruncatedGaussian(3),
-    "sampler": lambda: contexts.Sampler(lambda key: jax.random.uniform(key, (2,)), 2**0.5, samples=2_000_000),
+    "sampler": lambda: contexts.Sampler(
+        lambda key: jax.random.uniform(key, (2,)), 2**0.5, samples=2_000_000
+    ),
 }
 
 
 @pytest.mark.parametrize("name", LAWS)
 def test_contexts_know_their_moments(name):
     law = LAWS[name]()
-    xs = np.asarray(jax.jit(jax.vmap(lambda u: law.sample(u).x))(uniforms(50_000, law.draws)), float)
+    xs = np.asarray(
+        jax.jit(jax.vmap(lambda u: law.sample(u).x))(uniforms(50_000, law.draws)), float
+    )
     assert_mean(xs, law.mean)
     assert_mean(xs[:, :, None] * xs[:, None], law.covariance)
     assert 0.97 * law.max_norm < np.linalg.norm(xs, axis=1).max() < 1.00001 * law.max_norm
@@ -51,7 +55,10 @@ def test_truncated_gaussian_matches_rejection_sampling(radius):
         (losses.Switching([A, B], after=[1, 4]), [A, B, B, B, A, A]),
         (losses.Switching([A, B], every=2), [A, A, B, B, A, A]),
         (losses.Drifting(A, B, over=2), [A, (A + B) / 2, B, B, B, B]),
-        (losses.Drifting(A, B, over=2, repeat=True), [A, (A + B) / 2, B, (A + B) / 2, A, (A + B) / 2]),
+        (
+            losses.Drifting(A, B, over=2, repeat=True),
+            [A, (A + B) / 2, B, (A + B) / 2, A, (A + B) / 2],
+        ),
         (losses.Function(lambda t: A * t), [A * t for t in range(1, 7)]),
         (losses.Corrupted(A, A + [[3], [4]], budget=14), [A + [[3], [4]]] * 2 + [A] * 4),
     ],
@@ -77,28 +84,54 @@ PROCESSES = {
 
 
 @pytest.mark.parametrize("name", PROCESSES)
-@pytest.mark.parametrize("law", [contexts.Finite([[1, 0], [0.5, -0.7], [1, 0], [-0.2, 0.4]], [1, 2, 3, 2]), contexts.Ball(2)], ids=["finite", "continuous"])
+@pytest.mark.parametrize(
+    "law",
+    [contexts.Finite([[1, 0], [0.5, -0.7], [1, 0], [-0.2, 0.4]], [1, 2, 3, 2]), contexts.Ball(2)],
+    ids=["finite", "continuous"],
+)
 def test_regret_is_against_the_best_policy_so_far(law, name):
     (process, true_thetas), table = PROCESSES[name], 1 - np.eye(3)
-    result = run(jb.Environment(law, jb.actions.MSets(3, 2), process), L.LinUCB(0.3), 60, 3, record=[1, 7, 33], history=True)
+    result = run(
+        jb.Environment(law, jb.actions.MSets(3, 2), process),
+        L.LinUCB(0.3),
+        60,
+        3,
+        record=[1, 7, 33],
+        history=True,
+    )
     for seed in range(3):
-        xs, actions, drawn = (result.history[key].values[0, seed].astype(float) for key in ("context", "action", "loss"))
+        xs, actions, drawn = (
+            result.history[key].values[0, seed].astype(float)
+            for key in ("context", "action", "loss")
+        )
         thetas = true_thetas(xs, actions)
         means = np.einsum("td,tdk->tk", xs, thetas)
         assert 0.25 < np.abs(drawn - means).max() <= 0.30001
         for i, t in enumerate(result.rounds):
             best = table[(xs[:t] @ thetas[:t].sum(0) @ table.T).argmin(1)]
-            assert_allclose(result.regret[0, seed, i], (means[:t] * (actions[:t] - best)).sum(), atol=1e-4)
-            assert_allclose(result.loss[0, seed, i], paid := (drawn[:t] * actions[:t]).sum(), atol=1e-4)
+            assert_allclose(
+                result.regret[0, seed, i], (means[:t] * (actions[:t] - best)).sum(), atol=1e-4
+            )
+            assert_allclose(
+                result.loss[0, seed, i], paid := (drawn[:t] * actions[:t]).sum(), atol=1e-4
+            )
             if isinstance(law, contexts.Finite):
-                least = sum((drawn[:t][(xs[:t] == x).all(1)].sum(0) @ table.T).min() for x in np.unique(xs, axis=0))
+                least = sum(
+                    (drawn[:t][(xs[:t] == x).all(1)].sum(0) @ table.T).min()
+                    for x in np.unique(xs, axis=0)
+                )
                 assert_allclose(result.hindsight_regret[0, seed, i], paid - least, atol=1e-4)
     assert (result.hindsight_regret is None) == isinstance(law, contexts.Ball)
 
 
 def test_an_adversary_sees_the_last_action():
     punish = losses.Adaptive(lambda t, past: past.last_action[None] + past.counts / 1000)
-    result = run(jb.Environment(contexts.MHot(1, 1), jb.actions.Arms(3), punish), L.Uniform(), 30, history=True)
+    result = run(
+        jb.Environment(contexts.MHot(1, 1), jb.actions.Arms(3), punish),
+        L.Uniform(),
+        30,
+        history=True,
+    )
     actions, drawn = result.history.action.values[0], result.history.loss.values[0]
     assert_allclose(drawn[:, 1:], (actions + actions.cumsum(1) / 1000)[:, :-1], atol=1e-6)
 
@@ -119,7 +152,10 @@ def test_lower_bound_instances_cost_uniform_play_their_gaps(shared):
     semi = jb.instances.semi_bandit_lower_bound(3, 4, 500, epsilon=0.2, shared=shared)
     assert_mean(finals(run(semi, L.Uniform(), 500, 64))[0], 500 * 0.2 * 3 / 4)
     assert ((means := semi.losses.instance(1).means) == means[0]).all() == shared
-    full, std = jb.instances.full_bandit_lower_bound(3, 6, 2, 500, shared), (192 + 96 * np.log(500)) ** -0.5
+    full, std = (
+        jb.instances.full_bandit_lower_bound(3, 6, 2, 500, shared),
+        (192 + 96 * np.log(500)) ** -0.5,
+    )
     epsilon, result = std * (3 * 2 * 6 / 2000) ** 0.5, run(full, L.Uniform(), 500, 64, history=True)
     assert_mean(finals(result)[0], 500 * 2 * epsilon * 2 / 3)
     drawn = result.history.loss.values[0]
@@ -141,7 +177,9 @@ def test_regimes_report_their_quantities():
     assert_allclose(env.describe(10).smallest_gap, (totals[:, 1] - totals[:, 0]).min(), rtol=1e-4)
 
 
-@pytest.mark.parametrize("law", [contexts.MHot(3, 2), contexts.TruncatedGaussian(3, 1, 2)], ids=["finite", "continuous"])
+@pytest.mark.parametrize(
+    "law", [contexts.MHot(3, 2), contexts.TruncatedGaussian(3, 1, 2)], ids=["finite", "continuous"]
+)
 def test_rescaling_meets_the_norm_assumptions_and_divides_the_regret(law):
     env = jb.Environment(law, jb.actions.Arms(2), losses.Bernoulli(RNG.uniform(size=(3, 2))))
     with pytest.warns(jb.AssumptionWarning, match="rescaled"):
@@ -149,7 +187,12 @@ def test_rescaling_meets_the_norm_assumptions_and_divides_the_regret(law):
     scaled = env.rescaled(200)
     assert L.FTRLLC().broken_assumptions(scaled.problem(200)) == []
     for metric in ("regret", "loss"):
-        assert_allclose(finals(run(scaled, L.Uniform()), metric) * scaled.losses.loss_divisor, finals(run(env, L.Uniform()), metric), rtol=1e-4, atol=1e-4)
+        assert_allclose(
+            finals(run(scaled, L.Uniform()), metric) * scaled.losses.loss_divisor,
+            finals(run(env, L.Uniform()), metric),
+            rtol=1e-4,
+            atol=1e-4,
+        )
 
 
 def test_the_best_policy_has_no_regret_at_the_horizon():

@@ -33,18 +33,32 @@ def estimates(env, learner, seeds=1):
             chances, actions = learner.act(problem, state, round).marginals, np.eye(env.actions.K)
 
         def step(action):
-            return learner.update(problem, state, round, learner.observe(L.Decision(action), round.context.x @ theta)) - state
+            return (
+                learner.update(
+                    problem,
+                    state,
+                    round,
+                    learner.observe(L.Decision(action), round.context.x @ theta),
+                )
+                - state
+            )
 
         return jnp.tensordot(chances, jax.vmap(step)(actions), 1), chances
 
     over_contexts = jax.vmap(one, (None, 0))
-    means, chances = jax.jit(jax.vmap(over_contexts, (0, None)))(jnp.arange(seeds, dtype=jnp.uint32), jnp.arange(env.contexts.count))
+    means, chances = jax.jit(jax.vmap(over_contexts, (0, None)))(
+        jnp.arange(seeds, dtype=jnp.uint32), jnp.arange(env.contexts.count)
+    )
     return np.einsum("c,scdk->sdk", env.contexts.weights, means), np.asarray(chances[0]), learner
 
 
 @pytest.mark.parametrize("kind", [L.CO2FTRL, L.Exp3Tensor])
 @pytest.mark.parametrize("count", [2, 5], ids=["independent", "dependent"])
-@pytest.mark.parametrize("actions", [MSets(4, 2), Product([2, 3]), Explicit([[1, 0, 0], [1, 1, 0], [0, 1, 1], [0, 0, 1]])], ids=lambda a: type(a).__name__)
+@pytest.mark.parametrize(
+    "actions",
+    [MSets(4, 2), Product([2, 3]), Explicit([[1, 0, 0], [1, 1, 0], [0, 1, 1], [0, 0, 1]])],
+    ids=lambda a: type(a).__name__,
+)
 def test_exact_is_unbiased(kind, count, actions):
     env = skewed(actions, count=count)
     mean = estimates(env, kind(1.0, 0.3, Exact()))[0][0]
@@ -61,8 +75,13 @@ def test_exact_is_unbiased_through_conjugate_gradients():
 def test_mgr_has_the_closed_form_mean_within_its_bias_bound(kind, steps):
     env = skewed(MSets(3, 2))
     means, chances, learner = estimates(env, kind(1.0, 0.3, MGR(steps)), seeds=3000)
-    table, (points, weights) = env.actions.listed() if kind is L.Exp3Tensor else np.eye(3), (env.contexts.points, env.contexts.weights)
-    S = np.einsum("c,ca,ci,cj,ak,al->ikjl", weights, chances, points, points, table, table).reshape(6, 6)
+    table, (points, weights) = (
+        env.actions.listed() if kind is L.Exp3Tensor else np.eye(3),
+        (env.contexts.points, env.contexts.weights),
+    )
+    S = np.einsum("c,ca,ci,cj,ak,al->ikjl", weights, chances, points, points, table, table).reshape(
+        6, 6
+    )
     missed = np.linalg.matrix_power(np.eye(6) - learner.estimator.beta * S, steps + 1)
     assert_mean(means.reshape(-1, 6), (np.eye(6) - missed) @ env.losses.thetas[0].ravel())
     assert np.linalg.norm(missed, 2) <= learner.estimator.bias_bound < 1
@@ -71,7 +90,11 @@ def test_mgr_has_the_closed_form_mean_within_its_bias_bound(kind, steps):
 @pytest.mark.parametrize("kind", [L.CO2FTRL, L.Exp3Tensor])
 def test_plug_in_approaches_the_exact_estimate(kind):
     env = skewed(MSets(3, 2))
-    assert_allclose(estimates(env, kind(1.0, 0.3, PlugIn(2000)), seeds=40)[0].mean(0), env.losses.thetas[0], atol=0.01)
+    assert_allclose(
+        estimates(env, kind(1.0, 0.3, PlugIn(2000)), seeds=40)[0].mean(0),
+        env.losses.thetas[0],
+        atol=0.01,
+    )
 
 
 def test_defaults_follow_the_contexts_and_the_theorem():
@@ -87,7 +110,10 @@ def test_defaults_follow_the_contexts_and_the_theorem():
 def test_a_huge_m_is_priced_before_it_starts(compiles):
     env = cell(3, 1, 5, 2)
     compiles.clear()
-    with warnings.catch_warnings(action="error", category=jb.RunWarning), pytest.raises(jb.RunWarning, match="ghost samples a round.*(hours|days)"):
+    with (
+        warnings.catch_warnings(action="error", category=jb.RunWarning),
+        pytest.raises(jb.RunWarning, match="ghost samples a round.*(hours|days)"),
+    ):
         run(env, L.CO2FTRL(estimator=MGR()), 10**7, 64)
     assert not compiles
 
@@ -104,11 +130,19 @@ WITH_ESTIMATOR = {
 }
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.long] * (name != "CO2-FTRL")) for name in WITH_ESTIMATOR])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.long] * (name != "CO2-FTRL"))
+        for name in WITH_ESTIMATOR
+    ],
+)
 def test_regret_under_mgr_and_plug_in_is_near_the_exact_one(name):
     m = 2 if name in list(WITH_ESTIMATOR)[:5] else 1
     env = cell(3, 2, 3, m, good=0.1).rescaled(1)
-    learners = {type(one).__name__: WITH_ESTIMATOR[name](one) for one in (Exact(), MGR(500), PlugIn())}
+    learners = {
+        type(one).__name__: WITH_ESTIMATOR[name](one) for one in (Exact(), MGR(500), PlugIn())
+    }
     exact, *others = finals(run(env, learners, 2000, 48)).mean(1)
     print(name, np.array(others) / exact)
     assert_allclose(others, exact, rtol=0.1)

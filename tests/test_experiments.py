@@ -10,7 +10,7 @@ import jaxbandits as jb
 from jaxbandits import experiments
 from tests.helpers import L, command, run
 
-HEAD = 'format = 1\nhorizon = 300\nseeds = 8\n'
+HEAD = "format = 1\nhorizon = 300\nseeds = 8\n"
 ONE = '[[environments]]\ninstance = { kind = "stochastic" }\n'
 UNIFORM = '[learners]\nu = { kind = "Uniform" }\n'
 MODULE = """
@@ -50,22 +50,37 @@ def test_a_users_experiment_from_file_to_report_and_again(tmp_path):
     (folder / "my_learners.py").write_text(MODULE)
     (folder / "data.csv").write_text("x,y\n1,a\n2,a\n5,b\n")
     (folder / "mine.toml").write_bytes(("\ufeff" + HEAD + FULL).replace("\n", "\r\n").encode())
-    assert "rank 2" in command("run", "project/mine.toml", "--out", "out", "--workers", 2, cwd=tmp_path).stdout
+    assert (
+        "rank 2"
+        in command("run", "project/mine.toml", "--out", "out", "--workers", 2, cwd=tmp_path).stdout
+    )
 
     out = tmp_path / "out"
     summary = pd.read_csv(out / "summary.csv")
     assert list(summary.learner) == ["'=first_50%", "co2"] * 3
     assert summary["mean"][0] == 0
-    chosen = run(jb.instances.stochastic(one_best=True), L.CO2FTRL(0.1, 0.05), 400, 8).summary()["mean"].item()
-    assert_allclose([summary["mean"][3], pd.read_csv(out / "differences.csv").difference[1]], chosen)
+    chosen = (
+        run(jb.instances.stochastic(one_best=True), L.CO2FTRL(0.1, 0.05), 400, 8)
+        .summary()["mean"]
+        .item()
+    )
+    assert_allclose(
+        [summary["mean"][3], pd.read_csv(out / "differences.csv").difference[1]], chosen
+    )
     assert len(pd.read_csv(out / "grid.csv")) == 12
     assert r"\$a\_b\$ \& c" in (out / "table.tex").read_text()
     settings = json.loads((out / "settings.json").read_text())["cells"][1]
-    assert (settings["seeds"], settings["learners"]["co2"]["resolved"]["eta"]) == (list(range(8)), 0.1)
+    assert (settings["seeds"], settings["learners"]["co2"]["resolved"]["eta"]) == (
+        list(range(8)),
+        0.1,
+    )
     assert settings["versions"]["jaxbandits"] == jb.__version__
     assert any((tmp_path / "cache").iterdir())
 
-    drawn = {path: path.read_bytes() for path in [out / "summary.csv", out / "heat.png", out / "_up_scaling.png"]}
+    drawn = {
+        path: path.read_bytes()
+        for path in [out / "summary.csv", out / "heat.png", out / "_up_scaling.png"]
+    }
     for path in [*drawn, tmp_path / "imported"]:
         path.unlink()
     command("report", out, cwd=tmp_path)
@@ -89,22 +104,43 @@ def test_list_new_and_estimate(tmp_path):
     assert "12 runs of 4 compiled programs" in command("estimate", "mine.toml", cwd=tmp_path).stdout
 
 
-@pytest.mark.parametrize(("name", "runs"), {"paper": 126, "routing": 29, "best-of-both-worlds": 72}.items())
+@pytest.mark.parametrize(
+    ("name", "runs"), {"paper": 126, "routing": 29, "best-of-both-worlds": 72}.items()
+)
 def test_bundled_experiments_build(name, runs):
     assert sum(len(study.jobs) for study in experiments.load(name).studies()) == runs
 
 
 FAULTS = {
-    "unknown key 'Horizon'. Did you mean 'horizon'": HEAD.replace("horizon", "Horizon") + ONE + UNIFORM,
-    "learners.u: unknown kind 'Unifrom'. Did you mean 'Uniform'": HEAD + ONE + UNIFORM.replace("Uniform", "Unifrom"),
-    "learners.u: estimator: MGR has no key 'step'. Did you mean 'steps'": HEAD + ONE + '[learners.u]\nkind = "CO2FTRL"\nestimator = { kind = "MGR", step = 3 }',
-    "environments.0: instance: corrupted needs the key 'budget'": HEAD + ONE.replace("stochastic", "corrupted") + UNIFORM,
-    "must be a subclass of Learner": HEAD + ONE + '[learners]\nu = { kind = "os:system", command = "false" }',
+    "unknown key 'Horizon'. Did you mean 'horizon'": HEAD.replace("horizon", "Horizon")
+    + ONE
+    + UNIFORM,
+    "learners.u: unknown kind 'Unifrom'. Did you mean 'Uniform'": HEAD
+    + ONE
+    + UNIFORM.replace("Uniform", "Unifrom"),
+    "learners.u: estimator: MGR has no key 'step'. Did you mean 'steps'": HEAD
+    + ONE
+    + '[learners.u]\nkind = "CO2FTRL"\nestimator = { kind = "MGR", step = 3 }',
+    "environments.0: instance: corrupted needs the key 'budget'": HEAD
+    + ONE.replace("stochastic", "corrupted")
+    + UNIFORM,
+    "must be a subclass of Learner": HEAD
+    + ONE
+    + '[learners]\nu = { kind = "os:system", command = "false" }',
     "cannot import 'nowhere:Mine'": HEAD + ONE + '[learners]\nu = { kind = "nowhere:Mine" }',
-    "figures.0: there is no learner 'v'": HEAD + ONE + UNIFORM + '[[figures]]\nname = "f"\nlearners = ["v"]',
-    "only for finite contexts": HEAD + ONE.replace("stochastic", "routing") + UNIFORM + '[[figures]]\nname = "f"\nmetric = "hindsight_regret"',
+    "figures.0: there is no learner 'v'": HEAD
+    + ONE
+    + UNIFORM
+    + '[[figures]]\nname = "f"\nlearners = ["v"]',
+    "only for finite contexts": HEAD
+    + ONE.replace("stochastic", "routing")
+    + UNIFORM
+    + '[[figures]]\nname = "f"\nmetric = "hindsight_regret"',
     "no value is written as": HEAD + ONE + "sweep = { d = [2, 3] }\n" + UNIFORM,
-    "past the limits": HEAD + ONE + f"sweep = {{ d = {list(range(999))}, K = {list(range(999))} }}\n" + UNIFORM,
+    "past the limits": HEAD
+    + ONE
+    + f"sweep = {{ d = {list(range(999))}, K = {list(range(999))} }}\n"
+    + UNIFORM,
     "appears 2 times": HEAD + ONE + ONE + UNIFORM,
     "needs a newer jaxbandits": HEAD.replace("format = 1", "format = 2") + ONE + UNIFORM,
     "line 2.*decimal point": HEAD.replace("300", "3,5") + ONE + UNIFORM,

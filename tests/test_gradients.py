@@ -25,19 +25,27 @@ def test_the_value_is_the_plain_runs_under_every_transformation():
     assert_allclose([regret(0.02), value, jax.jit(regret)(0.02)], plain, rtol=1e-6)
     assert slope < 0
     assert_allclose(jax.jacfwd(regret)(0.02), slope, rtol=1e-4)
-    assert_allclose(jax.jit(jax.vmap(jax.grad(regret)))(jnp.array([0.01, 0.02]))[1], slope, rtol=1e-3)
+    assert_allclose(
+        jax.jit(jax.vmap(jax.grad(regret)))(jnp.array([0.01, 0.02]))[1], slope, rtol=1e-3
+    )
 
 
 def test_checkpointing_changes_no_gradient(monkeypatch):
     whole = jax.grad(regret)(0.02, horizon=131)
     monkeypatch.setattr(rules, "_KEPT_ENTRIES", 0)
-    assert_allclose(jax.grad(regret)(0.02, horizon=131, step=0.21), whole, rtol=1e-4)  # a new step compiles anew
+    assert_allclose(
+        jax.grad(regret)(0.02, horizon=131, step=0.21), whole, rtol=1e-4
+    )  # a new step compiles anew
 
 
 @pytest.mark.parametrize("rule", ["tangent", "differences"])
 def test_gamma_costs_its_closed_form_once_the_arm_is_known(rule):
     env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[0.0, 1.0]]))
-    slopes = jax.jacfwd(lambda gamma: jb.expected_regret(env, L.NCFTRL(50.0, gamma), horizon=4000, seeds=64, rule=rule, per_seed=True))(0.3)
+    slopes = jax.jacfwd(
+        lambda gamma: jb.expected_regret(
+            env, L.NCFTRL(50.0, gamma), horizon=4000, seeds=64, rule=rule, per_seed=True
+        )
+    )(0.3)
     assert_allclose(slopes.mean(), 4000 / 2, rtol=0.03)
 
 
@@ -52,20 +60,43 @@ SIX = {
 }
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[long] * (name not in ("CO2-FTRL", "Exp3-Tensor"))) for name in SIX])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[long] * (name not in ("CO2-FTRL", "Exp3-Tensor"))) for name in SIX],
+)
 def test_the_tangent_agrees_with_paired_differences(name):
     (make, m, best), options = SIX[name], {"horizon": 2000, "seeds": 512}
     env, names = cell(4, 2, 4, m, good=0.25), ["scale"] if name == "FTRL-LC" else ["eta", "gamma"]
     for eta in (best / 16, best / 4, best):
-        tangent, differences = (estimate(env, make(eta), names, rule=rule, **options) for rule in ("tangent", "differences"))
-        value, errors = jb.expected_regret(env, make(eta), **options), np.hypot(tangent.standard_error, differences.standard_error)
-        print(name, eta, f"regret {value:.0f}", tangent.gradient.values.round(1), differences.gradient.values.round(1), errors.values.round(1))
-        assert (np.abs(tangent.gradient - differences.gradient) < np.maximum(4 * errors, 0.1 * value)).all()
+        tangent, differences = (
+            estimate(env, make(eta), names, rule=rule, **options)
+            for rule in ("tangent", "differences")
+        )
+        value, errors = (
+            jb.expected_regret(env, make(eta), **options),
+            np.hypot(tangent.standard_error, differences.standard_error),
+        )
+        print(
+            name,
+            eta,
+            f"regret {value:.0f}",
+            tangent.gradient.values.round(1),
+            differences.gradient.values.round(1),
+            errors.values.round(1),
+        )
+        assert (
+            np.abs(tangent.gradient - differences.gradient) < np.maximum(4 * errors, 0.1 * value)
+        ).all()
 
 
 def test_the_rule_follows_the_learner_and_the_losses():
     labelled = jb.data.from_labels(np.eye(3), [0, 1, 2])
-    cases = [(ENV, L.FTRLLC()), (ENV, L.LinUCB()), (ENV, L.CO2FTRL(estimator=jb.estimators.MGR())), (labelled, L.CO2FTRL())]
+    cases = [
+        (ENV, L.FTRLLC()),
+        (ENV, L.LinUCB()),
+        (ENV, L.CO2FTRL(estimator=jb.estimators.MGR())),
+        (labelled, L.CO2FTRL()),
+    ]
     assert [rule_for(*case, horizon=10) for case in cases] == ["tangent"] + ["differences"] * 3
     with pytest.raises(ValueError, match="needs linear losses"):
         jb.expected_regret(labelled, L.CO2FTRL(), horizon=10, seeds=1, rule="tangent")
@@ -73,15 +104,23 @@ def test_the_rule_follows_the_learner_and_the_losses():
 
 def test_changing_losses_on_continuous_contexts():
     env, learner = jb.instances.switch(200, continuous=True), L.LinUCB()
-    assert_allclose(jb.expected_regret(env, learner, horizon=200, seeds=16), finals(run(env, learner)).mean(), rtol=1e-5)
+    assert_allclose(
+        jb.expected_regret(env, learner, horizon=200, seeds=16),
+        finals(run(env, learner)).mean(),
+        rtol=1e-5,
+    )
 
 
 def test_gradients_reach_optax_schedules():
     def closed(ends):
         return regret(optax.linear_schedule(ends[0], ends[1], 300))
 
-    assert_allclose(jax.grad(closed)(jnp.array([0.02, 0.02])).sum(), jax.grad(regret)(0.02), rtol=1e-3)
-    schedule = L.ScheduleOf(optax.linear_schedule, init_value=0.02, end_value=0.02, transition_steps=300)
+    assert_allclose(
+        jax.grad(closed)(jnp.array([0.02, 0.02])).sum(), jax.grad(regret)(0.02), rtol=1e-3
+    )
+    schedule = L.ScheduleOf(
+        optax.linear_schedule, init_value=0.02, end_value=0.02, transition_steps=300
+    )
     table = estimate(ENV, L.CO2FTRL(schedule, 0.1), ["eta"], horizon=300, seeds=48)
     assert_allclose(table.gradient.sum(), 0.02 * jax.grad(regret)(0.02), rtol=1e-3)
 
@@ -112,7 +151,9 @@ class Cliff(L.Learner):
 
     def act(self, problem, state, round):
         chance = jnp.where(self.size > 2, jnp.nan, 1 / (1 + self.size))
-        return L.Decision(jax.nn.one_hot(round.uniforms[0] > chance, 2), jnp.array([chance, 1 - chance]))
+        return L.Decision(
+            jax.nn.one_hot(round.uniforms[0] > chance, 2), jnp.array([chance, 1 - chance])
+        )
 
     def update(self, problem, state, round, feedback):
         return None
@@ -120,7 +161,12 @@ class Cliff(L.Learner):
 
 def test_non_finite_steps_are_reported_and_skipped():
     env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[1.0, 0.0]]))
-    assert_mean(jax.jacfwd(lambda size: jb.expected_regret(env, Cliff(size), horizon=200, seeds=64, per_seed=True))(1.0), -200 / 4)
+    assert_mean(
+        jax.jacfwd(
+            lambda size: jb.expected_regret(env, Cliff(size), horizon=200, seeds=64, per_seed=True)
+        )(1.0),
+        -200 / 4,
+    )
     with pytest.warns(jb.RunWarning, match="skipped the steps"):
         tuned = jb.tune(env, Cliff(0.5), ["size"], horizon=200, steps=12, test_seeds=64)
     assert 0 < tuned.history.skipped.sum() < 12
@@ -131,10 +177,22 @@ def test_non_finite_steps_are_reported_and_skipped():
 
 def test_tuning_linucb_by_differences_over_two_environments():
     envs = [jb.instances.stochastic(gap=gap) for gap in (0.2, 0.4)]
-    tuned = jb.tune(envs, L.LinUCB(radius=10), ["radius"], horizon=1000, optimizer=optax.sgd(0.5), steps=15, test_seeds=64)
+    tuned = jb.tune(
+        envs,
+        L.LinUCB(radius=10),
+        ["radius"],
+        horizon=1000,
+        optimizer=optax.sgd(0.5),
+        steps=15,
+        test_seeds=64,
+    )
     assert tuned.rule == "differences"
     assert tuned.regret < tuned.initial_regret / 4
-    assert_allclose(tuned.regret, np.mean([finals(run(env, tuned.learner, 1000, 64)) for env in envs]), rtol=1e-5)
+    assert_allclose(
+        tuned.regret,
+        np.mean([finals(run(env, tuned.learner, 1000, 64)) for env in envs]),
+        rtol=1e-5,
+    )
     assert_allclose(tuned.plot().lines[0].get_ydata(), tuned.history.regret)
 
 
@@ -143,7 +201,9 @@ def test_tuning_from_theory_reaches_a_fine_grids_best(kind):
     env = environment((5, 2, 5, 2))
     tuned = jb.tune(env, kind(), ["eta", "gamma"], horizon=5000)
     grid = jb.grid(kind(), eta=np.geomspace(0.001, 0.05, 12), gamma=np.geomspace(0.003, 0.3, 7))
-    best = run(env, grid, 5000, range(1000, 1128), record=1).best(range(256)).summary()["mean"].item()
+    best = (
+        run(env, grid, 5000, range(1000, 1128), record=1).best(range(256)).summary()["mean"].item()
+    )
     print(kind.__name__, tuned, best)
     assert tuned.regret < 1.1 * best
 
@@ -153,7 +213,9 @@ def test_a_learned_schedule_beats_the_best_constant():
     grid = jb.grid(L.CO2FTRL(gamma=0.01), eta=np.geomspace(0.005, 0.2, 16))
     constant = run(env, grid, 2000, range(5000, 5512), record=1).best(1).summary().eta.item()
     tuned = jb.tune(env, L.CO2FTRL(L.Schedule([constant] * 16), 0.01), ["eta"], horizon=2000)
-    paired = run(env, {"constant": L.CO2FTRL(constant, 0.01), "learned": tuned.learner}, 2000, 2048).compare("constant")
+    paired = run(
+        env, {"constant": L.CO2FTRL(constant, 0.01), "learned": tuned.learner}, 2000, 2048
+    ).compare("constant")
     print(paired, tuned.learner.eta.values)
     assert paired.ci_high.item() < 0
 

@@ -23,8 +23,17 @@ def test_threefry_is_jaxs_cipher():
 
 def test_streams_are_uniform_and_unrelated():
     first = randomness.source(jnp.uint32(3), randomness.LOSSES, 5)
-    others = [first._replace(seed=jnp.uint32(4)), first._replace(t=jnp.uint32(6)), first._replace(stream=jnp.uint32(0))]
-    draws = np.array([*(one.uniforms(20_000) for one in [first, *others]), *(first.ghosts(200, 100, i).ravel() for i in (0, 1))])
+    others = [
+        first._replace(seed=jnp.uint32(4)),
+        first._replace(t=jnp.uint32(6)),
+        first._replace(stream=jnp.uint32(0)),
+    ]
+    draws = np.array(
+        [
+            *(one.uniforms(20_000) for one in [first, *others]),
+            *(first.ghosts(200, 100, i).ravel() for i in (0, 1)),
+        ]
+    )
     assert stats.kstest(draws.ravel(), "uniform").pvalue > 1e-3
     assert np.abs(np.corrcoef(draws) - np.eye(6)).max() < 0.03
 
@@ -41,18 +50,36 @@ def test_solve_matches_numpy(n):
     rotation = np.linalg.qr(rng.normal(size=(n, n)))[0]
     matrix, b = rotation * np.geomspace(1e-3, 1, n) @ rotation.T, rng.normal(size=(n, 2))
     expected = np.linalg.solve(matrix, b)
-    assert_allclose(jax.jit(linalg.solve_positive_definite)(matrix, b), expected, atol=3e-4 * np.abs(expected).max())
+    assert_allclose(
+        jax.jit(linalg.solve_positive_definite)(matrix, b),
+        expected,
+        atol=3e-4 * np.abs(expected).max(),
+    )
 
 
 def test_compensated_sum_of_a_million_terms():
-    total = jax.jit(lambda x: jax.lax.fori_loop(0, 10**6, lambda _, s: linalg.compensated_add(s, x), jnp.zeros(2)))(jnp.float32(0.1))
+    total = jax.jit(
+        lambda x: jax.lax.fori_loop(
+            0, 10**6, lambda _, s: linalg.compensated_add(s, x), jnp.zeros(2)
+        )
+    )(jnp.float32(0.1))
     assert_allclose(np.asarray(total, float).sum(), 1e6 * float(np.float32(0.1)), rtol=1e-8)
 
 
-@pytest.mark.parametrize(("marginals", "m"), [([0, 0.3, 0, 0.7, 0], 1), ([0, 1, 0.25, 0, 0.75, 1, 0], 3), ([0.1] * 20, 2), ([1 / 3] * 90, 30)])
+@pytest.mark.parametrize(
+    ("marginals", "m"),
+    [
+        ([0, 0.3, 0, 0.7, 0], 1),
+        ([0, 1, 0.25, 0, 0.75, 1, 0], 3),
+        ([0.1] * 20, 2),
+        ([1 / 3] * 90, 30),
+    ],
+)
 def test_systematic_sampling_at_every_uniform(marginals, m):
     grid = jnp.append(jnp.arange(4096) / 4096, LAST_UNIFORM)
-    actions = np.asarray(jax.jit(jax.vmap(lambda u: sampling.systematic(jnp.array(marginals), m, u)))(grid))
+    actions = np.asarray(
+        jax.jit(jax.vmap(lambda u: sampling.systematic(jnp.array(marginals), m, u)))(grid)
+    )
     assert set(np.unique(actions)) == {0, 1}
     assert_array_equal(actions.sum(1), m)
     assert not actions[:, np.array(marginals) == 0].any()
@@ -80,30 +107,64 @@ def test_simplex_moments_and_draws(costs, first, second):
 
 def test_simplex_moments_match_the_matrix_exponential(float64):
     costs = np.random.default_rng(0).exponential(5, 12).round()  # with ties
-    assert_allclose(simplex.moments(jnp.asarray(costs)), reference.simplex.moments(costs), rtol=1e-9)
+    assert_allclose(
+        simplex.moments(jnp.asarray(costs)), reference.simplex.moments(costs), rtol=1e-9
+    )
 
 
 def test_two_point_weights():
     hybrid = jax.jit(weights.hybrid_pair)
-    assert_allclose([hybrid(x, 1 / 26, 1 / 8)[0] for x in (10.0, -50.0, 1000.0)], [0.42848531, 0.77335151, 0.01028484], rtol=1e-5)
-    assert_allclose(weights.barrier_pair(jnp.array([1.0, 10, -3]))[0], [0.38196601, 0.09009805, 0.76759188], rtol=1e-6)
-    for difference, eta, beta in 10 ** np.random.default_rng(0).uniform([-2, -5, -7], [9, 0, 0], (200, 3)):
-        assert_allclose(hybrid(-difference, eta, beta)[1], reference.reduction.hybrid_weight(difference, eta, beta), rtol=1e-4)
+    assert_allclose(
+        [hybrid(x, 1 / 26, 1 / 8)[0] for x in (10.0, -50.0, 1000.0)],
+        [0.42848531, 0.77335151, 0.01028484],
+        rtol=1e-5,
+    )
+    assert_allclose(
+        weights.barrier_pair(jnp.array([1.0, 10, -3]))[0],
+        [0.38196601, 0.09009805, 0.76759188],
+        rtol=1e-6,
+    )
+    for difference, eta, beta in 10 ** np.random.default_rng(0).uniform(
+        [-2, -5, -7], [9, 0, 0], (200, 3)
+    ):
+        assert_allclose(
+            hybrid(-difference, eta, beta)[1],
+            reference.reduction.hybrid_weight(difference, eta, beta),
+            rtol=1e-4,
+        )
 
 
 def test_constrained_ridge_matches_a_general_solver():
-    assert_allclose(ridge.within_ball(jnp.array([[2.0, 1], [1, 3]]), jnp.array([4.0, 1])), [1, 0], atol=1e-5)
-    rng, ball, slabs = np.random.default_rng(0), jax.jit(ridge.within_ball), jax.jit(ridge.within_slabs)
+    assert_allclose(
+        ridge.within_ball(jnp.array([[2.0, 1], [1, 3]]), jnp.array([4.0, 1])), [1, 0], atol=1e-5
+    )
+    rng, ball, slabs = (
+        np.random.default_rng(0),
+        jax.jit(ridge.within_ball),
+        jax.jit(ridge.within_slabs),
+    )
     for _ in range(10):
         points, target = rng.normal(size=(6, 3)), 6 * rng.normal(size=3)
         gram = points.T @ points + np.eye(3)
 
         def solved(constraint, gram=gram, target=target):
-            found = optimize.minimize(lambda m: m @ gram @ m - 2 * target @ m, np.zeros(3), constraints=constraint, method="SLSQP", tol=1e-12)
+            found = optimize.minimize(
+                lambda m: m @ gram @ m - 2 * target @ m,
+                np.zeros(3),
+                constraints=constraint,
+                method="SLSQP",
+                tol=1e-12,
+            )
             return found.x
 
-        assert_allclose(ball(gram, target), solved(optimize.NonlinearConstraint(lambda m: m @ m, 0, 1)), atol=1e-4)
-        assert_allclose(slabs(gram, target, points), solved(optimize.LinearConstraint(points, -1, 1)), atol=2e-3)
+        assert_allclose(
+            ball(gram, target),
+            solved(optimize.NonlinearConstraint(lambda m: m @ m, 0, 1)),
+            atol=1e-4,
+        )
+        assert_allclose(
+            slabs(gram, target, points), solved(optimize.LinearConstraint(points, -1, 1)), atol=2e-3
+        )
 
 
 def test_spanner_bounds_every_coefficient():

@@ -18,14 +18,25 @@ from jaxbandits.runner import program as programs
 from tests.helpers import L, assert_mean, cell, data, finals, rounds_of, run, setting, skewed
 
 T = 150
-NAMED = {"CO2-FTRL": L.CO2FTRL, "NC-FTRL": L.NCFTRL, "ComBand": L.ComBand, "RealLinExp3": L.RealLinExp3}
+NAMED = {
+    "CO2-FTRL": L.CO2FTRL,
+    "NC-FTRL": L.NCFTRL,
+    "ComBand": L.ComBand,
+    "RealLinExp3": L.RealLinExp3,
+}
 ARMS, SETS = skewed(jb.actions.Arms(3)), skewed(jb.actions.MSets(5, 2), d=3, count=6)
 
 
 @pytest.mark.parametrize("trace", data("replay.json"), ids=lambda trace: trace["learner"])
 def test_matches_the_authors_trace(trace):
-    env, learner = cell(*(trace[key] for key in "dsKm")), NAMED[trace["learner"]](trace["eta"], trace["gamma"])
-    *history, marginals = ([step[key] for step in trace["rounds"]] for key in ("context", "action", "losses", "marginals"))
+    env, learner = (
+        cell(*(trace[key] for key in "dsKm")),
+        NAMED[trace["learner"]](trace["eta"], trace["gamma"]),
+    )
+    *history, marginals = (
+        [step[key] for step in trace["rounds"]]
+        for key in ("context", "action", "losses", "marginals")
+    )
     assert_allclose(jb.testing.replay(env, learner, *history), marginals, rtol=0, atol=1e-4)
 
 
@@ -40,40 +51,89 @@ def spanner():
 
 
 def printed_stack(s, first):
-    return R.Epochs(s, T, lambda arm: R.Corral(s, T, R.AdaptiveRealLinExp3, arm, True, 0.003), first)
+    return R.Epochs(
+        s, T, lambda arm: R.Corral(s, T, R.AdaptiveRealLinExp3, arm, True, 0.003), first
+    )
 
 
 def data_dependent_stack(s, first):
     predictor = R.BallRidge(s)
-    return R.Epochs(s, T, lambda arm: R.DataDependentCorral(s, T, lambda k: R.MWULC(k, 300), arm, True, c1=1, c2=0.5, predictor=predictor), first)
+    return R.Epochs(
+        s,
+        T,
+        lambda arm: R.DataDependentCorral(
+            s, T, lambda k: R.MWULC(k, 300), arm, True, c1=1, c2=0.5, predictor=predictor
+        ),
+        first,
+    )
 
 
 # Each gives its environment, the learner, and its twin from a setting and the first candidate.
 TWINS = {
     "CO2-FTRL": (SETS, L.CO2FTRL(0.2, 0.1), lambda s, _: R.CO2FTRL(s, 0.2, 0.1)),
-    "CO2-FTRL, one-hot": (cell(3, 1, 8, 3), L.CO2FTRL(0.2, 0.1), lambda s, _: R.CO2FTRL(s, 0.2, 0.1)),
+    "CO2-FTRL, one-hot": (
+        cell(3, 1, 8, 3),
+        L.CO2FTRL(0.2, 0.1),
+        lambda s, _: R.CO2FTRL(s, 0.2, 0.1),
+    ),
     "Exp3-Tensor": (SETS, L.Exp3Tensor(0.05, 0.2), lambda s, _: R.Exp3Tensor(s, 0.05, 0.2)),
-    "Exp3-Tensor, one-hot": (cell(3, 1, 5, 2), L.Exp3Tensor(0.02, 0.2), lambda s, _: R.Exp3Tensor(s, 0.02, 0.2)),
-    "Exp3-Tensor, paths": (skewed(jb.actions.Paths(jb.actions.grid_edges(2, 3), 0, 5)), L.Exp3Tensor(0.05, 0.2), lambda s, _: R.Exp3Tensor(s, 0.05, 0.2)),
+    "Exp3-Tensor, one-hot": (
+        cell(3, 1, 5, 2),
+        L.Exp3Tensor(0.02, 0.2),
+        lambda s, _: R.Exp3Tensor(s, 0.02, 0.2),
+    ),
+    "Exp3-Tensor, paths": (
+        skewed(jb.actions.Paths(jb.actions.grid_edges(2, 3), 0, 5)),
+        L.Exp3Tensor(0.05, 0.2),
+        lambda s, _: R.Exp3Tensor(s, 0.05, 0.2),
+    ),
     "RealLinExp3": (SETS, L.RealLinExp3(0.05, 0.2), lambda s, _: R.RealLinExp3(s, 0.05, 0.2)),
     "ComBand": (SETS, L.ComBand(0.05, 0.2), lambda s, _: R.ComBand(s, 0.05, 0.2)),
     "NC-FTRL": (SETS, L.NCFTRL(0.2, 0.1), lambda s, _: R.NCFTRL(s, 0.2, 0.1)),
-    "one per context": (SETS, L.OnePerContext(L.ComBand(0.1, 0.2)), lambda s, _: R.OnePerContext(s, lambda: R.ComBand(s, 0.1, 0.2))),
+    "one per context": (
+        SETS,
+        L.OnePerContext(L.ComBand(0.1, 0.2)),
+        lambda s, _: R.OnePerContext(s, lambda: R.ComBand(s, 0.1, 0.2)),
+    ),
     "Uniform": (SETS, L.Uniform(), lambda s, _: R.Uniform(s)),
     "FTRL-LC": (ARMS, L.FTRLLC(0.1, 0.5, 0.2), lambda s, _: R.FTRLLC(s, T, 0.05, 0.02)),
-    "the extension at m = 1": (ARMS, L.CombinatorialFTRLLC(0.03), lambda s, _: R.FTRLLC(s, T, 0.03, 0.03)),
+    "the extension at m = 1": (
+        ARMS,
+        L.CombinatorialFTRLLC(0.03),
+        lambda s, _: R.FTRLLC(s, T, 0.03, 0.03),
+    ),
     "Adaptive-RealLinExp3": (ARMS, L.AdaptiveRealLinExp3(), lambda s, _: R.AdaptiveRealLinExp3(s)),
     "MWU-LC": (ARMS, L.MWULC(300), lambda s, _: R.MWULC(s, 300)),
     "MWU-LC, ball": (ARMS, L.MWULC(300, L.Ridge()), lambda s, _: R.MWULC(s, 300, R.BallRidge(s))),
-    "MWU-LC, spanner": (ARMS, L.MWULC(300, L.Ridge("spanner")), lambda s, _: R.MWULC(s, 300, R.SpannerRidge(s, spanner()))),
-    "Corral": (ARMS, L.Corral(L.AdaptiveRealLinExp3(), scale=0.02, candidate=1), lambda s, _: R.Corral(s, T, R.AdaptiveRealLinExp3, 1, False, 0.02)),
-    "data-dependent Corral": (ARMS, L.DataDependentCorral(L.MWULC(300), c1=1, c2=1), lambda s, _: R.DataDependentCorral(s, T, lambda k: R.MWULC(k, 300), 0, c1=1, c2=1)),
+    "MWU-LC, spanner": (
+        ARMS,
+        L.MWULC(300, L.Ridge("spanner")),
+        lambda s, _: R.MWULC(s, 300, R.SpannerRidge(s, spanner())),
+    ),
+    "Corral": (
+        ARMS,
+        L.Corral(L.AdaptiveRealLinExp3(), scale=0.02, candidate=1),
+        lambda s, _: R.Corral(s, T, R.AdaptiveRealLinExp3, 1, False, 0.02),
+    ),
+    "data-dependent Corral": (
+        ARMS,
+        L.DataDependentCorral(L.MWULC(300), c1=1, c2=1),
+        lambda s, _: R.DataDependentCorral(s, T, lambda k: R.MWULC(k, 300), 0, c1=1, c2=1),
+    ),
     "3 + 4 + 6": (ARMS, L.BoBWRealLinExp3("exclude", 0.003), printed_stack),
     "3 + 5 + 1": (ARMS, L.BoBWMWULC("exclude", 1, 300, 1, 0.5, L.Ridge()), data_dependent_stack),
     "LinUCB": (SETS, L.LinUCB(0.5, 2), lambda s, _: R.LinUCB(s, 0.5, 2)),
-    "LinUCB, theory": (ARMS, L.LinUCB("theory"), lambda s, _: R.LinUCB(s, lambda t: 1 + (2 * np.log((1 + t) * T)) ** 0.5 / 2)),
+    "LinUCB, theory": (
+        ARMS,
+        L.LinUCB("theory"),
+        lambda s, _: R.LinUCB(s, lambda t: 1 + (2 * np.log((1 + t) * T)) ** 0.5 / 2),
+    ),
     "CombUCB1": (SETS, L.CombUCB1(0.3), lambda s, _: R.CombUCB1(s, 0.3 * np.ptp(bounds(SETS)))),
-    "Exp3": (ARMS, L.Exp3(), lambda s, _: R.Exp3(s, (2 * np.log(3) / (3 * T)) ** 0.5, *bounds(ARMS))),
+    "Exp3": (
+        ARMS,
+        L.Exp3(),
+        lambda s, _: R.Exp3(s, (2 * np.log(3) / (3 * T)) ** 0.5, *bounds(ARMS)),
+    ),
     "Tsallis-INF": (ARMS, L.TsallisINF(), lambda s, _: R.TsallisINF(s, *bounds(ARMS))),
 }
 
@@ -105,17 +165,32 @@ def test_matches_its_reference_round_by_round(name, float64):
 
 def test_ftrl_lc_reference_values(float64):
     env = jb.instances.stochastic()
-    learner, first = L.FTRLLC().resolve(env.problem(100_000)), rounds_of(env, L.FTRLLC(), 1, horizon=100_000)[0][2]
-    assert_allclose([learner._c1, 1 / first["eta"], first["gamma"]], [49.544374, 828.93063, 0.030103], rtol=1e-6)
+    learner, first = (
+        L.FTRLLC().resolve(env.problem(100_000)),
+        rounds_of(env, L.FTRLLC(), 1, horizon=100_000)[0][2],
+    )
+    assert_allclose(
+        [learner._c1, 1 / first["eta"], first["gamma"]], [49.544374, 828.93063, 0.030103], rtol=1e-6
+    )
     state = jb.testing.run_eagerly(env, L.FTRLLC(), horizon=100_000, rounds=1)[0].state
     assert_allclose(learner._c1 * state.growth[0], 84.577537)
 
 
 def test_stability_constants_and_first_rate():
     two, three = (jb.instances.stochastic(K=K).problem(100_000) for K in (2, 3))
-    assert_allclose([L.AdaptiveRealLinExp3().stability(p) for p in (two, three)], [[3593.27, 8.3178], [12814.21, 19.775]], rtol=1e-4)
-    assert_allclose([L.MWULC().stability(p) for p in (two, three)], [[1.1902e9, 5.9755e5], [2.8190e9, 1.1263e6]], rtol=1e-4)
-    assert_allclose(1 / rounds_of(jb.instances.stochastic(), L.MWULC(), 1)[0][2]["eta"], 1527.286, rtol=1e-5)
+    assert_allclose(
+        [L.AdaptiveRealLinExp3().stability(p) for p in (two, three)],
+        [[3593.27, 8.3178], [12814.21, 19.775]],
+        rtol=1e-4,
+    )
+    assert_allclose(
+        [L.MWULC().stability(p) for p in (two, three)],
+        [[1.1902e9, 5.9755e5], [2.8190e9, 1.1263e6]],
+        rtol=1e-4,
+    )
+    assert_allclose(
+        1 / rounds_of(jb.instances.stochastic(), L.MWULC(), 1)[0][2]["eta"], 1527.286, rtol=1e-5
+    )
 
 
 def test_epochs_switch_on_a_scripted_sequence():
@@ -134,7 +209,13 @@ def test_epochs_switch_on_a_scripted_sequence():
     states = jax.lax.scan(step, fresh, np.array([2, 1, 2, 1] + [0] * 8 + [0] * 10 + [2] * 10))[1]
     assert_array_equal(np.flatnonzero(np.diff(states.switches, prepend=0)) + 1, [4, 12, 32])
     assert_array_equal(states.corral.candidate[np.array([3, 11, 31])], [1, 0, 2])
-    for reset, first in zip(*map(jax.tree.leaves, (states.corral._replace(candidate=None), fresh.corral._replace(candidate=None))), strict=True):
+    for reset, first in zip(
+        *map(
+            jax.tree.leaves,
+            (states.corral._replace(candidate=None), fresh.corral._replace(candidate=None)),
+        ),
+        strict=True,
+    ):
         assert_array_equal(reset[11], first)
 
 
@@ -148,7 +229,9 @@ def test_thompson_sampling_draws_from_its_posterior():
 def test_one_per_context_tunes_each_copy_for_its_share():
     problem = SETS.problem(10_000)
     etas = L.OnePerContext(L.NCFTRL()).resolve(problem).hyperparameters()["eta"]
-    assert_allclose(sorted(etas), sorted((np.log(2.5) / (2.5 * 10_000 * SETS.contexts.weights)) ** 0.5))
+    assert_allclose(
+        sorted(etas), sorted((np.log(2.5) / (2.5 * 10_000 * SETS.contexts.weights)) ** 0.5)
+    )
 
 
 def test_a_given_value_changes_no_other():
@@ -157,8 +240,14 @@ def test_a_given_value_changes_no_other():
 
 
 def test_schedules_give_each_round_its_rate():
-    steps = rounds_of(ARMS, L.CO2FTRL(L.Schedule([1, 0.01, 0.04]), optax.linear_schedule(0.5, 0.1, 4)), 5)
-    assert_allclose([[traces["eta"], traces["gamma"]] for *_, traces in steps], [[1, 0.5], [0.1, 0.4], [0.01, 0.3], [0.02, 0.2], [0.04, 0.1]], rtol=1e-5)
+    steps = rounds_of(
+        ARMS, L.CO2FTRL(L.Schedule([1, 0.01, 0.04]), optax.linear_schedule(0.5, 0.1, 4)), 5
+    )
+    assert_allclose(
+        [[traces["eta"], traces["gamma"]] for *_, traces in steps],
+        [[1, 0.5], [0.1, 0.4], [0.01, 0.3], [0.02, 0.2], [0.04, 0.1]],
+        rtol=1e-5,
+    )
 
 
 EVERY = {
@@ -176,15 +265,26 @@ def test_protocol(name):
     """check_learner raises for any breach. The fast rollout must also play what a plain scan does."""
     jb.testing.check_learner(EVERY[name], ARMS, horizon=40)
     fast = run(ARMS, EVERY[name], 40, 8, history=True, traces=True).history.action[0, 3]
-    assert_array_equal(fast, [decision.action for _, decision, _ in rounds_of(ARMS, EVERY[name], 40, seed=3)])
+    assert_array_equal(
+        fast, [decision.action for _, decision, _ in rounds_of(ARMS, EVERY[name], 40, seed=3)]
+    )
 
 
 @pytest.mark.parametrize("name", [*EVERY, "MGR"])
 def test_a_chunk_lowers_for_cuda_without_the_host(name):
-    learner, problem = EVERY.get(name, L.Exp3Tensor(estimator=jb.estimators.MGR())), ARMS.problem(10)
+    learner, problem = (
+        EVERY.get(name, L.Exp3Tensor(estimator=jb.estimators.MGR())),
+        ARMS.problem(10),
+    )
     program, arrays = programs.split(Game(ARMS, problem, learner.resolve(problem)))
     chunk = jax.jit(lambda arrays, *rest: rollout.advance(program.game(arrays), *rest, stride=64))
-    traced = chunk.trace(arrays, np.arange(256, dtype=np.uint32), programs.first_carry(program, 256), np.zeros(3, np.int32), np.int32(1))
+    traced = chunk.trace(
+        arrays,
+        np.arange(256, dtype=np.uint32),
+        programs.first_carry(program, 256),
+        np.zeros(3, np.int32),
+        np.int32(1),
+    )
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in text
     assert not re.search("callback|infeed|outfeed|stablehlo.send|lapack", text)

@@ -21,25 +21,46 @@ long = pytest.mark.long
 def environment(sizes):
     d, s, K, m = sizes
     means = [[0.4 if k in good else 0.5 for k in range(K)] for good in GRID[sizes]["good"]]
-    return jb.Environment(jb.contexts.MHot(d, s), jb.actions.MSets(K, m), jb.losses.Bernoulli(means))
+    return jb.Environment(
+        jb.contexts.MHot(d, s), jb.actions.MSets(K, m), jb.losses.Bernoulli(means)
+    )
 
 
 @pytest.mark.parametrize("sizes", GRID, ids=str)
 def test_tunings_and_instances_are_the_published_ones(sizes):
     problem = environment(sizes).problem(T)
     for one in GRID[sizes]["runs"]:
-        used = tunings.tuned(PAPER[one["learner"]](), one["tuning"], problem).resolve(problem).hyperparameters()
-        assert_allclose([used["eta"], used["gamma"]], [one["eta"], one["gamma"]], rtol=1e-4, err_msg=str(one))
+        used = (
+            tunings.tuned(PAPER[one["learner"]](), one["tuning"], problem)
+            .resolve(problem)
+            .hyperparameters()
+        )
+        assert_allclose(
+            [used["eta"], used["gamma"]], [one["eta"], one["gamma"]], rtol=1e-4, err_msg=str(one)
+        )
     tables = files.read(files.located("paper")).environments
     assert environment(sizes).losses.means.tolist() in [table.losses["means"] for table in tables]
 
 
-@pytest.mark.parametrize("sizes", [pytest.param(sizes, marks=[long] * (sizes != (5, 2, 3, 1))) for sizes in GRID if sizes[0] < 12], ids=str)
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        pytest.param(sizes, marks=[long] * (sizes != (5, 2, 3, 1)))
+        for sizes in GRID
+        if sizes[0] < 12
+    ],
+    ids=str,
+)
 def test_regrets_agree_within_four_standard_errors(sizes):
     runs = GRID[sizes]["runs"]
-    learners = {f"{one['learner']} {one['tuning']}": PAPER[one["learner"]](one["eta"], one["gamma"]) for one in runs}
+    learners = {
+        f"{one['learner']} {one['tuning']}": PAPER[one["learner"]](one["eta"], one["gamma"])
+        for one in runs
+    }
     summary = jb.simulate(environment(sizes), learners, horizon=T, seeds=16, record=1).summary()
-    theirs, deviations, counts = np.array([[one["pseudo_mean"], one["pseudo_sd"], one["seeds"]] for one in runs]).T
+    theirs, deviations, counts = np.array(
+        [[one["pseudo_mean"], one["pseudo_sd"], one["seeds"]] for one in runs]
+    ).T
     scores = (summary["mean"] - theirs) / np.sqrt(summary["std"] ** 2 / 16 + deviations**2 / counts)
     print(sizes, len(runs), "runs; largest score", scores.abs().max())
     assert (scores.abs() < 4).all(), scores
@@ -47,15 +68,28 @@ def test_regrets_agree_within_four_standard_errors(sizes):
 
 def test_exp3_tensor_is_well_below_its_published_figure():
     sizes = (3, 1, 5, 2)
-    (plotted,) = [one["figure_median"] for one in GRID[sizes]["runs"] if (one["learner"], one["tuning"]) == ("Exp3-Tensor", "sqrt")]
-    assert np.median(finals(run(environment(sizes), L.Exp3Tensor(T**-0.5, T**-0.5), T), "hindsight_regret")) < plotted / 1.4
+    (plotted,) = [
+        one["figure_median"]
+        for one in GRID[sizes]["runs"]
+        if (one["learner"], one["tuning"]) == ("Exp3-Tensor", "sqrt")
+    ]
+    assert (
+        np.median(
+            finals(run(environment(sizes), L.Exp3Tensor(T**-0.5, T**-0.5), T), "hindsight_regret")
+        )
+        < plotted / 1.4
+    )
 
 
 def outcome(env, learner, horizon=T, seeds=16):
     """The mean regret, its slope over the last three quarters, and the final traces."""
     result = run(env, learner, horizon, seeds, record=[horizon // 4], traces=True)
     quarter, whole = result.regret[0].mean("seed").values
-    return whole, np.log(whole / quarter) / np.log(4) if quarter * whole > 0 else np.nan, result.traces.isel(learner=0, round=-1, missing_dims="ignore")
+    return (
+        whole,
+        np.log(whole / quarter) / np.log(4) if quarter * whole > 0 else np.nan,
+        result.traces.isel(learner=0, round=-1, missing_dims="ignore"),
+    )
 
 
 def test_ftrl_lc_in_the_three_regimes():
@@ -63,13 +97,21 @@ def test_ftrl_lc_in_the_three_regimes():
     regret, slope, _ = outcome(stochastic(), L.FTRLLC(0.1))
     assert_allclose(regret, 1340, rtol=0.1)
     assert slope < 0.3
-    assert max(outcome(stochastic(gap=g / T**0.5), L.FTRLLC(0.1))[0] for g in (10, 25, 50, 100)) < 10 * T**0.5
-    regrets = [outcome(corrupted(rounds * 0.5**0.5), L.FTRLLC(0.1))[0] for rounds in (1000, 4000, 16_000)]
+    assert (
+        max(outcome(stochastic(gap=g / T**0.5), L.FTRLLC(0.1))[0] for g in (10, 25, 50, 100))
+        < 10 * T**0.5
+    )
+    regrets = [
+        outcome(corrupted(rounds * 0.5**0.5), L.FTRLLC(0.1))[0] for rounds in (1000, 4000, 16_000)
+    ]
     assert_allclose(regrets, [1410, 1650, 2160], rtol=0.1)
 
 
 def test_ftrl_lc_under_mgr():
-    regrets = [outcome(stochastic(), L.FTRLLC(0.1, estimator=one), 5000)[0] for one in (jb.estimators.MGR(), None)]
+    regrets = [
+        outcome(stochastic(), L.FTRLLC(0.1, estimator=one), 5000)[0]
+        for one in (jb.estimators.MGR(), None)
+    ]
     assert_allclose(regrets[0], regrets[1], rtol=0.1)
     assert_allclose(regrets, [445, 447], rtol=0.1)
 
@@ -91,7 +133,9 @@ def test_the_printed_reduction_fails_when_the_best_arm_varies():
 
 
 def test_bases_under_corral_keep_gamma_at_a_half():
-    traces = run(stochastic(), L.BoBWRealLinExp3("exclude", 0.1), 3000, record=3000, traces=True).traces
+    traces = run(
+        stochastic(), L.BoBWRealLinExp3("exclude", 0.1), 3000, record=3000, traces=True
+    ).traces
     assert 0.49 < traces.gamma.max() <= 0.500001
 
 
@@ -101,7 +145,11 @@ def test_mwu_lc():
     regret, _, traces = outcome(stochastic(), L.MWULC(100))
     assert_allclose(regret, 1250, rtol=0.1)
     assert (traces.truncations == 0).all()
-    assert_allclose([outcome(stochastic(noise=0), L.MWULC(100, one))[0] for one in (L.Ridge(), None)], [600, 960], rtol=0.1)
+    assert_allclose(
+        [outcome(stochastic(noise=0), L.MWULC(100, one))[0] for one in (L.Ridge(), None)],
+        [600, 960],
+        rtol=0.1,
+    )
 
 
 @long
@@ -117,5 +165,9 @@ def test_sequences_on_which_linucb_loses_and_wins():
     regret, slope, _ = outcome(late_bloomer(T), L.LinUCB())
     assert regret > 0.25 * T
     assert_allclose(outcome(late_bloomer(T), L.FTRLLC(0.1))[0], 1750, rtol=0.15)
-    assert_allclose([outcome(switch(T), one)[0] for one in (L.LinUCB(), L.FTRLLC(0.1))], [-14_480, 2010], rtol=0.15)
+    assert_allclose(
+        [outcome(switch(T), one)[0] for one in (L.LinUCB(), L.FTRLLC(0.1))],
+        [-14_480, 2010],
+        rtol=0.15,
+    )
     assert_allclose(outcome(alternating(), L.FTRLLC(0.1), seeds=32)[0], 2330, rtol=0.15)

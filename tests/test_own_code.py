@@ -28,7 +28,11 @@ class Planted(L.Learner):
         law = problem.actions.with_marginals(0.8 * greedy + 0.05)
         uniforms = jnp.full(1, 0.3) if self.mistake == "frozen draw" else round.uniforms
         action = law.sample(uniforms)
-        action = {"number": action.argmax(), "outside": action * (round.t != 9), "greedy": greedy}.get(self.mistake, action)
+        action = {
+            "number": action.argmax(),
+            "outside": action * (round.t != 9),
+            "greedy": greedy,
+        }.get(self.mistake, action)
         return L.Decision(action, law.mean())
 
     def update(self, problem, state, round, feedback):
@@ -74,7 +78,10 @@ def test_eager_mode_has_concrete_values_and_the_same_draws():
     env = skewed(jb.actions.Arms(4))
     steps = jb.testing.run_eagerly(env, Curious(), horizon=50, seed=2, rounds=12)
     assert seen == list(range(1, 13))
-    assert_array_equal([step.decision.action for step in steps], run(env, Planted(), 50, [2], history=True).history.action[0, 0, :12])
+    assert_array_equal(
+        [step.decision.action for step in steps],
+        run(env, Planted(), 50, [2], history=True).history.action[0, 0, :12],
+    )
 
 
 class NumPyLinUCB:
@@ -93,9 +100,18 @@ class NumPyLinUCB:
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_numpy_class_meets_the_same_draws(workers):
-    env = jb.Environment(ENV.contexts, ENV.actions, jb.losses.Reactive(ENV.losses.thetas[0], 0.5, 0.2))
+    env = jb.Environment(
+        ENV.contexts, ENV.actions, jb.losses.Reactive(ENV.losses.thetas[0], 0.5, 0.2)
+    )
     learners = {"ours": L.LinUCB(), "theirs": L.FromNumPy(NumPyLinUCB, radius=1.0)}
-    result = run(env, {label: jb.grid(one, radius=[0.2, 1]) for label, one in learners.items()}, 60, 3, workers=workers, history=True)
+    result = run(
+        env,
+        {label: jb.grid(one, radius=[0.2, 1]) for label, one in learners.items()},
+        60,
+        3,
+        workers=workers,
+        history=True,
+    )
     assert_array_equal(*result.history.action)
     assert_allclose(*result.regret, atol=1e-5)
     with pytest.raises(TypeError, match="FromNumPy"):

@@ -36,7 +36,9 @@ def test_each_layer_imports_only_from_those_before_it():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxbandits"):
                 for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert other == own or (LEVELS[other] < LEVELS[own] and other != "reference"), f"{path} imports {other}"
+                    assert other == own or (LEVELS[other] < LEVELS[own] and other != "reference"), (
+                        f"{path} imports {other}"
+                    )
 
 
 def test_import_has_no_side_effects():

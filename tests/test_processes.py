@@ -28,12 +28,16 @@ jb.simulate(jb.instances.stochastic(), grid, horizon=int(sys.argv[2]), seeds=200
 
 
 def undisturbed(horizon):
-    return run(jb.instances.stochastic(), jb.grid(L.CO2FTRL(), eta=[0.001, 0.003]), horizon, 200).regret
+    return run(
+        jb.instances.stochastic(), jb.grid(L.CO2FTRL(), eta=[0.001, 0.003]), horizon, 200
+    ).regret
 
 
 @contextlib.contextmanager
 def started(*arguments):
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stderr=subprocess.PIPE, text=True
+    )
     try:
         yield process
     finally:
@@ -60,11 +64,15 @@ def wait_for_a_save(store):
 
 def all_gone(processes):
     with contextlib.suppress(psutil.NoSuchProcess):
-        return not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in processes)
+        return not any(
+            one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in processes
+        )
     return False
 
 
-@pytest.mark.parametrize(("kills", "horizon"), [(3, 500_000), pytest.param(20, 3_000_000, marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    ("kills", "horizon"), [(3, 500_000), pytest.param(20, 3_000_000, marks=pytest.mark.long)]
+)
 def test_a_study_killed_at_random_moments_gives_the_same_numbers(tmp_path, kills, horizon):
     for i, delay in enumerate(np.random.default_rng(0).uniform(0, 0.4, kills)):
         with started("-c", STUDY, tmp_path, horizon, 1 + i % 2) as process:
@@ -77,7 +85,9 @@ def test_a_study_killed_at_random_moments_gives_the_same_numbers(tmp_path, kills
     assert jb.Result.load(tmp_path).regret.equals(undisturbed(horizon))
 
 
-@pytest.mark.parametrize(("number", "count"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 1)])
+@pytest.mark.parametrize(
+    ("number", "count"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 1)]
+)
 def test_a_signal_stops_it_and_leaves_no_worker(tmp_path, number, count):
     heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job starts deaf
     with started("-c", heeding + STUDY, tmp_path, 10**9, count) as process:
@@ -90,9 +100,18 @@ def test_a_signal_stops_it_and_leaves_no_worker(tmp_path, number, count):
 
 
 def test_two_runs_on_one_store_and_a_dead_worker(tmp_path):
-    with started("-c", STUDY, tmp_path, 400_000, 2) as first, started("-c", STUDY, tmp_path, 400_000, 1) as second:
-        wait_for(lambda: any("Loky" in " ".join(one.cmdline()) for one in psutil.Process(first.pid).children()))
-        next(one for one in psutil.Process(first.pid).children() if "Loky" in " ".join(one.cmdline())).kill()
+    with (
+        started("-c", STUDY, tmp_path, 400_000, 2) as first,
+        started("-c", STUDY, tmp_path, 400_000, 1) as second,
+    ):
+        wait_for(
+            lambda: any(
+                "Loky" in " ".join(one.cmdline()) for one in psutil.Process(first.pid).children()
+            )
+        )
+        next(
+            one for one in psutil.Process(first.pid).children() if "Loky" in " ".join(one.cmdline())
+        ).kill()
         complaints = [process.communicate(timeout=300)[1] for process in (first, second)]
     assert (first.returncode, second.returncode) == (0, 0), complaints
     assert "did not finish" not in complaints[0]
@@ -113,13 +132,20 @@ print(len(used))
 
 def test_ten_seeds_on_four_devices(tmp_path):
     assert python("-c", DEVICES, tmp_path / "result.npz").stdout.split() == ["4"]
-    assert_allclose(jb.Result.load(tmp_path / "result.npz").regret, run(jb.instances.stochastic(), L.CO2FTRL(), 300, 10).regret, atol=1e-4)
+    assert_allclose(
+        jb.Result.load(tmp_path / "result.npz").regret,
+        run(jb.instances.stochastic(), L.CO2FTRL(), 300, 10).regret,
+        atol=1e-4,
+    )
 
 
 def test_a_thread_pool_survives_batched_cholesky():
     env, learners = cell(1, 1, 130, 1), jb.grid(L.ComBand(), eta=[0.01, 0.02])
     with ThreadPoolExecutor(2) as executor:
-        assert_array_equal(finals(run(env, learners, 30, 8, executor=executor, workers=None)), finals(run(env, learners, 30, 8)))
+        assert_array_equal(
+            finals(run(env, learners, 30, 8, executor=executor, workers=None)),
+            finals(run(env, learners, 30, 8)),
+        )
 
 
 def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
@@ -127,8 +153,25 @@ def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
 
     monkeypatch.setattr(workers, "TASK_SECONDS", 0.2)
     dask, file = ("-m", "dask"), tmp_path / "scheduler.json"
-    loopback = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", file)
-    worker = (*dask, "worker", *loopback, "--no-nanny", "--nthreads", 1, "--local-directory", tmp_path)
+    loopback = (
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        file,
+    )
+    worker = (
+        *dask,
+        "worker",
+        *loopback,
+        "--no-nanny",
+        "--nthreads",
+        1,
+        "--local-directory",
+        tmp_path,
+    )
     with (
         started(*dask, "scheduler", "--port", 0, *loopback),
         started(*worker) as doomed,
@@ -140,10 +183,29 @@ def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
         killer = threading.Thread(target=lambda: (wait_for_a_save(store), doomed.kill()))
         killer.start()
         grid = jb.grid(L.CO2FTRL(), eta=[0.001, 0.003])
-        result = jb.simulate(jb.instances.stochastic(), grid, horizon=500_000, seeds=200, executor=client, store=store)
+        result = jb.simulate(
+            jb.instances.stochastic(),
+            grid,
+            horizon=500_000,
+            seeds=200,
+            executor=client,
+            store=store,
+        )
         assert doomed.poll() is not None
         killer.join()
-        (tmp_path / "one.toml").write_text('format = 1\nhorizon = 300\nseeds = 10\n[[environments]]\ninstance.kind = "stochastic"\n[learners]\nco2.kind = "CO2FTRL"')
-        command("run", tmp_path / "one.toml", "--out", tmp_path / "out", "--dask", client.scheduler.address)
+        (tmp_path / "one.toml").write_text(
+            'format = 1\nhorizon = 300\nseeds = 10\n[[environments]]\ninstance.kind = "stochastic"\n[learners]\nco2.kind = "CO2FTRL"'
+        )
+        command(
+            "run",
+            tmp_path / "one.toml",
+            "--out",
+            tmp_path / "out",
+            "--dask",
+            client.scheduler.address,
+        )
     assert result.regret.equals(undisturbed(500_000))
-    assert pd.read_csv(tmp_path / "out" / "summary.csv")["mean"].item() == finals(run(jb.instances.stochastic(), L.CO2FTRL(), 300, 10)).mean()
+    assert (
+        pd.read_csv(tmp_path / "out" / "summary.csv")["mean"].item()
+        == finals(run(jb.instances.stochastic(), L.CO2FTRL(), 300, 10)).mean()
+    )

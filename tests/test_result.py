@@ -22,23 +22,36 @@ def pair():
 
 @pytest.fixture(scope="module")
 def gridded():
-    return run(ENV, {"grid": jb.grid(L.CO2FTRL(), eta=[0.001, 0.03, 10], gamma=[0.01, 0.5]), "plain": L.Uniform()}, 2000)
+    return run(
+        ENV,
+        {
+            "grid": jb.grid(L.CO2FTRL(), eta=[0.001, 0.03, 10], gamma=[0.01, 0.5]),
+            "plain": L.Uniform(),
+        },
+        2000,
+    )
 
 
 def test_summary_and_paired_differences_match_scipy(pair):
     (ours, uniform), row = finals(pair), pair.summary(confidence=0.9).loc["CO2-FTRL"]
     assert pair.regret.dims == ("learner", "seed", "round")
     assert_allclose([row.ci_low, row.ci_high], stats.ttest_1samp(ours, 0).confidence_interval(0.9))
-    assert_allclose([row.q25, row["median"], row["std"]], [*np.percentile(ours, [25, 50]), ours.std(ddof=1)])
+    assert_allclose(
+        [row.q25, row["median"], row["std"]], [*np.percentile(ours, [25, 50]), ours.std(ddof=1)]
+    )
     assert_allclose(pair.summary().exponent["Uniform"], 1, atol=0.02)
     assert row.eta == L.CO2FTRL().resolve(ENV.problem(2000)).eta
     paired = pair.compare("Uniform").loc["CO2-FTRL"]
-    assert_allclose([paired.ci_low, paired.ci_high], stats.ttest_rel(ours, uniform).confidence_interval())
+    assert_allclose(
+        [paired.ci_low, paired.ci_high], stats.ttest_rel(ours, uniform).confidence_interval()
+    )
     assert paired.significant
 
 
 def test_traces_and_bounds_plot(pair):
-    assert_allclose(pair.traces.gamma.sel(learner="CO2-FTRL"), pair.runs[0].hyperparameters["gamma"])
+    assert_allclose(
+        pair.traces.gamma.sel(learner="CO2-FTRL"), pair.runs[0].hyperparameters["gamma"]
+    )
     assert [line.get_label() for line in pair.plot("gamma").lines] == ["CO2-FTRL"]
     eta, gamma, t = *(pair.runs[0].hyperparameters[name] for name in ("eta", "gamma")), pair.rounds
     theorem_16 = 2 * (1 + np.log(3)) / eta + 27 * eta * t + 2 * gamma * t + 2 * 3**0.5 * t / 2000
@@ -47,8 +60,14 @@ def test_traces_and_bounds_plot(pair):
 
 def test_a_grid_is_further_dimensions_on_shared_draws(gridded):
     assert gridded.regret.dims == ("learner", "eta", "gamma", "seed", "round")
-    assert_array_equal(gridded.regret.sel(learner="grid", eta=0.03, gamma=0.5), run(ENV, L.CO2FTRL(0.03, 0.5), 2000).regret[0])
-    assert_array_equal(gridded.regret.sel(learner="plain", eta=10, gamma=0.01), gridded.regret.sel(learner="plain", eta=0.03, gamma=0.5))
+    assert_array_equal(
+        gridded.regret.sel(learner="grid", eta=0.03, gamma=0.5),
+        run(ENV, L.CO2FTRL(0.03, 0.5), 2000).regret[0],
+    )
+    assert_array_equal(
+        gridded.regret.sel(learner="plain", eta=10, gamma=0.01),
+        gridded.regret.sel(learner="plain", eta=0.03, gamma=0.5),
+    )
     means = gridded.regret.sel(learner="grid", round=2000).mean("seed")
     assert_allclose(gridded.heatmap().images[0].get_array(), means.T)
     assert_allclose(gridded.sensitivity("eta").lines[0].get_ydata(), means.min("gamma"))
@@ -57,7 +76,9 @@ def test_a_grid_is_further_dimensions_on_shared_draws(gridded):
 def test_the_best_point_is_reported_on_fresh_seeds(gridded):
     best = gridded.best()
     assert not set(best.seeds) & set(gridded.seeds)
-    assert_array_equal(best.regret.sel(learner="grid"), run(ENV, L.CO2FTRL(0.03, 0.01), 2000, best.seeds).regret[0])
+    assert_array_equal(
+        best.regret.sel(learner="grid"), run(ENV, L.CO2FTRL(0.03, 0.01), 2000, best.seeds).regret[0]
+    )
     with pytest.raises(ValueError, match="must be fresh"):
         gridded.best([3, 99])
 
@@ -68,7 +89,12 @@ def test_nested_hyperparameters_share_one_program(compiles):
     compiles.clear()
     result = run(ENV, jb.grid(learner, base__eta=[0.1, 0.2], steps=[1, 100]), 50)
     assert not compiles
-    assert result.summary()[["eta", "steps"]].values.tolist() == [[0.1, 1], [0.1, 100], [0.2, 1], [0.2, 100]]
+    assert result.summary()[["eta", "steps"]].values.tolist() == [
+        [0.1, 1],
+        [0.1, 100],
+        [0.2, 1],
+        [0.2, 100],
+    ]
 
 
 def test_scaling_finds_the_exponent_of_uniform_play():
@@ -80,9 +106,21 @@ def test_scaling_finds_the_exponent_of_uniform_play():
 def test_labels_stay_text(tmp_path):
     result = run(ENV, dict.fromkeys(AWKWARD, L.Uniform()))
     latex = result.table("latex", baseline="_a_b")
-    assert all(part in latex for part in [r"\_a\_b &", r"50\% \& \$x\textasciicircum{}\{\$", r"{[}a\textbar{}b]/c", r"$\pm$"])
+    assert all(
+        part in latex
+        for part in [
+            r"\_a\_b &",
+            r"50\% \& \$x\textasciicircum{}\{\$",
+            r"{[}a\textbar{}b]/c",
+            r"$\pm$",
+        ]
+    )
     assert r"| \[a\|b\]/c |" in result.table("markdown")
-    assert list(pd.read_csv(io.StringIO(result.table("csv"))).Learner) == [*AWKWARD[:2], "'=SUM(A1)", AWKWARD[3]]
+    assert list(pd.read_csv(io.StringIO(result.table("csv"))).Learner) == [
+        *AWKWARD[:2],
+        "'=SUM(A1)",
+        AWKWARD[3],
+    ]
     for ax in (result.boxplot(), result.plot(band="quantiles")):
         jb.plots.save(ax, tmp_path / "figure.pdf")
     assert [entry.get_text() for entry in ax.get_legend().get_texts()] == AWKWARD

@@ -22,7 +22,9 @@ ENV, CO2 = cell(4, 2, 3, 2), L.CO2FTRL(0.05, 0.1)
 def test_draws_depend_only_on_the_seed_and_round(monkeypatch):
     alone = run(ENV, CO2, 1300, [7], history=True)
     crowd = run(ENV, [L.Uniform(), CO2], 1300, 150, history=True, record=7, workers=2)
-    assert alone.history.sel(learner="CO2-FTRL", seed=7).equals(crowd.history.sel(learner="CO2-FTRL", seed=7))
+    assert alone.history.sel(learner="CO2-FTRL", seed=7).equals(
+        crowd.history.sel(learner="CO2-FTRL", seed=7)
+    )
     assert_array_equal(crowd.history.loss[0], crowd.history.loss[1])
     assert len(np.unique(crowd.history.loss[0], axis=0)) == 150
     monkeypatch.setattr(tasks, "CHUNK_SECONDS", 0)
@@ -33,27 +35,51 @@ def test_draws_depend_only_on_the_seed_and_round(monkeypatch):
 def test_the_strided_loop_of_accelerators_plays_the_same_rounds():
     problem, seeds = ENV.problem(30), jnp.arange(4, dtype=jnp.uint32)
     game = Game(ENV, problem, CO2.resolve(problem))
-    readings = jax.jit(lambda: rollout.advance(game, seeds, rollout.start(game, seeds), jnp.array([0, 3, 19, 30]), jnp.int32(3), stride=8)[1])()
-    assert_allclose(readings["regret"][1:].T, run(ENV, CO2, 30, 4, record=[3, 19]).regret[0], atol=1e-5)
+    readings = jax.jit(
+        lambda: rollout.advance(
+            game,
+            seeds,
+            rollout.start(game, seeds),
+            jnp.array([0, 3, 19, 30]),
+            jnp.int32(3),
+            stride=8,
+        )[1]
+    )()
+    assert_allclose(
+        readings["regret"][1:].T, run(ENV, CO2, 30, 4, record=[3, 19]).regret[0], atol=1e-5
+    )
 
 
 def test_new_values_compile_nothing(compiles):
     first = run(ENV, CO2)
     assert run(ENV, L.Exp3Tensor(), 1, 1) and compiles
     compiles.clear()
-    other = run(cell(4, 2, 3, 2, good=0.1), jb.grid(L.CO2FTRL(), eta=[1, np.float32(0.1)], gamma=[0.2, 1]), 333, record=5)
+    other = run(
+        cell(4, 2, 3, 2, good=0.1),
+        jb.grid(L.CO2FTRL(), eta=[1, np.float32(0.1)], gamma=[0.2, 1]),
+        333,
+        record=5,
+    )
     assert not compiles
-    assert len(np.unique([*finals(first).mean(1), *finals(other).mean(1)])) == 4  # at γ = 1, η has no effect
+    assert (
+        len(np.unique([*finals(first).mean(1), *finals(other).mean(1)])) == 4
+    )  # at γ = 1, η has no effect
 
 
 def test_float32_sums_agree_with_float64_over_a_million_rounds():
     env = jb.Environment(MHot(2, 1), Arms(2), Linear(np.float32([[0.1, 0.3], [0.7, 0.6]]), 0.1))
     result = run(env, L.Uniform(), 10**6, 2, history=True)
-    xs, actions, drawn = (result.history[name].values[0].astype(float) for name in ("context", "action", "loss"))
+    xs, actions, drawn = (
+        result.history[name].values[0].astype(float) for name in ("context", "action", "loss")
+    )
     means = xs @ env.losses.thetas[0]
-    assert_allclose(finals(result)[0], (means * actions).sum((1, 2)) - means.min(2).sum(1), rtol=1e-5)
+    assert_allclose(
+        finals(result)[0], (means * actions).sum((1, 2)) - means.min(2).sum(1), rtol=1e-5
+    )
     least = np.einsum("std,stk->sdk", xs, drawn).min(2).sum(1)
-    assert_allclose(finals(result, "hindsight_regret")[0], (drawn * actions).sum((1, 2)) - least, rtol=1e-5)
+    assert_allclose(
+        finals(result, "hindsight_regret")[0], (drawn * actions).sum((1, 2)) - least, rtol=1e-5
+    )
 
 
 def test_float64_meets_the_same_draws_in_workers_too():
@@ -61,7 +87,9 @@ def test_float64_meets_the_same_draws_in_workers_too():
     with jax.enable_x64(True):
         double = run(ENV, CO2, 50, final_states=True, workers=2)
     assert double.final_states["CO2-FTRL"].dtype == np.float64
-    assert_allclose(double.final_states["CO2-FTRL"], single.final_states["CO2-FTRL"], rtol=1e-3, atol=1e-3)
+    assert_allclose(
+        double.final_states["CO2-FTRL"], single.final_states["CO2-FTRL"], rtol=1e-3, atol=1e-3
+    )
     assert_allclose(double.regret, single.regret, atol=1e-5)
 
 
@@ -70,13 +98,23 @@ def test_regret_counts_every_round_once(horizon, seeds):
     env = jb.Environment(MHot(1, 1), Arms(2), Linear([[0.0, 1.0]]))
     result = run(env, L.CO2FTRL(), horizon, seeds, history=True)
     assert result.rounds[-1] == horizon
-    assert_array_equal(result.regret[0], result.history.action.values[0, :, :, 1].cumsum(1)[:, result.rounds - 1])
+    assert_array_equal(
+        result.regret[0], result.history.action.values[0, :, :, 1].cumsum(1)[:, result.rounds - 1]
+    )
     assert np.isnan(result.summary().ci_low.item()) == (seeds == 1)
 
 
-@pytest.mark.parametrize("env", [cell(3, 2, 3, 3), cell(3, 2, 3, 2, good=0.5)], ids=["m = K", "tied"])
+@pytest.mark.parametrize(
+    "env", [cell(3, 2, 3, 3), cell(3, 2, 3, 2, good=0.5)], ids=["m = K", "tied"]
+)
 def test_no_regret_where_no_action_is_better(env):
-    assert_allclose(run(env, [L.CO2FTRL(), L.Exp3Tensor(), L.RealLinExp3(), L.OnePerContext(L.ComBand())], 50).regret, 0, atol=1e-6)
+    assert_allclose(
+        run(
+            env, [L.CO2FTRL(), L.Exp3Tensor(), L.RealLinExp3(), L.OnePerContext(L.ComBand())], 50
+        ).regret,
+        0,
+        atol=1e-6,
+    )
 
 
 def test_a_huge_eta_follows_the_leader():
@@ -98,7 +136,9 @@ class Fragile(L.Learner):
         return L.Decision(problem.actions.minimise(jnp.zeros(problem.actions.K)))
 
     def update(self, problem, state, round, feedback):
-        return state | {"harm": state["harm"] + jnp.where(round.uniforms[0] < self.risk, jnp.inf, 0)}
+        return state | {
+            "harm": state["harm"] + jnp.where(round.uniforms[0] < self.risk, jnp.inf, 0)
+        }
 
 
 def test_a_non_finite_seed_is_named_and_never_averaged():
@@ -122,7 +162,9 @@ def test_broken_assumptions_are_reported():
 
 MEANS, BALL = np.full((3, 4), 0.5), jb.Environment(Ball(2), Arms(2), Linear(np.eye(2) / 2))
 BAD = {
-    r"shape \[d, K\] = \(3, 4\).*means\.T": lambda: jb.Environment(MHot(3, 1), Arms(4), Bernoulli(MEANS.T)),
+    r"shape \[d, K\] = \(3, 4\).*means\.T": lambda: jb.Environment(
+        MHot(3, 1), Arms(4), Bernoulli(MEANS.T)
+    ),
     r"theta must have shape": lambda: jb.Environment(MHot(2, 1), Arms(4), Linear(MEANS)),
     r"means\[0, 1\] is nan": lambda: Bernoulli([[0, np.nan]]),
     r"means must lie in \[0, 1\]": lambda: Bernoulli([[0, 1.2]]),
@@ -151,13 +193,19 @@ BAD = {
     r"beta = 0.6 is too large.*at most 0.5": lambda: run(ENV, L.CO2FTRL(estimator=MGR(beta=0.6))),
     r"must be finite\. Use PlugIn": lambda: run(BALL, L.CO2FTRL(estimator=Exact())),
     r"OnePerContext needs finite contexts": lambda: run(BALL, L.OnePerContext(L.ComBand())),
-    r"only 3 rounds": lambda: run(jb.Environment(MHot(3, 1), Arms(4), Sequence([MEANS] * 3)), CO2, 4),
-    r"function uses a traced array": lambda: jb.Environment(MHot(3, 1), Arms(4), Function(lambda t: MEANS if t > 3 else -MEANS)),
+    r"only 3 rounds": lambda: run(
+        jb.Environment(MHot(3, 1), Arms(4), Sequence([MEANS] * 3)), CO2, 4
+    ),
+    r"function uses a traced array": lambda: jb.Environment(
+        MHot(3, 1), Arms(4), Function(lambda t: MEANS if t > 3 else -MEANS)
+    ),
     r"must list the actions.*CO2FTRL": lambda: run(skewed(MSets(200, 10)), L.RealLinExp3()),
     r"FTRL-LC plays one of K arms.*CombinatorialFTRLLC": lambda: run(ENV, L.FTRLLC()),
     r"MWU-LC plays one of K arms.*CO2FTRL": lambda: run(ENV, L.MWULC()),
     r"Exp3 plays one of K arms.*NCFTRL": lambda: run(ENV, L.Exp3()),
-    r"only their sum.*Exp3Tensor": lambda: run(jb.Environment(ENV.contexts, ENV.actions, ENV.losses, feedback="full"), CO2),
+    r"only their sum.*Exp3Tensor": lambda: run(
+        jb.Environment(ENV.contexts, ENV.actions, ENV.losses, feedback="full"), CO2
+    ),
     r"base must be of type StableLearner.*AdaptiveRealLinExp3": lambda: L.Corral(CO2),
     r"no parameter 'etta'. Did you mean 'eta'": lambda: jb.grid(CO2, etta=[1]),
     r"eta must be a list": lambda: jb.grid(CO2, eta=0.1),

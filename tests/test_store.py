@@ -38,9 +38,16 @@ def played(monkeypatch):
 
 def test_only_what_is_new_is_computed(tmp_path, played):
     first = run(ENV, CO2, store=tmp_path)
-    assert run(ENV, {"renamed": CO2}, seeds=[9, 2], store=tmp_path).regret.values.tolist() == first.regret.sel(seed=[9, 2]).values.tolist()
+    assert (
+        run(ENV, {"renamed": CO2}, seeds=[9, 2], store=tmp_path).regret.values.tolist()
+        == first.regret.sel(seed=[9, 2]).values.tolist()
+    )
     more = run(ENV, [CO2, L.Uniform()], seeds=32, store=tmp_path)
-    assert sorted(map(sorted, (seeds for _, seeds in played))) == [list(range(16)), list(range(32)), list(range(16, 32))]
+    assert sorted(map(sorted, (seeds for _, seeds in played))) == [
+        list(range(16)),
+        list(range(32)),
+        list(range(16, 32)),
+    ]
     assert more.regret.equals(run(ENV, [CO2, L.Uniform()], seeds=32).regret)
     assert jb.Result.load(tmp_path).regret.equals(more.regret)
 
@@ -48,18 +55,30 @@ def test_only_what_is_new_is_computed(tmp_path, played):
 def test_a_change_gets_new_numbers_and_keeps_the_old(tmp_path):
     first = run(ENV, CO2, store=tmp_path)
     (name,) = [path.stem for path in (tmp_path / "studies").iterdir()]
-    for change in [(cell(3, 1, 3, 1, good=0.3), CO2), (ENV, L.CO2FTRL(0.02, 0.06)), (ENV, L.Exp3Tensor(0.02, 0.05)), (ENV, CO2, 100)]:
+    for change in [
+        (cell(3, 1, 3, 1, good=0.3), CO2),
+        (ENV, L.CO2FTRL(0.02, 0.06)),
+        (ENV, L.Exp3Tensor(0.02, 0.05)),
+        (ENV, CO2, 100),
+    ]:
         assert run(*change, store=tmp_path).regret.equals(run(*change).regret)
     assert len(list((tmp_path / "runs").iterdir())) == 5
     assert jb.Result.load(tmp_path, name).regret.equals(first.regret)
 
 
-@pytest.mark.parametrize("env", [ENV, jb.instances.switch(100, continuous=True)], ids=["one pass", "two passes"])
-def test_an_interrupted_study_loads_as_partial_and_resumes(env, tmp_path, played, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    "env", [ENV, jb.instances.switch(100, continuous=True)], ids=["one pass", "two passes"]
+)
+def test_an_interrupted_study_loads_as_partial_and_resumes(
+    env, tmp_path, played, monkeypatch, capsys
+):
     monkeypatch.setattr(workers.here, "seconds", 0)
     monkeypatch.setattr(tasks, "HISTORY_CHUNK", 20)
     monkeypatch.setattr("jaxbandits.runner.jobs._BYTES_A_SECOND", np.inf)
-    played.stop, options = KeyboardInterrupt(), {"history": True, "final_states": True, "traces": True}
+    played.stop, options = (
+        KeyboardInterrupt(),
+        {"history": True, "final_states": True, "traces": True},
+    )
     with pytest.raises(KeyboardInterrupt) as stopped:
         run(env, L.LinUCB(), store=tmp_path, **options)
     assert "run the same again to resume" in capsys.readouterr().err
@@ -72,12 +91,19 @@ def test_an_interrupted_study_loads_as_partial_and_resumes(env, tmp_path, played
     resumed = run(env, L.LinUCB(), store=tmp_path, **options)
     assert played[3][0] == 60
     whole = run(env, L.LinUCB(), **options)
-    assert (resumed.partial, resumed.regret.equals(whole.regret), resumed.history.equals(whole.history)) == (False, True, True)
+    assert (
+        resumed.partial,
+        resumed.regret.equals(whole.regret),
+        resumed.history.equals(whole.history),
+    ) == (False, True, True)
     np.testing.assert_equal(resumed.final_states, whole.final_states)
 
 
 def test_a_failing_task_costs_only_itself(tmp_path, played):
-    played.stop, learners = ZeroDivisionError("planted"), jb.grid(CO2, eta=[0.1, 0.2, 0.3, 0.4, 0.5])
+    played.stop, learners = (
+        ZeroDivisionError("planted"),
+        jb.grid(CO2, eta=[0.1, 0.2, 0.3, 0.4, 0.5]),
+    )
     with pytest.warns(jb.RunWarning, match=r"eta=0.4\) did not finish.*planted"):
         result = run(ENV, learners, store=tmp_path)
     assert list(result.summary().seeds) == [16, 16, 16, 0, 16]
@@ -102,7 +128,14 @@ def test_a_full_disk_is_named_and_spoils_nothing(tmp_path, monkeypatch):
     assert not run(ENV, CO2, seeds=32, store=tmp_path).partial
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[:900] + bytes(5000) + data[5900:]])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[: len(data) // 2],
+        lambda data: b"",
+        lambda data: data[:900] + bytes(5000) + data[5900:],
+    ],
+)
 def test_a_damaged_batch_is_computed_again(tmp_path, damage):
     first = run(ENV, CO2, store=tmp_path)
     for path in [*tmp_path.rglob("*.npz"), *tmp_path.rglob("*.json")]:
@@ -116,7 +149,10 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     run(ENV, CO2, store=tmp_path)
     (tmp_path / "store.json").write_text(json.dumps({"format": 2}))
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
-    for attempt in (lambda: run(ENV, CO2, seeds=32, store=tmp_path), lambda: jb.Result.load(tmp_path)):
+    for attempt in (
+        lambda: run(ENV, CO2, seeds=32, store=tmp_path),
+        lambda: jb.Result.load(tmp_path),
+    ):
         with pytest.raises(ValueError, match="format 2.*Upgrade"):
             attempt()
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
@@ -139,14 +175,33 @@ def test_three_shards_equal_the_whole(tmp_path, played):
 
 def test_format_1_opens_and_is_found_again(tmp_path, played):
     """Never write these files again: they stand for what users have stored."""
-    stored, saved = jb.Result.load(DATA / "format1" / "store"), jb.Result.load(DATA / "format1" / "result.npz")
+    stored, saved = (
+        jb.Result.load(DATA / "format1" / "store"),
+        jb.Result.load(DATA / "format1" / "result.npz"),
+    )
     learners = {"CO2": jb.grid(L.CO2FTRL(), eta=[0.1, 0.5]), "FTRL-LC": L.FTRLLC(0.1)}
-    options = {"horizon": 12, "seeds": 2, "record": 3, "traces": True, "history": True, "final_states": True}
-    run(jb.instances.stochastic(), learners, store=shutil.copytree(DATA / "format1" / "store", tmp_path / "copy"), **options)
+    options = {
+        "horizon": 12,
+        "seeds": 2,
+        "record": 3,
+        "traces": True,
+        "history": True,
+        "final_states": True,
+    }
+    run(
+        jb.instances.stochastic(),
+        learners,
+        store=shutil.copytree(DATA / "format1" / "store", tmp_path / "copy"),
+        **options,
+    )
     assert not played
     fresh = run(jb.instances.stochastic(), learners, **options)
     for old in (stored, saved):
         assert_allclose(finals(old), finals(fresh))
         assert old.history.action.equals(fresh.history.action)
         assert_allclose(old.traces.eta, fresh.traces.eta, rtol=1e-5)
-        assert_allclose(old.final_states["FTRL-LC"]["estimates"], fresh.final_states["FTRL-LC"]["estimates"], atol=1e-4)
+        assert_allclose(
+            old.final_states["FTRL-LC"]["estimates"],
+            fresh.final_states["FTRL-LC"]["estimates"],
+            atol=1e-4,
+        )

@@ -14,6 +14,7 @@ from jaxbandits.plots import style
 from jaxbandits.result import Result
 
 MOST_PANELS = 60
+_LEGEND_KEY, _LETTER = 0.65, 0.063  # inches, at 8 points
 
 
 def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None]) -> Figure | None:
@@ -30,16 +31,13 @@ def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None])
         )
     order = list(outline.file.learners)
     columns = min(table.columns, len(panels))
-    rows, legend_columns = math.ceil(len(panels) / columns), 2 if columns == 1 else 4
-    shares_legend = table.kind in ("curves", "sensitivity")
-    height = (
-        2.1 * rows
-        + 0.2
-        + 0.16 * math.ceil(len(table.learners or order) / legend_columns) * shares_legend
-    )
-    figure = Figure(
-        (style.COLUMN_WIDTH if columns == 1 else style.PAGE_WIDTH, height), layout="constrained"
-    )
+    rows = math.ceil(len(panels) / columns)
+    width = style.COLUMN_WIDTH if columns == 1 else style.PAGE_WIDTH
+    labels, shares_legend = table.learners or order, table.kind in ("curves", "sensitivity")
+    entry_width = _LEGEND_KEY + _LETTER * max(map(len, labels))
+    legend_columns = max(1, int(width / entry_width))
+    height = 2.1 * rows + 0.2 + 0.16 * math.ceil(len(labels) / legend_columns) * shares_legend
+    figure = Figure((width, height), layout="constrained")
     lines = []
     for i, (name, shown) in enumerate(panels.items()):
         ax = _panel(table, figure.add_subplot(rows, columns, i + 1), shown, order)

@@ -49,14 +49,20 @@ def _backward(
 ) -> Table:
     """`choose` turns the scores of a node's exits into the node's value and its chances."""
     levels, width, _ = layout.edges.shape
+    # Only the levels that an edge can reach are carried, the nearest first.
+    ahead = layout.heads - width * np.arange(1, levels + 1)[:, None, None]
+    ahead = np.where(layout.edges < len(layout.places), ahead, 0)
 
     def step(values: Float[Array, " nodes"], row: tuple[Array, ...]) -> tuple[Array, Array]:
-        first, own, heads = row
-        value, chances = jax.vmap(choose)(own + values[heads])
-        return lax.dynamic_update_slice(values, value, [first]), chances
+        own, heads = row
+        value, chances = jax.vmap(choose)(own + _at(values, heads))
+        return jnp.concatenate([value, values])[: len(values)], chances
 
-    rows = (jnp.arange(levels) * width, scores, layout.heads)
-    return lax.scan(step, jnp.zeros(levels * width + 1), rows, reverse=True)[1]
+    return lax.scan(step, jnp.zeros(ahead.max() + 1), (scores, ahead), reverse=True)[1]
+
+
+def _at(values: Float[Array, " n"], places: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return values.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _soft(scores: Float[Array, " exits"]) -> tuple[Array, Array]:
@@ -74,13 +80,17 @@ def flows(layout: Layout, chances: Table, start: Int[Array, ""] | int = 0) -> Ta
     levels, width, exits = layout.edges.shape
     starts: Bool[Array, "levels width"] = jnp.arange(levels * width).reshape(levels, width) == start
 
-    def step(taken: Float[Array, " places"], row: tuple[Array, ...]) -> tuple[Array, None]:
-        first, own, entrances, is_start = row
-        leaving = (taken[entrances].sum(1) + is_start)[:, None] * own
-        return lax.dynamic_update_slice(taken, leaving.ravel(), [first]), None
+    # Likewise for the levels that an edge can come from.
+    tails, within = np.divmod(layout.entrances, width * exits)
+    real = tails < levels
+    behind = real * ((np.arange(levels)[:, None, None] - 1 - tails) * width * exits + within)
 
-    rows = (jnp.arange(levels) * width * exits, chances, layout.entrances, starts)
-    return lax.scan(step, jnp.zeros(chances.size + 1), rows)[0][:-1].reshape(chances.shape)
+    def step(taken: Float[Array, " places"], row: tuple[Array, ...]) -> tuple[Array, Array]:
+        own, entrances, is_real, is_start = row
+        leaving = ((_at(taken, entrances) * is_real).sum(1) + is_start)[:, None] * own
+        return jnp.concatenate([leaving.ravel(), taken])[: len(taken)], leaving
+
+    return lax.scan(step, jnp.zeros(behind.max() + 1), (chances, behind, real, starts))[1]
 
 
 def best_path(layout: Layout, scores: Float[Array, " K"]) -> Float[Array, " K"]:

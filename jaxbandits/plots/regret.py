@@ -40,6 +40,7 @@ def curves(
         if band == "quantiles":
             low, high = own.to_pandas().quantile([0.05, 0.95]).values
         if band:
+            low = np.where(low > 0, low, np.nan) if log else low
             style.shade(ax, rounds, low, high, look)
         if bounds and label in bounds:
             ax.plot(

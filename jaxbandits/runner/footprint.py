@@ -63,14 +63,8 @@ class Footprint(NamedTuple):
             most = (devices[0].memory_stats() or {}).get("bytes_limit", 2**32) // (
                 4 * self.seed_bytes
             )
-        lanes = next(
-            (
-                width
-                for width in (_LANES, _LANES // 2)
-                if min(most, 2 * seeds / len(devices) - 1) >= width
-            ),
-            1,
-        )
+        # A full register is faster than a half-empty one, even with idle lanes.
+        lanes = _LANES if most >= _LANES and seeds > _LANES // 4 * len(devices) else 1
         batches = math.ceil(seeds / max(most - most % lanes, 1) / len(devices)) * len(devices)
         return lanes * math.ceil(seeds / batches / lanes)
 
