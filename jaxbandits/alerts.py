@@ -6,4 +6,4 @@ class AssumptionWarning(UserWarning):
 
 
 class RunWarning(RuntimeWarning):
-    """A seed went non-finite, a task failed, a stored file was damaged, or a run will be very long."""
+    """A seed went non-finite, a task failed, a file was damaged, or a run will be very long."""

@@ -78,6 +78,7 @@ def _checked(path: Path, content: Any) -> dict[str, Any]:
         raise DamagedFile(f"{path} has no format version, so it was not written by jaxbandits.")
     if content["format"] > FORMAT:
         raise ValueError(
-            f"{path} has format {content['format']}, and this release reads up to {FORMAT}. Upgrade jaxbandits."
+            f"{path} has format {content['format']}, and this release reads up to {FORMAT}. "
+            "Upgrade jaxbandits."
         )
     return content

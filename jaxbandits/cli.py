@@ -90,7 +90,8 @@ def run(
                 console.print(f"{cell.name}, {cell.tuning} tuning, {message}", style="red")
         if shard is not None:
             console.print(
-                f"Shard {shard} has ended. When all have, run once more without --shard for the report."
+                f"Shard {shard} has ended. When all have, run once more without --shard for the "
+                "report."
             )
         elif _report(out, experiment.outline).partial:
             raise ValueError(
@@ -127,10 +128,12 @@ def estimate(
         count = workers or loky.cpu_count()
         found = cost(experiments.load(name_or_file, horizon=horizon, seeds=seeds), count)
     console.print(
-        f"{found.runs:,} runs of {found.programs:,} compiled programs; {found.seed_rounds:,} seed-rounds."
+        f"{found.runs:,} runs of {found.programs:,} compiled programs; {found.seed_rounds:,} "
+        "seed-rounds."
     )
     console.print(
-        f"On {count} CPU workers: about {text.duration(found.seconds)} and {found.bytes / 2**30:.1f} GiB, to a factor of three."
+        f"On {count} CPU workers: about {text.duration(found.seconds)} and "
+        f"{found.bytes / 2**30:.1f} GiB, to a factor of three."
     )
 
 
@@ -204,7 +207,8 @@ def _announce_replacement(out: Path, outline: Outline) -> None:
         return
     if is_other:
         console.print(
-            f"{out} holds a run with other settings. Its report will be replaced; its results stay in the store, and running those settings again restores it."
+            f"{out} holds a run with other settings. Its report will be replaced; its results "
+            "stay in the store, and running those settings again restores it."
         )
 
 
@@ -228,10 +232,8 @@ def _show(summary: pd.DataFrame) -> None:
         for heading in ("regret, 95%", "seeds", "exponent", "eta", "gamma"):
             table.add_column(heading, justify="right", no_wrap=True)
         for row in rows.to_dict("records"):
-            label, regret = (
-                row["learner"] + " *" * bool(row["notes"]),
-                with_interval(row["mean"], row["ci_high"]),
-            )
+            label = row["learner"] + " *" * bool(row["notes"])
+            regret = with_interval(row["mean"], row["ci_high"])
             table.add_row(
                 label,
                 regret,

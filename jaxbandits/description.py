@@ -34,7 +34,7 @@ def describe(value: Any) -> Any:
 
 
 def foreign_code(tree: Any) -> tuple[str, list[types.ModuleType]]:
-    """A hash of the classes and functions in `tree` that are not ours, and the user's modules there."""
+    """A hash of the code in `tree` that is not ours, and the user's modules there."""
     describer, found = _Describer(), []
 
     def visit(node: Any) -> bool:
@@ -109,12 +109,8 @@ class _Describer:
             return self.describe([value.func, value.args, value.keywords])
         if isinstance(value, types.MethodType):
             return self.describe([value.__func__, value.__self__])
-        for wrapper in (
-            "__wrapped__",
-            "fget",
-            "method",
-            "fun",
-        ):  # jit, property, module method, custom_jvp
+        # What jit, a property, a module's method and custom_jvp hold.
+        for wrapper in ("__wrapped__", "fget", "method", "fun"):
             if callable(inner := getattr(value, wrapper, None)):
                 return self.describe(inner)
         if hasattr(value, "__dict__") and (
@@ -169,7 +165,7 @@ class _Describer:
         return f"{function.__name__} {digest(self.describe(parts))}"
 
     def _reached(self, namespace: dict[str, Any], names: list[str]) -> dict[str, Any]:
-        """The globals that some code names. One of the user's modules stands for those of its own."""
+        """The globals that some code names. A user's module stands for those of its own."""
         reached = {name: namespace[name] for name in names if name in namespace}
         for name, value in reached.items():
             if isinstance(value, types.ModuleType):

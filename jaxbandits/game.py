@@ -74,9 +74,8 @@ class Game(eqx.Module):
         rounds: Int[np.ndarray, " recorded"] | None = None,
         traced: bool = False,
     ) -> None:
-        self.env = Environment(
-            env.contexts, env.actions, env.losses
-        )  # its texts would cause compiles
+        # Without its texts, which would cause compiles.
+        self.env = Environment(env.contexts, env.actions, env.losses)
         self.problem, self.learner, self.traced = problem, learner, traced
         parts = [
             learner,
@@ -95,10 +94,8 @@ class Game(eqx.Module):
             state = self.learner.init(
                 problem, randomness.source(seed, randomness.LEARNER_INIT).key()
             )
-        state, linear = (
-            checked_first_state(self.learner, state),
-            losses.theta(instance, jnp.int32(1)) is not None,
-        )
+        state = checked_first_state(self.learner, state)
+        linear = losses.theta(instance, jnp.int32(1)) is not None
         books = ledger.open_ledger(self.env, linear, 0 if self.rounds is None else len(self.rounds))
         return Carry(state, jax.tree.map(jnp.asarray, instance), books, _count(jnp.isinf, state))
 
@@ -190,7 +187,8 @@ class Game(eqx.Module):
             for name, value in self.learner.trace(self.problem, carry.learner, t).items():
                 if jnp.ndim(value):
                     raise TypeError(
-                        f"{self.learner.name}.trace must give single numbers; {name!r} has shape {jnp.shape(value)}."
+                        f"{self.learner.name}.trace must give single numbers; {name!r} has shape "
+                        f"{jnp.shape(value)}."
                     )
                 readings[TRACE + name] = jnp.asarray(value, float)
         sound = _count(lambda x: ~jnp.isfinite(x), carry.learner) <= carry.infinite
@@ -226,7 +224,8 @@ def checked_decision(learner: Learner, decision: Decision, problem: Problem) -> 
         )
     if decision.marginals is not None and jnp.shape(decision.marginals) != (K,):
         raise TypeError(
-            f"{learner.name}.act must give K = {K} marginals, or none; got shape {jnp.shape(decision.marginals)}."
+            f"{learner.name}.act must give K = {K} marginals, or none; got shape "
+            f"{jnp.shape(decision.marginals)}."
         )
     return Decision(
         lax.stop_gradient(jnp.asarray(decision.action, float)), decision.marginals, decision.memo
@@ -240,6 +239,7 @@ def checked_state(learner: Learner, before: Any, after: Any) -> Any:
     if jax.tree.flatten(old) != jax.tree.flatten(new):
         raise TypeError(
             f"{learner.name}.update must return a state with the shapes and dtypes that init "
-            f"gave it: {old} became {new}. Make each array full-sized in init, and write 0.0 for a float."
+            f"gave it: {old} became {new}. Make each array full-sized in init, and write 0.0 for "
+            "a float."
         )
     return after

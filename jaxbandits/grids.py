@@ -30,12 +30,11 @@ def grid(learner: Learner, **values: Iterable[Any]) -> Grid:
     checks.instance("learner", learner, Learner, "jb.learners.CO2FTRL()")
     if not values:
         raise ValueError(
-            "Give at least one hyperparameter with its values, as in grid(learner, eta=[0.01, 0.1])."
+            "Give at least one hyperparameter with its values, as in grid(learner, eta=[0.01, "
+            "0.1])."
         )
-    paths, current = (
-        [parameters.find(learner, name) for name in values],
-        dict(parameters.walk(learner)),
-    )
+    paths = [parameters.find(learner, name) for name in values]
+    current = dict(parameters.walk(learner))
     axes = {
         name: _axis(name, given, current[path])
         for (name, given), path in zip(values.items(), paths, strict=True)
@@ -44,7 +43,8 @@ def grid(learner: Learner, **values: Iterable[Any]) -> Grid:
         raise ValueError(f"Two of {list(values)} name the same hyperparameter. Keep one.")
     if (count := math.prod(map(len, axes.values()))) > MOST_POINTS:
         raise ValueError(
-            f"The grid has {count:,} points, past the limit of {MOST_POINTS:,}. Use fewer values, or jb.tune."
+            f"The grid has {count:,} points, past the limit of {MOST_POINTS:,}. Use fewer values, "
+            "or jb.tune."
         )
     names = [name + "_" * (name in _TAKEN) for name in axes]
     points = [
@@ -69,7 +69,8 @@ def _axis(name: str, given: Any, current: Any) -> list[Any]:
     is_numeric = all(isinstance(one, numbers.Real) for one in values)
     if not values or not (is_numeric or all(isinstance(one, str) for one in values)):
         raise ValueError(
-            f"{name} must hold at least one value, and only numbers or only text. To compare parts, give simulate a dict of learners."
+            f"{name} must hold at least one value, and only numbers or only text. To compare "
+            "parts, give simulate a dict of learners."
         )
     if len(set(values)) < len(values):
         raise ValueError(f"{name} repeats a value. Give each once.")

@@ -109,7 +109,7 @@ def switch(
 def late_bloomer(
     horizon: int, d: int = 3, K: int = 3, m: int = 1, noise: float = 0.5, continuous: bool = False
 ) -> Environment:
-    """m sub-actions cost 1/2 for a tenth of the horizon, and then −1/2. The next m cost 0, the rest 1/4."""
+    """m sub-actions cost 1/2 until T/10, and then −1/2. The next m cost 0, and the rest 1/4."""
     sets, group = _sets(d, K, m, continuous), _groups(d, K, m)
     phases = [np.select([group == 0, group == 1], [cost, 0], 0.25) for cost in (0.5, -0.5)]
     after = checks.whole_number("horizon", horizon) // 10

@@ -101,7 +101,7 @@ class Round(eqx.Module):
         return self.source.key()
 
     def without_context(self, known: bool = False) -> "Round":
-        """The round with the context 1, for a learner that meets all contexts, or only a `known` one."""
+        """The round with the context 1, for a learner that meets all contexts or a `known` one."""
         one, truth = jnp.ones(1), self.truth
         if truth is not None:
             truth = Truth(

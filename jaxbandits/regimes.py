@@ -41,7 +41,8 @@ class Regime(NamedTuple):
 def describe(problem: Problem, losses: LossProcess, seed: UInt32[Array, ""]) -> Regime:
     if losses.adaptive:
         raise ValueError(
-            "An adaptive adversary's losses depend on the learner: simulate one, and read result.loss."
+            "An adaptive adversary's losses depend on the learner: simulate one, and read "
+            "result.loss."
         )
     horizon = int(problem.horizon)
     state = losses.init(problem, randomness.source(seed, randomness.INSTANCE).key())
@@ -77,13 +78,14 @@ def describe(problem: Problem, losses: LossProcess, seed: UInt32[Array, ""]) -> 
 
 
 def summed_theta(losses: LossProcess, state: Any, horizon: Any) -> Float[Array, "d K"] | None:
-    """A positive multiple of Σ_t Θ_t, for an oblivious process; None if it is stationary and not linear."""
+    """A positive multiple of an oblivious Σ_t Θ_t; None for stationary losses without a Θ."""
     first = losses.theta(state, jnp.int32(1))
     if losses.stationary:
         return first
     if first is None:
         raise ValueError(
-            f"The best policy for {type(losses).__name__} is not known in advance, as it defines no theta."
+            f"The best policy for {type(losses).__name__} is not known in advance, as it defines "
+            "no theta."
         )
 
     def add(t: Int[Array, ""], total: Float[Array, "2 d K"]) -> Float[Array, "2 d K"]:
@@ -93,7 +95,7 @@ def summed_theta(losses: LossProcess, state: Any, horizon: Any) -> Float[Array, 
 
 
 def _gap(actions: ActionSet, costs: Float[Array, " K"]) -> Float[Array, ""]:
-    """The second best action differs from the best in some entry: try forcing each the other way."""
+    """The second best action differs from the best in some entry: force each the other way."""
     best = actions.minimise(costs)
     forces = jnp.diag((2 * best - 1) * (2 * jnp.abs(costs).sum() + 1))
     changes = jax.vmap(actions.minimise)(costs + forces) - best

@@ -83,7 +83,7 @@ class Result:
 
     @property
     def final_states(self) -> dict[str, Any] | None:
-        """With `final_states=True`, each run's last state, seeds first: an array, or a dict of its parts."""
+        """With `final_states=True`, each run's last state, seeds first: an array, or a dict."""
         if not self.provenance["final_states"]:
             return None
         parts = (
@@ -173,11 +173,9 @@ class Result:
         baseline: str | None = None,
         confidence: float = 0.95,
     ) -> str:
-        """Final means ± half their intervals as "latex", "markdown" or "csv", with paired differences if asked."""
-        summary, names = (
-            self.summary(metric, confidence=confidence),
-            [run.name for run in self.runs],
-        )
+        """Final means ± half their intervals, with the paired differences from a `baseline`."""
+        summary = self.summary(metric, confidence=confidence)
+        names = [run.name for run in self.runs]
         heading = text.METRIC_NAMES[metric] + " (partial)" * self.partial
         table = pd.DataFrame(
             {"Learner": names, heading: map(tables.with_interval, summary["mean"], summary.ci_high)}
@@ -195,7 +193,7 @@ class Result:
         return tables.render(table.assign(Seeds=summary.seeds.values), format)
 
     def best_runs(self) -> list[int]:
-        """For each learner, the place in `runs` with the fewest lost seeds, and then the least regret."""
+        """Each learner's place in `runs` with the fewest lost seeds, and then the least regret."""
         summary = self.summary().reset_index()
         ranked = summary.sort_values(["seeds", "mean"], ascending=[False, True], kind="stable")
         return sorted(ranked.drop_duplicates("learner").index)
@@ -203,11 +201,12 @@ class Result:
     def best(self, seeds: int | Iterable[int] | None = None) -> "Result":
         """Each learner at the best point of its grid, run again on seeds that did not choose it.
 
-        `seeds` is how many fresh seeds to use, by default as many as before, or the seeds themselves.
+        `seeds` is a count of fresh seeds, by default as many as before, or the seeds themselves.
         """
         if self._rerun is None:
             raise ValueError(
-                "A loaded result holds no learners to run. Call simulate with its store, and best() on that."
+                "A loaded result holds no learners to run. Call simulate with its store, and "
+                "best() on that."
             )
         if not isinstance(seeds, Iterable):
             count = len(self.seeds) if seeds is None else checks.whole_number("seeds", seeds)
@@ -222,7 +221,7 @@ class Result:
     def scaling(
         results: Mapping[Any, "Result"], metric: Metric = "regret", *, confidence: float = 0.95
     ) -> pd.DataFrame:
-        """Final means against the keys of `results`, such as d, K or T, with each learner's fitted exponent."""
+        """Final means against the keys of `results`, such as d, K or T, with fitted exponents."""
         sizes = checks.finite_array("The keys of results", list(results), "count")
         parts = [
             result.summary(metric, confidence=confidence)[["mean", "ci_low", "ci_high"]].assign(
@@ -262,7 +261,7 @@ class Result:
             band: The mean's confidence interval, or the 5% to 95% of seeds.
             confidence: The level of that interval.
             log: Whether both axes are logarithmic.
-            bounds: Whether to draw the bounds of Theorems 16 and 43, for the learners that have them.
+            bounds: Whether to draw the bounds of Theorems 16 and 43, where they apply.
             order: The labels in the order that gives them their styles. Pass the same list to
                 every figure of a paper.
         """
@@ -357,7 +356,7 @@ class Result:
         return cls(manifest, records)
 
     def by_run(self, metric: str = "regret", learners: Sequence[str] | None = None) -> xr.DataArray:
-        """A metric or trace with a `learner` for each run, and NaN in all rounds of a failed seed."""
+        """A metric or trace with a `learner` for each run. A failed seed is NaN throughout."""
         values = np.stack([self._sound(record, metric) for record in self._records])
         axes = {
             "learner": [run.name for run in self.runs],
@@ -412,8 +411,8 @@ class Result:
             and name not in known
         ):
             raise ValueError(
-                f"metric must be one of {[one.removeprefix(TRACE) for one in known]}, got {metric!r}. "
-                "Hindsight regret needs finite contexts, and traces need traces=True."
+                f"metric must be one of {[one.removeprefix(TRACE) for one in known]}, got "
+                f"{metric!r}. Hindsight regret needs finite contexts, and traces need traces=True."
             )
         return np.where(self._failed(record)[:, None], np.nan, self._reading(record, name))
 

@@ -39,7 +39,7 @@ def quantiles(values: Float[np.ndarray, " seeds"]) -> dict[str, float]:
 
 
 def exponent(x: Float[np.ndarray, " n"], y: Float[np.ndarray, " n"]) -> float:
-    """The least-squares slope of ln y on ln x. NaN unless there are two points and all are positive."""
+    """The least-squares slope of ln y on ln x. It takes two or more points, all positive."""
     if len(np.unique(x)) < 2 or not (np.all(x > 0) and np.all(y > 0)):
         return np.nan
     return float(np.polyfit(np.log(x), np.log(y), 1)[0])

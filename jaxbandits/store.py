@@ -18,7 +18,7 @@ _CARRY = "carry/"
 
 
 class Batch(NamedTuple):
-    """Some seeds of one run after round `t`. `carry` is what they need to go on, or None at the end."""
+    """Some seeds of one run after round `t`. `carry` lets them go on, and is None at the end."""
 
     seeds: Int[np.ndarray, " n"]
     t: int
@@ -61,7 +61,8 @@ class Store:
         name = study or latest
         if name not in self.studies():
             raise ValueError(
-                f"{self.folder} holds no study{f' named {name!r}' * bool(name)}. It has: {', '.join(self.studies()) or 'none'}."
+                f"{self.folder} holds no study{f' named {name!r}' * bool(name)}. It has: "
+                f"{', '.join(self.studies()) or 'none'}."
             )
         manifest = Manifest.from_json(archive.read_json(self.folder / "studies" / f"{name}.json"))
         records = [Record(len(manifest.seeds)) for _ in manifest.runs]
@@ -70,7 +71,7 @@ class Store:
         return manifest, records
 
     def restore(self, key: str, seeds: Int[np.ndarray, " seeds"], record: Record) -> list[Batch]:
-        """Fill `record` with what is stored of these seeds. Returns the unfinished batches it used."""
+        """Fill `record` with what is stored of these seeds, and return the unfinished batches."""
         unfinished = []
         for batch in self._batches(key):
             _, places, rows = np.intersect1d(

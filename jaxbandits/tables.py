@@ -11,7 +11,7 @@ Format = Literal["latex", "markdown", "csv"]
 
 
 def with_interval(mean: float, ci_high: float) -> str:
-    """ "mean ± half-width", rounded to the half-width's second digit, or to whole numbers."""
+    """The mean ± the half-width, rounded to the half-width's second digit, or to whole numbers."""
     half = ci_high - mean
     if math.isnan(mean):
         return "n/a"

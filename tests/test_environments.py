@@ -152,10 +152,8 @@ def test_lower_bound_instances_cost_uniform_play_their_gaps(shared):
     semi = jb.instances.semi_bandit_lower_bound(3, 4, 500, epsilon=0.2, shared=shared)
     assert_mean(finals(run(semi, L.Uniform(), 500, 64))[0], 500 * 0.2 * 3 / 4)
     assert ((means := semi.losses.instance(1).means) == means[0]).all() == shared
-    full, std = (
-        jb.instances.full_bandit_lower_bound(3, 6, 2, 500, shared),
-        (192 + 96 * np.log(500)) ** -0.5,
-    )
+    full = jb.instances.full_bandit_lower_bound(3, 6, 2, 500, shared)
+    std = (192 + 96 * np.log(500)) ** -0.5
     epsilon, result = std * (3 * 2 * 6 / 2000) ** 0.5, run(full, L.Uniform(), 500, 64, history=True)
     assert_mean(finals(result)[0], 500 * 2 * epsilon * 2 / 3)
     drawn = result.history.loss.values[0]

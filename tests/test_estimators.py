@@ -75,10 +75,8 @@ def test_exact_is_unbiased_through_conjugate_gradients():
 def test_mgr_has_the_closed_form_mean_within_its_bias_bound(kind, steps):
     env = skewed(MSets(3, 2))
     means, chances, learner = estimates(env, kind(1.0, 0.3, MGR(steps)), seeds=3000)
-    table, (points, weights) = (
-        env.actions.listed() if kind is L.Exp3Tensor else np.eye(3),
-        (env.contexts.points, env.contexts.weights),
-    )
+    table = env.actions.listed() if kind is L.Exp3Tensor else np.eye(3)
+    points, weights = (env.contexts.points, env.contexts.weights)
     S = np.einsum("c,ca,ci,cj,ak,al->ikjl", weights, chances, points, points, table, table).reshape(
         6, 6
     )

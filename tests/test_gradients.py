@@ -72,10 +72,8 @@ def test_the_tangent_agrees_with_paired_differences(name):
             estimate(env, make(eta), names, rule=rule, **options)
             for rule in ("tangent", "differences")
         )
-        value, errors = (
-            jb.expected_regret(env, make(eta), **options),
-            np.hypot(tangent.standard_error, differences.standard_error),
-        )
+        value = jb.expected_regret(env, make(eta), **options)
+        errors = np.hypot(tangent.standard_error, differences.standard_error)
         print(
             name,
             eta,
@@ -222,8 +220,11 @@ def test_a_learned_schedule_beats_the_best_constant():
 
 MEMORY = """
 import resource, jax, jaxbandits as jb
-env = jb.Environment(jb.contexts.MHot(5, 2), jb.actions.MSets(5, 2), jb.losses.RandomBernoulli(5, 5, 2))
-slope = jax.grad(lambda eta: jb.expected_regret(env, jb.learners.Exp3Tensor(eta, 0.01), horizon=100_000, seeds=16))(2e-4)
+losses = jb.losses.RandomBernoulli(5, 5, 2)
+env = jb.Environment(jb.contexts.MHot(5, 2), jb.actions.MSets(5, 2), losses)
+def regret(eta):
+    return jb.expected_regret(env, jb.learners.Exp3Tensor(eta, 0.01), horizon=100_000, seeds=16)
+slope = jax.grad(regret)(2e-4)
 print(slope, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 """
 

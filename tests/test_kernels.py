@@ -138,11 +138,9 @@ def test_constrained_ridge_matches_a_general_solver():
     assert_allclose(
         ridge.within_ball(jnp.array([[2.0, 1], [1, 3]]), jnp.array([4.0, 1])), [1, 0], atol=1e-5
     )
-    rng, ball, slabs = (
-        np.random.default_rng(0),
-        jax.jit(ridge.within_ball),
-        jax.jit(ridge.within_slabs),
-    )
+    rng = np.random.default_rng(0)
+    ball = jax.jit(ridge.within_ball)
+    slabs = jax.jit(ridge.within_slabs)
     for _ in range(10):
         points, target = rng.normal(size=(6, 3)), 6 * rng.normal(size=3)
         gram = points.T @ points + np.eye(3)

@@ -29,10 +29,8 @@ ARMS, SETS = skewed(jb.actions.Arms(3)), skewed(jb.actions.MSets(5, 2), d=3, cou
 
 @pytest.mark.parametrize("trace", data("replay.json"), ids=lambda trace: trace["learner"])
 def test_matches_the_authors_trace(trace):
-    env, learner = (
-        cell(*(trace[key] for key in "dsKm")),
-        NAMED[trace["learner"]](trace["eta"], trace["gamma"]),
-    )
+    env = cell(*(trace[key] for key in "dsKm"))
+    learner = NAMED[trace["learner"]](trace["eta"], trace["gamma"])
     *history, marginals = (
         [step[key] for step in trace["rounds"]]
         for key in ("context", "action", "losses", "marginals")
@@ -165,10 +163,8 @@ def test_matches_its_reference_round_by_round(name, float64):
 
 def test_ftrl_lc_reference_values(float64):
     env = jb.instances.stochastic()
-    learner, first = (
-        L.FTRLLC().resolve(env.problem(100_000)),
-        rounds_of(env, L.FTRLLC(), 1, horizon=100_000)[0][2],
-    )
+    learner = L.FTRLLC().resolve(env.problem(100_000))
+    first = rounds_of(env, L.FTRLLC(), 1, horizon=100_000)[0][2]
     assert_allclose(
         [learner._c1, 1 / first["eta"], first["gamma"]], [49.544374, 828.93063, 0.030103], rtol=1e-6
     )
@@ -253,16 +249,32 @@ def test_schedules_give_each_round_its_rate():
 EVERY = {
     one.name: one
     for one in [
-        L.CO2FTRL(), L.Exp3Tensor(), L.RealLinExp3(), L.ComBand(), L.NCFTRL(), L.OnePerContext(L.NCFTRL()), L.Uniform(), L.BestPolicy(),
-        L.FTRLLC(0.1), L.CombinatorialFTRLLC(), L.AdaptiveRealLinExp3(), L.MWULC(100), L.BoBWRealLinExp3("exclude", 0.1), L.BoBWMWULC("all", 1, 100, 36, 6, L.Ridge()),
-        L.LinUCB(), L.LinTS(), L.CombUCB1(), L.Exp3(), L.TsallisINF(),
+        L.CO2FTRL(),
+        L.Exp3Tensor(),
+        L.RealLinExp3(),
+        L.ComBand(),
+        L.NCFTRL(),
+        L.OnePerContext(L.NCFTRL()),
+        L.Uniform(),
+        L.BestPolicy(),
+        L.FTRLLC(0.1),
+        L.CombinatorialFTRLLC(),
+        L.AdaptiveRealLinExp3(),
+        L.MWULC(100),
+        L.BoBWRealLinExp3("exclude", 0.1),
+        L.BoBWMWULC("all", 1, 100, 36, 6, L.Ridge()),
+        L.LinUCB(),
+        L.LinTS(),
+        L.CombUCB1(),
+        L.Exp3(),
+        L.TsallisINF(),
     ]
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", EVERY)
 def test_protocol(name):
-    """check_learner raises for any breach. The fast rollout must also play what a plain scan does."""
+    """check_learner raises for any breach. The fast rollout must play what a plain scan does."""
     jb.testing.check_learner(EVERY[name], ARMS, horizon=40)
     fast = run(ARMS, EVERY[name], 40, 8, history=True, traces=True).history.action[0, 3]
     assert_array_equal(
@@ -272,10 +284,8 @@ def test_protocol(name):
 
 @pytest.mark.parametrize("name", [*EVERY, "MGR"])
 def test_a_chunk_lowers_for_cuda_without_the_host(name):
-    learner, problem = (
-        EVERY.get(name, L.Exp3Tensor(estimator=jb.estimators.MGR())),
-        ARMS.problem(10),
-    )
+    learner = EVERY.get(name, L.Exp3Tensor(estimator=jb.estimators.MGR()))
+    problem = ARMS.problem(10)
     program, arrays = programs.split(Game(ARMS, problem, learner.resolve(problem)))
     chunk = jax.jit(lambda arrays, *rest: rollout.advance(program.game(arrays), *rest, stride=64))
     traced = chunk.trace(

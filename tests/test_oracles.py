@@ -12,9 +12,14 @@ from tests.helpers import L, data, finals, run
 T = 100_000
 GRID = {tuple(cell[key] for key in "dsKm"): cell for cell in data("paper_grid.json")}
 PAPER = {
-    "CO2-FTRL": L.CO2FTRL, "Exp3-Tensor": L.Exp3Tensor, "RealLinExp3": L.RealLinExp3, "ComBand": L.ComBand, "NC-FTRL": L.NCFTRL,
-    "ComBand-OPC": lambda *rates: L.OnePerContext(L.ComBand(*rates)), "NC-FTRL-OPC": lambda *rates: L.OnePerContext(L.NCFTRL(*rates)),
-}  # fmt: skip
+    "CO2-FTRL": L.CO2FTRL,
+    "Exp3-Tensor": L.Exp3Tensor,
+    "RealLinExp3": L.RealLinExp3,
+    "ComBand": L.ComBand,
+    "NC-FTRL": L.NCFTRL,
+    "ComBand-OPC": lambda *rates: L.OnePerContext(L.ComBand(*rates)),
+    "NC-FTRL-OPC": lambda *rates: L.OnePerContext(L.NCFTRL(*rates)),
+}
 long = pytest.mark.long
 
 

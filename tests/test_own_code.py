@@ -148,8 +148,10 @@ class Fixed(jb.learners.Learner):
         return jb.learners.Decision(problem.actions.minimise(self.sign * jnp.array(self.costs)))
     def update(self, problem, state, round, feedback): return None
 
-env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(3), jb.losses.Function(lambda t: jnp.array([[0.0, 0.5, 1.0]])))
-result = jb.simulate(env, jb.grid(Fixed(), sign=[1, -1]), horizon=100, seeds=2, workers=2, store="kept")
+losses = jb.losses.Function(lambda t: jnp.array([[0.0, 0.5, 1.0]]))
+env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(3), losses)
+grid = jb.grid(Fixed(), sign=[1, -1])
+result = jb.simulate(env, grid, horizon=100, seeds=2, workers=2, store="kept")
 print(*result.summary()["mean"], result.runs[1].key)
 """
 

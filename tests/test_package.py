@@ -10,23 +10,23 @@ import pytest
 import jaxbandits as jb
 from tests.helpers import ROOT, python
 
-LAYERS = """
-alerts checks text progress archive reference
-kernels parameters statistics tables
-actions contexts description plots
-problem records
-estimators losses store
-regimes
-environment learners
-ledger instances data grids
-game
-rollout result
-runner
-gradients testing
-experiments
-cli
-__init__ __main__
-""".split("\n")
+LAYERS = [
+    "alerts checks text progress archive reference",
+    "kernels parameters statistics tables",
+    "actions contexts description plots",
+    "problem records",
+    "estimators losses store",
+    "regimes",
+    "environment learners",
+    "ledger instances data grids",
+    "game",
+    "rollout result",
+    "runner",
+    "gradients testing",
+    "experiments",
+    "cli",
+    "__init__ __main__",
+]
 LEVELS = {name: level for level, line in enumerate(LAYERS) for name in line.split()}
 
 
@@ -47,7 +47,8 @@ import os, sys, jax
 from jax._src import xla_bridge
 before = dict(jax.config.values), dict(os.environ)
 import jaxbandits
-print(before == (jax.config.values, os.environ), xla_bridge.backends_are_initialized(), "matplotlib" in sys.modules)
+print(before == (jax.config.values, os.environ))
+print(xla_bridge.backends_are_initialized(), "matplotlib" in sys.modules)
 """
     assert python("-c", script).stdout.split() == ["True", "False", "False"]
 

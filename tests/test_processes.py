@@ -23,7 +23,8 @@ import sys, jaxbandits as jb
 from jaxbandits.runner import jobs, workers
 jobs.SECONDS_BETWEEN_SAVES = workers.here.seconds = workers.TASK_SECONDS = 0.1
 grid = jb.grid(jb.learners.CO2FTRL(), eta=[0.001, 0.003])
-jb.simulate(jb.instances.stochastic(), grid, horizon=int(sys.argv[2]), seeds=200, workers=int(sys.argv[3]), store=sys.argv[1])
+env, (store, horizon, workers) = jb.instances.stochastic(), sys.argv[1:]
+jb.simulate(env, grid, horizon=int(horizon), seeds=200, workers=int(workers), store=store)
 """
 
 
@@ -89,7 +90,8 @@ def test_a_study_killed_at_random_moments_gives_the_same_numbers(tmp_path, kills
     ("number", "count"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 1)]
 )
 def test_a_signal_stops_it_and_leaves_no_worker(tmp_path, number, count):
-    heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job starts deaf
+    # A background job starts deaf to Ctrl-C.
+    heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     with started("-c", heeding + STUDY, tmp_path, 10**9, count) as process:
         wait_for_a_save(tmp_path)
         children = psutil.Process(process.pid).children(recursive=True)
@@ -125,7 +127,8 @@ import jaxbandits as jb
 from jaxbandits.runner import program
 used, advance = set(), program.advance
 program.advance = lambda *a: used.add(a[3].device) or advance(*a)
-jb.simulate(jb.instances.stochastic(), jb.learners.CO2FTRL(), horizon=300, seeds=10).save(sys.argv[1])
+result = jb.simulate(jb.instances.stochastic(), jb.learners.CO2FTRL(), horizon=300, seeds=10)
+result.save(sys.argv[1])
 print(len(used))
 """
 
@@ -194,7 +197,9 @@ def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
         assert doomed.poll() is not None
         killer.join()
         (tmp_path / "one.toml").write_text(
-            'format = 1\nhorizon = 300\nseeds = 10\n[[environments]]\ninstance.kind = "stochastic"\n[learners]\nco2.kind = "CO2FTRL"'
+            "format = 1\nhorizon = 300\nseeds = 10\n"
+            '[[environments]]\ninstance.kind = "stochastic"\n'
+            '[learners]\nco2.kind = "CO2FTRL"'
         )
         command(
             "run",

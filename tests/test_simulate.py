@@ -52,7 +52,8 @@ def test_the_strided_loop_of_accelerators_plays_the_same_rounds():
 
 def test_new_values_compile_nothing(compiles):
     first = run(ENV, CO2)
-    assert run(ENV, L.Exp3Tensor(), 1, 1) and compiles
+    run(ENV, L.Exp3Tensor(), 1, 1)
+    assert compiles
     compiles.clear()
     other = run(
         cell(4, 2, 3, 2, good=0.1),
@@ -229,8 +230,10 @@ def test_a_sampler_with_a_singular_covariance_is_refused():
 MEMORY = """
 import resource, sys, jaxbandits as jb
 for horizon, seeds in (10_000, 128), (1_000_000, 128), (10_000, 10_000):
-    jb.simulate(jb.instances.stochastic(), jb.learners.CO2FTRL(), horizon=horizon, seeds=seeds, workers=1)
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+    env = jb.instances.stochastic()
+    jb.simulate(env, jb.learners.CO2FTRL(), horizon=horizon, seeds=seeds, workers=1)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(peak * (1 if sys.platform == "darwin" else 1024))
 """
 
 

@@ -18,7 +18,7 @@ ENV, CO2 = cell(3, 1, 3, 1), L.CO2FTRL(0.02, 0.05)
 
 @pytest.fixture
 def played(monkeypatch):
-    """Each task's first round and seeds. An exception put in `stop` is raised by the fourth task."""
+    """Each task's first round and seeds. The fourth task raises an exception put in `stop`."""
 
     class Log(list):
         stop = None
@@ -75,10 +75,8 @@ def test_an_interrupted_study_loads_as_partial_and_resumes(
     monkeypatch.setattr(workers.here, "seconds", 0)
     monkeypatch.setattr(tasks, "HISTORY_CHUNK", 20)
     monkeypatch.setattr("jaxbandits.runner.jobs._BYTES_A_SECOND", np.inf)
-    played.stop, options = (
-        KeyboardInterrupt(),
-        {"history": True, "final_states": True, "traces": True},
-    )
+    played.stop = KeyboardInterrupt()
+    options = {"history": True, "final_states": True, "traces": True}
     with pytest.raises(KeyboardInterrupt) as stopped:
         run(env, L.LinUCB(), store=tmp_path, **options)
     assert "run the same again to resume" in capsys.readouterr().err
@@ -100,10 +98,8 @@ def test_an_interrupted_study_loads_as_partial_and_resumes(
 
 
 def test_a_failing_task_costs_only_itself(tmp_path, played):
-    played.stop, learners = (
-        ZeroDivisionError("planted"),
-        jb.grid(CO2, eta=[0.1, 0.2, 0.3, 0.4, 0.5]),
-    )
+    played.stop = ZeroDivisionError("planted")
+    learners = jb.grid(CO2, eta=[0.1, 0.2, 0.3, 0.4, 0.5])
     with pytest.warns(jb.RunWarning, match=r"eta=0.4\) did not finish.*planted"):
         result = run(ENV, learners, store=tmp_path)
     assert list(result.summary().seeds) == [16, 16, 16, 0, 16]
@@ -175,10 +171,8 @@ def test_three_shards_equal_the_whole(tmp_path, played):
 
 def test_format_1_opens_and_is_found_again(tmp_path, played):
     """Never write these files again: they stand for what users have stored."""
-    stored, saved = (
-        jb.Result.load(DATA / "format1" / "store"),
-        jb.Result.load(DATA / "format1" / "result.npz"),
-    )
+    stored = jb.Result.load(DATA / "format1" / "store")
+    saved = jb.Result.load(DATA / "format1" / "result.npz")
     learners = {"CO2": jb.grid(L.CO2FTRL(), eta=[0.1, 0.5]), "FTRL-LC": L.FTRLLC(0.1)}
     options = {
         "horizon": 12,

@@ -21,11 +21,9 @@ def close(one, other):
 @given(st.sampled_from([(1, 2), (2, 3), (3, 3)]), st.integers(0, 10**6))
 def test_identities_of_appendix_d(sizes, seed):
     (d, K), rng = sizes, np.random.default_rng(seed)
-    (A, C), (M, N), B = (
-        rng.normal(size=(2, d, d)),
-        rng.normal(size=(2, K, K)),
-        rng.normal(size=(d, K)),
-    )
+    A, C = rng.normal(size=(2, d, d))
+    M, N = rng.normal(size=(2, K, K))
+    B = rng.normal(size=(d, K))
     psi, phi = rng.normal(size=(2, d, d, K, K)) / 10 + np.asarray(tensors.identity(d, K))
     close(tensors.apply(tensors.product(A, M), B), A @ B @ M.T)
     close(
@@ -67,12 +65,10 @@ def test_mgr_mean_has_the_exponent_m_plus_one():
 
 def test_matrix_free_mgr_equals_the_dense_one():
     rng = np.random.default_rng(0)
-    xs, actions, b, beta = (
-        rng.normal(size=(20, 3)) / 3,
-        rng.integers(2, size=(20, 4)) * 1.0,
-        rng.normal(size=(3, 4)),
-        0.2,
-    )
+    xs = rng.normal(size=(20, 3)) / 3
+    actions = rng.integers(2, size=(20, 4)) * 1.0
+    b = rng.normal(size=(3, 4))
+    beta = 0.2
     outer = np.einsum("ci,cj->cij", xs, xs)
     for k in range(4):
         samples = outer * actions[:, k, None, None]

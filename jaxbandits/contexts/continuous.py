@@ -79,7 +79,7 @@ class TruncatedGaussian(_Isotropic):
 
 
 class Simplex(Contexts):
-    """Uniform on the vectors of R^d that are non-negative and sum to 1: mixtures of d conditions."""
+    """Uniform on the non-negative vectors of R^d that sum to 1: mixtures of d conditions."""
 
     def __init__(self, d: int) -> None:
         d = _dimension(d)

@@ -62,9 +62,8 @@ class FiniteContexts(Contexts):
 
     def sample(self, uniforms: Float[Array, " draws"]) -> Context:
         # One uniform has 24 bits, which would favour some rows of a long table.
-        bits = (uniforms[0] * 2**24).astype(jnp.uint32) << 8 | (uniforms[1] * 2**8).astype(
-            jnp.uint32
-        )
+        high, low = (uniforms[0] * 2**24).astype(jnp.uint32), (uniforms[1] * 256).astype(jnp.uint32)
+        bits = high << 8 | low
         if self._thresholds is None:
             index = lax.rem(bits, jnp.uint32(self.count))
         else:

@@ -41,8 +41,9 @@ def named(table: pd.DataFrame, argument: str, wanted: str | Sequence[str]) -> li
         )
         if not matches:
             raise ValueError(
-                f"{argument}: there is no column {name!r}. {text.nearest(name, table.columns[:200])} "
-                "If the header is not the first line, set skip_rows."
+                f"{argument}: there is no column {name!r}. "
+                f"{text.nearest(name, table.columns[:200])} If the header is not the first line, "
+                "set skip_rows."
             )
         found += matches
     return list(dict.fromkeys(found))
@@ -61,7 +62,7 @@ def _is_blank(value: Any) -> bool:
 def numbers(
     name: str, table: pd.DataFrame, decimal: str = "."
 ) -> Float[np.ndarray, "rows columns"]:
-    """The table as floats, or an error with the row and column of the first value that is not one."""
+    """The table as floats, or an error with the row and column of the first other value."""
 
     def parsed(column: pd.Series) -> pd.Series:
         if pd.api.types.is_numeric_dtype(column):
@@ -96,7 +97,8 @@ def classes(name: str, table: pd.DataFrame) -> tuple[Int[np.ndarray, " rows"], l
     column = table.iloc[:, 0].astype(object)
     if (blank := column.map(_is_blank).to_numpy(bool)).any():
         raise ValueError(
-            f"{_place(name, table, int(blank.argmax()), 0)} is missing. Fill it in, or remove the row."
+            f"{_place(name, table, int(blank.argmax()), 0)} is missing. Fill it in, or remove the "
+            "row."
         )
     words = column.astype(str).str.strip()
     values = pd.to_numeric(words, errors="coerce")
@@ -105,6 +107,7 @@ def classes(name: str, table: pd.DataFrame) -> tuple[Int[np.ndarray, " rows"], l
     for each in spellings if values.isna().any() else ():
         if len(each) > 1:
             raise ValueError(
-                f"{name} has {each[0]!r} and {each[1]!r}, which differ only in letter case. Spell each class one way."
+                f"{name} has {each[0]!r} and {each[1]!r}, which differ only in letter case. Spell "
+                "each class one way."
             )
     return codes, [each[0] for each in spellings]

@@ -29,7 +29,7 @@ def read_csv(
 ) -> pd.DataFrame:
     """The cells of a CSV file as text, indexed by line number, without empty rows and columns.
 
-    The file may be compressed as .zip or .gz. Its first row that is not empty or skipped is the header.
+    It may be a .zip or .gz. Its first row that is neither empty nor skipped is the header.
     """
     path, skip_rows = Path(path), checks.whole_number("skip_rows", skip_rows, 0)
     if not isinstance(separator, str) or len(separator) != 1:
@@ -53,7 +53,8 @@ def read_csv(
             )
         except UnicodeError:
             raise ValueError(
-                f'{path} is not {encoding} text. Set encoding, such as "cp1252" or "utf-16", or save it as CSV UTF-8.'
+                f'{path} is not {encoding} text. Set encoding, such as "cp1252" or "utf-16", '
+                "or save it as CSV UTF-8."
             ) from None
         except pd.errors.ParserError as error:
             raise ValueError(
@@ -72,7 +73,8 @@ def read_csv(
         > most
     ):
         raise ValueError(
-            f"{path} is past the limit of {MOST_ROWS:,} rows, {2 * MOST_FEATURES:,} columns and {MOST_ENTRIES:,} cells. Use a part of it."
+            f"{path} is past the limit of {MOST_ROWS:,} rows, {2 * MOST_FEATURES:,} columns and "
+            f"{MOST_ENTRIES:,} cells. Use a part of it."
         )
     cells = cells.apply(lambda column: column.str.strip()).set_axis(
         pd.RangeIndex(len(cells), name="line") + skip_rows + 1
@@ -84,12 +86,14 @@ def read_csv(
     header = cells.iloc[0]
     if (header == "").any():
         raise ValueError(
-            f"{path}: the header, line {header.name}, has no name for column {(header == '').idxmax() + 1}. "
-            "Set skip_rows if that line is a title; otherwise name the column, or remove it."
+            f"{path}: the header, line {header.name}, has no name for column "
+            f"{(header == '').idxmax() + 1}. Set skip_rows if that line is a title; otherwise "
+            "name the column, or remove it."
         )
     if header.duplicated().any():
         raise ValueError(
-            f"{path}: the header, line {header.name}, has {header[header.duplicated()].iloc[0]!r} twice. Give each column a name of its own."
+            f"{path}: the header, line {header.name}, has {header[header.duplicated()].iloc[0]!r} "
+            "twice. Give each column a name of its own."
         )
     return cells.iloc[1:].set_axis(list(header), axis=1)
 
@@ -98,7 +102,8 @@ def _refuse_other_separator(path: Path, first: pd.Series, separator: str) -> Non
     for mark, written in _SEPARATORS.items():
         if mark != separator and len(first) == 1 and mark in first.iloc[0]:
             raise ValueError(
-                f"{path} starts with {first.iloc[0][:60]!r}, which is a single column. Set separator={written}, "
+                f"{path} starts with {first.iloc[0][:60]!r}, which is a single column. Set "
+                f"separator={written}, "
                 'and decimal="," if its numbers have commas; or skip_rows if that line is a title.'
             )
 

@@ -19,7 +19,7 @@ _NULL = 1e-5  # a singular value below this share of the largest is the rounding
 def from_labels(
     features: Any, labels: Any, m: int | None = None, prepare: bool = True
 ) -> Environment:
-    """Each round shows a random row of `features`. A sub-action loses 0 if it is a label of that row, else 1.
+    """Each round shows a random row. A sub-action loses 0 if it is a label of that row, else 1.
 
     No linear model is true of real data, so regret is against the best action for each row: for
     class labels, it is the number of mistakes. `env.about` says so, and what was done to the
@@ -29,13 +29,14 @@ def from_labels(
         features: An array or data frame with a row for each example.
         labels: A class for each row, as numbers or text, which gives arms; or a 0/1 matrix with a
             column for each label, which gives m-sets.
-        m: How many labels to pick. By default 1 for classes, and for a matrix the mean number a row.
-        prepare: Standardise, add a constant, drop null directions, whiten, and scale rows to norm 1.
+        m: How many labels to pick. By default 1 for classes, or a matrix's mean number a row.
+        prepare: Standardise, add a constant, drop null directions, whiten, and normalise rows.
     """
     xs, ys = columns.frame("features", features), columns.frame("labels", labels)
     if len(xs) != len(ys):
         raise ValueError(
-            f"features and labels must have the same number of rows, got {len(xs):,} and {len(ys):,}."
+            f"features and labels must have the same number of rows, got {len(xs):,} and "
+            f"{len(ys):,}."
         )
     refuse_huge("features", len(xs), xs.shape[1] + bool(prepare))
     points = columns.numbers("features", xs)
@@ -43,7 +44,8 @@ def from_labels(
         codes, names = columns.classes("labels", ys)
         if not 2 <= len(names) <= MOST_CLASSES:
             raise ValueError(
-                f"labels must have between 2 and {MOST_CLASSES:,} classes, got {len(names):,}. Is it the right column?"
+                f"labels must have between 2 and {MOST_CLASSES:,} classes, got {len(names):,}. Is "
+                "it the right column?"
             )
         marks = (codes[:, None] == np.arange(len(names))).astype(float)
     else:
@@ -64,8 +66,8 @@ def from_labels(
     )
     about = (
         f"{len(points):,} rows; {points.shape[1]} features, {done}: rank {contexts.d}, "
-        f"λ = {contexts.smallest_eigenvalue:.3g}. {actions.m} of {actions.K} labels a round. Regret is "
-        "against the best labels of each row, which no linear policy need reach."
+        f"λ = {contexts.smallest_eigenvalue:.3g}. {actions.m} of {actions.K} labels a round. "
+        "Regret is against the best labels of each row, which no linear policy need reach."
     )
     return Environment(contexts, actions, losses.Table(1 - marks), about=about, names=tuple(names))
 
@@ -101,8 +103,8 @@ def from_losses(
     actions, values = _sets(given.shape[1], m), sign * columns.numbers("table", given)
     divisor = (np.abs(values).max() or 1) if rescale else 1
     about = (
-        f"{len(values):,} rounds of recorded {kind}, {'negated and ' * (sign < 0)}divided by {divisor:g}. "
-        f"Regret is against the best fixed {actions.m} of {actions.K}."
+        f"{len(values):,} rounds of recorded {kind}, {'negated and ' * (sign < 0)}divided by "
+        f"{divisor:g}. Regret is against the best fixed {actions.m} of {actions.K}."
     )
     sequence = losses.Sequence(values[:, None] / divisor, repeat=repeat)
     return Environment(

@@ -63,7 +63,7 @@ class Estimator(eqx.Module):
     def directions(
         self, problem: Problem, policy: Policy, round: Round, chosen: Float[Array, "n K"]
     ) -> Float[Array, "d n"]:
-        """Σ_k⁻¹ x, for the k that each one-hot row of `chosen` marks. A zero row may give anything finite."""
+        """Σ_k⁻¹ x for the k that each row of `chosen` marks. A zero row gives anything finite."""
 
     def semi_bandit(
         self, problem: Problem, policy: Policy, round: Round, feedback: Feedback

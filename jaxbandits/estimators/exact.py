@@ -24,7 +24,8 @@ class Exact(Summed):
     def resolve(self, problem: Problem, theory: Callable[[], Resampling]) -> Self:
         if not isinstance(problem.contexts, FiniteContexts):
             raise ValueError(
-                "estimator=Exact() sums over the contexts, so they must be finite. Use PlugIn() or MGR()."
+                "estimator=Exact() sums over the contexts, so they must be finite. Use PlugIn() "
+                "or MGR()."
             )
         return self
 

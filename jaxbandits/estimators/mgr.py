@@ -44,13 +44,14 @@ class MGR(Estimator):
         beta = plan.beta if self.beta is None else self.beta
         if isinstance(beta, float) and beta * plan.largest_sample > 1 + 1e-9:
             raise ValueError(
-                f"beta = {beta:g} is too large for these contexts, and MGR could diverge. It must be "
-                f"at most {1 / plan.largest_sample:g}, one over the largest norm of a sample."
+                f"beta = {beta:g} is too large for these contexts, and MGR could diverge. It must "
+                f"be at most {1 / plan.largest_sample:g}, one over the largest norm of a sample."
             )
         steps = math.ceil(plan.steps) if self.steps is None else int(self.steps)
         if steps > min(2**30, MOST_DRAWS // (problem.contexts.draws + problem.actions.draws)):
             raise ValueError(
-                f"MGR would take {steps:,} steps a round, past its limit. Give steps=, or use PlugIn()."
+                f"MGR would take {steps:,} steps a round, past its limit. Give steps=, or use "
+                "PlugIn()."
             )
         bias = None if plan.floor is None else (1 - beta * plan.floor) ** (steps + 1.0)
         if isinstance(bias, jax.core.Tracer):  # only reported, and not worth a gradient
@@ -74,7 +75,7 @@ class MGR(Estimator):
         weigh: Callable[[Array], Array],
         b: Array,
     ) -> Array:
-        steps = policy.steps if self.varies else self.steps
+        steps = jnp.asarray(policy.steps if self.varies else self.steps)
         split = problem.contexts.draws
 
         def ghost(uniforms: Float[Array, " draws"]) -> tuple[Array, Array]:

@@ -47,7 +47,7 @@ class Summed(Estimator):
     def moments(
         self, problem: Problem, policy: Policy, round: Round, statistic: Statistic
     ) -> Float[Array, "pairs n"]:
-        """The packed triangle of E[f x xᵀ] in whitened coordinates, for each entry f of the statistic."""
+        """The packed triangle of the whitened E[f x xᵀ], for each entry f of the statistic."""
         points, weights, values = self.support(problem, policy, round, statistic)
         return linalg.packed_moments(points, values * weights[:, None])
 

@@ -51,7 +51,8 @@ class Experiment:
                         self.stages.append(self._stages(env, horizon, tuning))
                     if sum(study.result_bytes for study in self.studies()) > MOST_RESULT_BYTES:
                         raise ValueError(
-                            f"The results would take over {MOST_RESULT_BYTES // 2**30} GiB. Use fewer seeds, or a smaller record."
+                            f"The results would take over {MOST_RESULT_BYTES // 2**30} GiB. Use "
+                            "fewer seeds, or a smaller record."
                         )
         self.outline = Outline(file=file, cells=cells)
         self.outline.check()

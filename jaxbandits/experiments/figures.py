@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from jaxbandits import plots
 from jaxbandits.experiments.outline import Cell, Outline
@@ -18,7 +19,7 @@ _LEGEND_KEY, _LETTER = 0.65, 0.063  # inches, at 8 points
 
 
 def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None]) -> Figure | None:
-    """A panel for each environment, or for each sweep along x. None if there is nothing to show yet."""
+    """A panel for each environment, or each sweep along x. None if there is nothing to show."""
     panels: dict[str, list[tuple[Cell, Result]]] = defaultdict(list)
     for i in outline.panels(table):
         if (result := results[i]) is not None:
@@ -27,7 +28,8 @@ def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None])
         return None
     if len(panels) > MOST_PANELS:
         raise ValueError(
-            f"The figure {table.name!r} would have {len(panels)} panels, past the limit of {MOST_PANELS}. Name some in its key environments, and draw the report again."
+            f"The figure {table.name!r} would have {len(panels)} panels, past the limit of "
+            f"{MOST_PANELS}. Name some in its key environments, and draw the report again."
         )
     order = list(outline.file.learners)
     columns = min(table.columns, len(panels))
@@ -38,7 +40,7 @@ def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None])
     legend_columns = max(1, int(width / entry_width))
     height = 2.1 * rows + 0.2 + 0.16 * math.ceil(len(labels) / legend_columns) * shares_legend
     figure = Figure((width, height), layout="constrained")
-    lines = []
+    lines: list[Line2D] = []
     for i, (name, shown) in enumerate(panels.items()):
         ax = _panel(table, figure.add_subplot(rows, columns, i + 1), shown, order)
         style.as_text([ax.set_title(name, fontsize="medium")])

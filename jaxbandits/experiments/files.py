@@ -21,7 +21,8 @@ def located(name_or_file: str | Path) -> Path:
     path = bundled().get(str(name_or_file), Path(name_or_file))
     if not path.is_file():
         raise ValueError(
-            f"{str(name_or_file)!r} is neither a file nor a bundled experiment. {text.nearest(str(name_or_file), bundled())}"
+            f"{str(name_or_file)!r} is neither a file nor a bundled experiment. "
+            f"{text.nearest(str(name_or_file), bundled())}"
         )
     return path
 
@@ -36,8 +37,9 @@ def read(path: Path, **replaced: Any) -> schema.ExperimentFile:
         raise ValueError(f"{path} is not UTF-8 text: save it again with that encoding.") from None
     except tomllib.TOMLDecodeError as error:
         raise ValueError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a Windows path single "
-            "ones; numbers take a decimal point; true and false are lower case; comments start with #."
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a Windows path "
+            "single ones; numbers take a decimal point; true and false are lower case; comments "
+            "start with #."
         ) from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None

@@ -50,7 +50,7 @@ class Outline(pydantic.BaseModel):
         """The file's, or else curves and boxes for each tuning."""
         tunings = self.file.tunings
         return self.file.figures or [
-            FigureTable(name=kind + f"-{tuning}" * (len(tunings) > 1), kind=kind, tuning=tuning)  # type: ignore[arg-type]
+            FigureTable(name=kind + f"-{tuning}" * (len(tunings) > 1), kind=kind, tuning=tuning)
             for tuning in tunings
             for kind in ("curves", "boxes")
         ]
@@ -74,10 +74,8 @@ class Outline(pydantic.BaseModel):
         _refuse_repeats("figures", (text.for_file_name(one.name).lower() for one in self.figures()))
         _known("baseline", "learner", [file.baseline], file.learners)
         for i, figure in enumerate(file.figures):
-            where, names = (
-                f"figures.{i}",
-                [name for cell in self.cells for name in (cell.name, cell.group) if name],
-            )
+            where = f"figures.{i}"
+            names = [name for cell in self.cells for name in (cell.name, cell.group) if name]
             _known(where, "learner", figure.learners, file.learners)
             _known(where, "tuning", [figure.tuning], file.tunings)
             _known(where, "environment", figure.environments, names)
@@ -102,7 +100,8 @@ class Outline(pydantic.BaseModel):
                 )
             elif figure.kind == "heatmap" and [len(grid) > 1 for grid in grids] != [True]:
                 raise ValueError(
-                    f"{where}: a heatmap needs learners to name one learner, whose grid has two axes."
+                    f"{where}: a heatmap needs learners to name one learner, whose grid has two "
+                    "axes."
                 )
 
 

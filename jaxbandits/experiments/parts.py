@@ -89,7 +89,8 @@ class Builder:
         if not (isinstance(kind, type) and issubclass(kind, products)):
             wanted = f"a subclass of {products[0].__name__}" if products else "a built-in instance"
             raise ValueError(
-                f'{name} must be {wanted}. For a plain Python learner write kind = "FromNumPy", make = "{name}".'
+                f"{name} must be {wanted}. For a plain Python learner write "
+                f'kind = "FromNumPy", make = "{name}".'
             )
         return kind
 
@@ -100,7 +101,8 @@ class Builder:
             return pkgutil.resolve_name(name)
         except (ImportError, AttributeError, SyntaxError, ValueError) as error:
             raise ValueError(
-                f'cannot import {name!r}: {error}. Write "module:Name", for a module.py beside this file or installed.'
+                f'cannot import {name!r}: {error}. Write "module:Name", for a module.py beside '
+                "this file or installed."
             ) from error
 
     def _call(self, kind: Any, arguments: Part) -> Any:

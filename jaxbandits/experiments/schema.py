@@ -44,7 +44,8 @@ class EnvironmentTable(_Table):
         ]
         if given not in (["contexts", "actions", "losses"], ["instance"], ["data"]):
             raise ValueError(
-                f"give contexts, actions and losses; or instance; or data. Found: {', '.join(given) or 'none'}."
+                "give contexts, actions and losses; or instance; or data. Found: "
+                f"{', '.join(given) or 'none'}."
             )
         return self
 
@@ -54,8 +55,8 @@ class FigureTable(_Table):
     kind: Literal["curves", "boxes", "scaling", "heatmap", "sensitivity"] = "curves"
     title: str | None = None
     metric: str = "regret"
-    learners: list[str] | None = pydantic.Field(None, min_length=1)
-    environments: list[str] | None = pydantic.Field(None, min_length=1)
+    learners: list[str] | None = pydantic.Field(default=None, min_length=1)
+    environments: list[str] | None = pydantic.Field(default=None, min_length=1)
     tuning: str | None = None
     x: str | None = None
     log: bool = False
@@ -71,24 +72,28 @@ class ExperimentFile(_Table):
     search_seeds: pydantic.PositiveInt | None = None
     record: int | list[int] = 100
     traces: bool = False
-    tunings: list[Literal["theory", "published", "sqrt"]] = pydantic.Field(["theory"], min_length=1)
+    tunings: list[Literal["theory", "published", "sqrt"]] = pydantic.Field(
+        default=["theory"], min_length=1
+    )
     baseline: str | None = None
     environments: list[EnvironmentTable] = pydantic.Field(min_length=1)
     learners: dict[str, Part] = pydantic.Field(min_length=1)
-    figures: list[FigureTable] = pydantic.Field([], max_length=100)
+    figures: list[FigureTable] = pydantic.Field(default=[], max_length=100)
 
 
 def validated(given: dict[str, Any]) -> ExperimentFile:
     """The checked file, or an error with a line for each faulty key."""
     if given.get("format", FORMAT) != FORMAT:
         raise ValueError(
-            f"format is {given['format']!r}, and this release reads format = {FORMAT}. A higher number needs a newer jaxbandits."
+            f"format is {given['format']!r}, and this release reads format = {FORMAT}. A higher "
+            "number needs a newer jaxbandits."
         )
     try:
         return ExperimentFile.model_validate(given)
     except pydantic.ValidationError as error:
         faults = [
-            f"{'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg'].removeprefix('Value error, ')}"
+            f"{'.'.join(map(str, fault['loc'])) or 'top level'}: "
+            f"{fault['msg'].removeprefix('Value error, ')}"
             for fault in error.errors()
         ]
         raise ValueError("\n".join(faults[:10])) from None

@@ -25,8 +25,8 @@ def refuse_huge(file: ExperimentFile) -> None:
     runs = cells * sum(size(table.get("grid")) for table in file.learners.values())
     if cells > MOST_CELLS or runs > MOST_RUNS:
         raise ValueError(
-            f"The sweeps and grids give {cells:,} environments and {runs:,} runs, past the limits of "
-            f"{MOST_CELLS} and {MOST_RUNS:,}. Use fewer values, or several files."
+            f"The sweeps and grids give {cells:,} environments and {runs:,} runs, past the limits "
+            f"of {MOST_CELLS} and {MOST_RUNS:,}. Use fewer values, or several files."
         )
 
 

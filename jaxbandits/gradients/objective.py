@@ -82,7 +82,7 @@ def expected_regret(
 
 
 def rule_for(env: Environment, learner: Learner, *, horizon: int) -> str:
-    """ "tangent" where it applies, and otherwise "differences"."""
+    """The rule used by default: "tangent" where it applies, and else "differences"."""
     problem = environment.checked(env).problem(horizon)
     return _rule(env, problem, _checked(learner, env).resolve(problem), "auto")
 
@@ -97,7 +97,7 @@ def estimate(
     rule: Rule = "auto",
     step: float = 0.2,
 ) -> pd.DataFrame:
-    """For each of `names`: d regret / d ln(value), its standard error over seeds, and the rule used."""
+    """For each of `names`: d regret / d ln(value), its standard error, and the rule used."""
     tunable = Tunable(_checked(learner, env), names, env.problem(horizon))
     flat, unflatten = jax.flatten_util.ravel_pytree(tunable.start)
 
@@ -110,7 +110,8 @@ def estimate(
     slopes = np.asarray(jax.jacfwd(regrets)(jnp.zeros_like(flat)), float)
     if len(failed := arguments.seed_numbers(seeds)[~np.isfinite(slopes).all(1)]):
         raise FloatingPointError(
-            f"The gradient is not finite for the seeds {failed[:20].tolist()}. Try a smaller eta or a larger gamma."
+            f"The gradient is not finite for the seeds {failed[:20].tolist()}. Try a smaller eta "
+            "or a larger gamma."
         )
     labels = [
         f"{path}[{i}]" if value.ndim else path
@@ -219,7 +220,7 @@ def _evaluate(plan: _Plan, moving: tuple[int, ...], arrays: list[Array], seeds: 
     )
 
 
-_NESTED, _TOP_LEVEL = (jit(_evaluate, static_argnums=(0, 1)) for jit in (jax.jit, tuned_jit))  # type: ignore[operator]
+_NESTED, _TOP_LEVEL = (jit(_evaluate, static_argnums=(0, 1)) for jit in (jax.jit, tuned_jit))
 
 
 def _compiled(*arguments: Any) -> Any:

@@ -42,13 +42,11 @@ def differences(
     ceilings: Sequence[float],
     step: float,
 ) -> list[Array]:
-    """Central differences on shared draws, between value·e^±step. From zero they go up by step/10."""
+    """Central differences on shared draws, between value·e^±step, or from 0 to step/10."""
     flat, unflatten = jax.flatten_util.ravel_pytree(list(values))
     ceiling = np.repeat(ceilings, [value.size for value in values])
-    upper, lower = (
-        jnp.minimum(jnp.where(flat == 0, step / 10, flat * math.exp(step)), ceiling),
-        flat * math.exp(-step),
-    )
+    upper = jnp.minimum(jnp.where(flat == 0, step / 10, flat * math.exp(step)), ceiling)
+    lower = flat * math.exp(-step)
     moved = jnp.where(jnp.eye(len(flat), dtype=bool), jnp.stack([upper, lower])[:, None], flat)
     finals = lax.map(
         lambda point: regrets(game_at(unflatten(point)), seeds, horizon),
@@ -75,7 +73,7 @@ def tangent(
         uniforms = game.draw(seed, t)
         shown = game.show(t, carry, uniforms)
         state, decision = game.respond(seed, t, carry, uniforms, shown, with_tangent)
-        return state, shown.means @ decision.marginals
+        return state, shown.means @ jnp.asarray(decision.marginals)
 
     def forward(state: Any, t: Int[Array, ""]) -> tuple[Any, Any]:
         step = vmap_last(lambda seed, carry: respond(game, seed, t, carry, False)[0])

@@ -30,11 +30,12 @@ def _is_float(leaf: Any) -> bool:
 
 
 class Tunable:
-    """The floats at or under `names` in a learner, starting from what `problem` resolves them to."""
+    """The floats at or under `names` in a learner, as `problem` resolves them at first."""
 
     def __init__(self, learner: Learner, names: Sequence[str] | str, problem: Problem) -> None:
         resolved = dict(parameters.walk(learner.resolve(problem)))
-        self.learner, self.start = learner, {}
+        self.learner = learner
+        self.start: dict[str, np.ndarray] = {}
         for name in [names] if isinstance(names, str) else names:
             path = parameters.find(learner, name)
             floats = {
@@ -46,7 +47,8 @@ class Tunable:
                 raise ValueError(f"{name!r} {_why_fixed(resolved[path])}")
             if zeros := [p for p, value in floats.items() if (value == 0).any()]:
                 raise ValueError(
-                    f"{zeros[0]!r} is 0, and gradients move on a logarithmic scale. Start it from another value."
+                    f"{zeros[0]!r} is 0, and gradients move on a logarithmic scale. Start it from "
+                    "another value."
                 )
             self.start |= floats
         if not self.start:
@@ -75,7 +77,7 @@ class Tunable:
 
 def _why_fixed(value: Any) -> str:
     if isinstance(value, int) or (eqx.is_array(value) and not _is_float(value)):
-        return "is an integer, which has no gradient. Use jb.grid, or write it as a float if it is one."
+        return "is an integer, which has no gradient. Use jb.grid, or write it as a float."
     if callable(value) and not isinstance(value, ScheduleOf):
         return "is a function, whose numbers are hidden. Use jb.learners.Schedule or ScheduleOf."
     return f"is {value!r}, which holds no float to move. Give it a starting value, or use jb.grid."

@@ -87,10 +87,8 @@ def tune(
 
     envs = [environment.checked(one) for one in (env if isinstance(env, Sequence) else [env])]
     checks.whole_number("The number of environments", len(envs))
-    steps, seeds = (
-        checks.whole_number("steps", steps, 1, 20_000),
-        checks.whole_number("seeds", seeds, 1, 100_000),
-    )
+    steps = checks.whole_number("steps", steps, 1, 20_000)
+    seeds = checks.whole_number("seeds", seeds, 1, 100_000)
     test_seeds = checks.whole_number("test_seeds", test_seeds, 1, 1_000_000)
     used = (
         "/".join(sorted({rule_for(one, learner, horizon=horizon) for one in envs}))
@@ -140,14 +138,16 @@ def tune(
         )
     if history.skipped.any():
         warnings.warn(
-            f"tune skipped the steps {history.index[history.skipped].tolist()}: their regret or gradient was not finite.",
+            f"tune skipped the steps {history.index[history.skipped].tolist()}: their regret or "
+            "gradient was not finite.",
             RunWarning,
             stacklevel=2,
         )
     before, after = (np.asarray(regrets(one, test_seeds), float) for one in (learner, tuned))
     if len(failed := np.flatnonzero(~np.isfinite(after))):
         warnings.warn(
-            f"The tuned learner went non-finite on the seeds {failed[:20].tolist()}, which its regret leaves out.",
+            f"The tuned learner went non-finite on the seeds {failed[:20].tolist()}, which its "
+            "regret leaves out.",
             RunWarning,
             stacklevel=2,
         )

@@ -58,7 +58,7 @@ def _backward(
         value, chances = jax.vmap(choose)(own + _at(values, heads))
         return jnp.concatenate([value, values])[: len(values)], chances
 
-    return lax.scan(step, jnp.zeros(ahead.max() + 1), (scores, ahead), reverse=True)[1]
+    return lax.scan(step, jnp.zeros(ahead.max() + 1), (scores, jnp.asarray(ahead)), reverse=True)[1]
 
 
 def _at(values: Float[Array, " n"], places: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -115,7 +115,7 @@ def entropic_projection(layout: Layout, scores: Float[Array, " K"]) -> Table:
     rate, momentum = 4 / (root + 1) ** 2, ((root - 1) / (root + 1)) ** 2
 
     def step(state: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, Array, Array], None]:
-        tolls, velocity, _ = state
+        tolls, velocity = state[:2]
         chances = _backward(layout, table - tolls[:, :, None], _soft)
         error = floored_log(flows(layout, chances).sum(2)) - tolls
         velocity = momentum * velocity + rate * error

@@ -126,8 +126,8 @@ def _plan(steps: list[_Step], results: list[int], seeds: int) -> tuple[list[_Ste
     for eqn, inputs, outputs in steps:
         name = eqn.primitive.name
         if name in _VIEWS or name in ELEMENTWISE:
-            own = 0 if name in _VIEWS else 8 if name in _COSTLY else 1
-            chain[outputs[0]] = min(own + sum(chain[i] for i in inputs), _DEAREST_CHAIN)
+            cost = 0 if name in _VIEWS else 8 if name in _COSTLY else 1
+            chain[outputs[0]] = min(cost + sum(chain[i] for i in inputs), _DEAREST_CHAIN)
 
     # For each value, the entries read by each loop, through each sequence of views.
     reads: dict[int, dict[Any, int]] = {place: {None: 0} for place in results}
@@ -148,7 +148,7 @@ def _plan(steps: list[_Step], results: list[int], seeds: int) -> tuple[list[_Ste
             if name in _VIEWS:
                 view = (name, *sorted(eqn.params.items()))
                 own = {hash((loop, view)): count for loop, count in own.items()}
-            handed = [own] * len(inputs)
+            handed: list[dict[Any, int]] = [own] * len(inputs)
         else:
             if name in _LIBRARY_CALLS:
                 kept.update(place for place in inputs if chain[place])

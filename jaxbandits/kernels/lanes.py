@@ -194,10 +194,8 @@ class _Lanes:
         if uneven:
             takes[carry] = gives = [True] * len(gives)
         arrays = self.arrays(args[tested:], takes)
-        check, call = (
-            self.function(test, flags[:tested] + gives, [uneven]),
-            self.function(body, takes, gives),
-        )
+        check = self.function(test, flags[:tested] + gives, [uneven])
+        call = self.function(body, takes, gives)
 
         def going(state: list[Any]) -> Any:
             return check(*(arg.array for arg in args[:tested]), *state)[0]

@@ -64,7 +64,7 @@ def matrix_apply(
     b: Float[Array, "d n"],
 ) -> Float[Array, "d n"]:
     """Column k is P⁺ b[:, k] for the samples P_j = weights[j, k] x_j x_jᵀ, in O(Mdn)."""
-    return beta * resample(by_column, (contexts, weights), beta, b, b)
+    return resample(by_column, (contexts, weights), beta, b, b) * beta
 
 
 @jax.jit
@@ -75,7 +75,7 @@ def tensor_apply(
     b: Float[Array, "d K"],
 ) -> Float[Array, "d K"]:
     """Ψ⁺(b) for the samples x_j x_jᵀ ⊗ A_j A_jᵀ, in O(MdK)."""
-    return beta * resample(by_tensor, (contexts, actions), beta, b, b)
+    return resample(by_tensor, (contexts, actions), beta, b, b) * beta
 
 
 @jax.jit
@@ -84,7 +84,7 @@ def matrix_inverse(
 ) -> Float[Array, "n n"]:
     """The dense P⁺."""
     identity = jnp.eye(samples.shape[-1])
-    return beta * resample(jnp.matmul, samples, beta, identity, identity)
+    return resample(jnp.matmul, samples, beta, identity, identity) * beta
 
 
 @jax.jit
@@ -93,4 +93,4 @@ def tensor_inverse(
 ) -> Float[Array, "d d K K"]:
     """The dense Ψ⁺."""
     identity = tensors.identity(samples.shape[1], samples.shape[3])
-    return beta * resample(tensors.compose, samples, beta, identity, identity)
+    return resample(tensors.compose, samples, beta, identity, identity) * beta

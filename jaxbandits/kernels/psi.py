@@ -1,7 +1,7 @@
 """Solves Ψ(X) = B for Ψ = Σ_c w_c x_c x_cᵀ ⊗ M_c, by the route that its structure allows."""
 
 import functools
-from typing import Literal
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
@@ -54,7 +54,8 @@ def solve_psi(
     if (points.shape, weights.shape) != ((C, d), (C,)) or moments.shape not in ((K, K), (C, K, K)):
         raise ValueError(
             f"For b of shape [d, K] = {b.shape}, points, weights and moments must have shapes "
-            f"[C, d], [C] and [C, K, K] or [K, K]; got {points.shape}, {weights.shape} and {moments.shape}."
+            f"[C, d], [C] and [C, K, K] or [K, K]; got {points.shape}, {weights.shape} and "
+            f"{moments.shape}."
         )
     routes: list[Route] = ["cholesky", "cg"] if d * K <= LARGEST_FACTORED else ["cg", "cholesky"]
     if d == C:
@@ -70,9 +71,8 @@ def solve_psi(
         if route == "kronecker":
             value = solve_positive_definite(moments, solve_positive_definite(covariance, b).T).T
         elif route == "blocks":
-            duals = solve_positive_definite(
-                covariance, points.T
-            )  # weights[c]·duals[:, c] ⊥ other points
+            # weights[c]·duals[:, c] is orthogonal to the other points.
+            duals = solve_positive_definite(covariance, points.T)
             value = (duals * weights) @ jax.vmap(solve_positive_definite)(each, duals.T @ b)
         elif route == "cholesky":
             pairs = (points[:, :, None] * points[:, None, :]).reshape(C, -1).T * weights
@@ -106,7 +106,7 @@ def conjugate_gradients(
     left = solve_positive_definite(weighted @ xs, jnp.eye(d))
     right = solve_positive_definite(jnp.tensordot(weights, moments, 1), jnp.eye(K))
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: Any) -> Any:
         x, residual, direction, size, count = state
         image = weighted @ jnp.einsum("ckl,cl->ck", moments, xs @ direction)
         length = size / jnp.vdot(direction, image)

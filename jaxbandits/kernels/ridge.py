@@ -1,5 +1,7 @@
 """Ridge regression: recursive, and under a constraint."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,7 +17,7 @@ _SLACK = 1e-5
 def absorb(
     root: Float[Array, "d d"], theta: Float[Array, " d"], x: Float[Array, " d"], y: Float[Array, ""]
 ) -> tuple[Float[Array, "d d"], Float[Array, " d"]]:
-    """One more observation, for G⁻¹ = root rootᵀ. Potter's form stays positive definite in float32."""
+    """One more observation, for G⁻¹ = root rootᵀ. Potter's form stays definite in float32."""
     f = x @ root
     gain, share = root @ f, 1 / (1 + f @ f)
     return root - share / (1 + jnp.sqrt(share)) * jnp.outer(gain, f), theta + share * (
@@ -24,10 +26,10 @@ def absorb(
 
 
 def within_ball(gram: Float[Array, "d d"], target: Float[Array, " d"]) -> Float[Array, " d"]:
-    """The m with ‖m‖ ≤ 1 that minimises mᵀ gram m − 2 target·m, by Moré and Sorensen's iteration."""
+    """The m with ‖m‖ ≤ 1 that minimises mᵀ gram m − 2 target·m, after Moré and Sorensen."""
     identity = jnp.eye(len(target))
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: Any) -> Any:
         m, shift, count = state
         shift += (
             (jnp.sqrt(m @ m) - 1)
@@ -55,7 +57,7 @@ def within_slabs(
         new = (free - jnp.clip(free, -1, 1)) / curvature
         return m - (new - multiplier) * direction, new
 
-    def sweep(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def sweep(state: Any) -> Any:
         m, multipliers, _, count = state
         new, multipliers = lax.scan(project, m, (xs, multipliers))
         return new, multipliers, jnp.abs(xs @ (new - m)).max(), count + 1

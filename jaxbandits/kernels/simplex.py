@@ -4,7 +4,6 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxbandits.kernels import randomness
@@ -50,14 +49,14 @@ def moments(costs: Float[Array, " k"]) -> tuple[Float[Array, " k"], Float[Array,
     nodes, reach = (32, 40) if costs.dtype == jnp.float64 else (16, 20)
     costs, b = _saddle(costs)
     mu = b + 2
-    u = (np.arange(nodes) + 0.5) / nodes * jnp.sqrt(reach / mu)
+    u = (jnp.arange(nodes) + 0.5) / nodes * jnp.sqrt(reach / mu)
     real, imaginary = costs[:, None] + mu * (1 - u**2), 2 * mu * u  # c + μ(1 + iu)²
     inverse_size = 1 / (real**2 + imaginary**2)
     poles = real * inverse_size, -imaginary * inverse_size
 
     decay = jnp.exp(-mu * u**2)
     weight = _times((jnp.ones(nodes), u), (decay * jnp.cos(imaginary), decay * jnp.sin(imaginary)))
-    factors = tuple((costs + mu)[:, None] * part for part in poles)
+    factors = (costs + mu)[:, None] * poles[0], (costs + mu)[:, None] * poles[1]
     weight = jax.lax.scan(lambda w, factor: (_times(w, factor), None), weight, factors, unroll=8)[0]
     once, total = _times(weight, poles), weight[0].sum()
     return once[0].sum(1) / total, 2 * _times(once, poles)[0].sum(1) / total

@@ -37,13 +37,12 @@ def barrier_pair(difference: Float[Array, "*n"]) -> Pair:
 
 
 def _ordered(smaller: Float[Array, "*n"], difference: Float[Array, "*n"]) -> Pair:
-    return jnp.where(difference > 0, smaller, 1 - smaller), jnp.where(
-        difference > 0, 1 - smaller, smaller
-    )
+    behind = difference > 0
+    return jnp.where(behind, smaller, 1 - smaller), jnp.where(behind, 1 - smaller, smaller)
 
 
 def tsallis(costs: Float[Array, " K"]) -> Float[Array, " K"]:
-    """(costs − min + b)^−2, with b such that they sum to 1. Newton's method on the sum's inverse root."""
+    """(costs − min + b)^−2, with the b that makes them sum to 1, by Newton's method."""
     costs = costs - costs.min()
 
     def step(_: int, b: Array) -> Array:

@@ -43,18 +43,15 @@ class AdaptiveRealLinExp3(EstimatingBase):
 
     def stability(self, problem: Problem) -> tuple[float, float]:
         K, inverse = problem.actions.K, 1 / problem.contexts.smallest_eigenvalue
-        return 36 * K**2 * (problem.contexts.d + inverse) ** 2 * math.log(K), 2 * K * math.log(
-            K
-        ) * inverse
+        c1 = 36 * K**2 * (problem.contexts.d + inverse) ** 2 * math.log(K)
+        return c1, 2 * K * math.log(K) * inverse
 
     def _told(self, problem: Problem, state: State, round: Round) -> tuple[State, Policy]:
         """The state once it knows this round's q, and its policy."""
         actions, q = problem.actions, jnp.asarray(round.chance)
         c = actions.K / problem.contexts.smallest_eigenvalue
-        inverse_chances, least = (
-            compensated_add(state.inverse_chances, 1 / q),
-            jnp.minimum(state.least_chance, q),
-        )
+        inverse_chances = compensated_add(state.inverse_chances, 1 / q)
+        least = jnp.minimum(state.least_chance, q)
         eta = jnp.minimum(jnp.sqrt(math.log(actions.K) / inverse_chances[0]), least / (2 * c))
         policy = Policy(
             lambda x: actions.exponential_weights(x @ state.estimates, eta),

@@ -35,5 +35,6 @@ def unit_norms(problem: Problem) -> list[str]:
     if not broken:
         return []
     return [
-        f"The theorem assumes that ‖x‖, ‖θ‖ and |loss| are at most 1; here {', '.join(broken)}. env.rescaled(horizon) meets this."
+        f"The theorem assumes that ‖x‖, ‖θ‖ and |loss| are at most 1; here {', '.join(broken)}. "
+        "env.rescaled(horizon) meets this."
     ]

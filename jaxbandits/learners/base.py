@@ -1,7 +1,7 @@
 """The protocol that every learner follows."""
 
 import abc
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import equinox as eqx
 import numpy as np
@@ -23,7 +23,10 @@ class Learner(eqx.Module):
     see only their sum.
     """
 
-    feedback: eqx.AbstractVar[FeedbackKind]
+    if TYPE_CHECKING:
+        feedback: ClassVar[FeedbackKind]
+    else:
+        feedback: eqx.AbstractVar[FeedbackKind]
 
     @property
     def name(self) -> str:
@@ -39,7 +42,7 @@ class Learner(eqx.Module):
         return []
 
     def hyperparameters(self) -> dict[str, Any]:
-        """What `Result.summary` reports: the public fields that are numbers, text or other parts."""
+        """What `Result.summary` reports: the public fields that are numbers, text or parts."""
         found: dict[str, Any] = {}
         for name, value in parameters.fields(self).items():
             if name.startswith("_"):
@@ -57,7 +60,7 @@ class Learner(eqx.Module):
     def regret_bound(
         self, problem: Problem, rounds: Float[np.ndarray, " n"]
     ) -> Float[np.ndarray, " n"] | None:
-        """The theorem's bound on the expected regret after each of `rounds`, if it has constants."""
+        """The theorem's bound on expected regret after each of `rounds`, if it has constants."""
         return None
 
     def trace(
@@ -93,9 +96,8 @@ class EstimatingLearner(Learner):
     """A learner that inverts a covariance, and leaves that to its `estimator`."""
 
     estimator: Any
-    smooth: ClassVar[bool] = (
-        True  # whether its marginals are smooth in its estimates, as the tangent needs
-    )
+    # Whether its marginals are smooth in its estimates, as the tangent needs.
+    smooth: ClassVar[bool] = True
     solves_psi: ClassVar[bool] = False
 
 

@@ -27,8 +27,9 @@ class CO2FTRL(LinearLeader):
         γ = min(1, √(h |E| ln T / (Tβλ))),   M = |E| ln T / (γβλ),
         η = min(ln 2 / (M + 1), √(mh / (3KdT)))
 
-    Departures: the default estimator for finite contexts is the exact one, as in the paper's experiments. An m-set is
-    drawn by systematic sampling from the mixed marginals, which are all that the analysis uses.
+    Departures: the default estimator for finite contexts is the exact one, as in the paper's
+    experiments. An m-set is drawn by systematic sampling from the mixed marginals, which are all
+    that the analysis uses.
     """
 
     feedback: ClassVar[FeedbackKind] = "semi"
@@ -53,12 +54,10 @@ class CO2FTRL(LinearLeader):
         self, problem: Problem, rounds: Float[np.ndarray, " n"]
     ) -> Float[np.ndarray, " n"]:
         """Theorem 16 under its own tuning for the horizon T, where MGR's bias is 1/T."""
-        (eta, gamma, *_), d, K, m = (
-            self.tuning(problem),
-            problem.contexts.d,
-            problem.actions.K,
-            problem.actions.m,
-        )
+        eta, gamma, *_ = self.tuning(problem)
+        d = problem.contexts.d
+        K = problem.actions.K
+        m = problem.actions.m
         bias = 2 * m * problem.contexts.max_norm * problem.bounds.column_norm / problem.horizon
         return (
             2 * m * (1 + math.log(K / m)) / eta + (3 * eta * K * d + 2 * gamma * m + bias) * rounds

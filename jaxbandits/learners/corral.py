@@ -22,7 +22,7 @@ Mode = Literal["all", "exclude"]
 
 
 class State(NamedTuple):
-    """`sums` holds Z, the sum under the bonus's root, and U, compensated. `q` is the last round's."""
+    """`sums` holds Z, the sum under the bonus's root, and U, compensated. `q` is the latest."""
 
     base: Any
     predictor: Any
@@ -67,12 +67,11 @@ class CorralBase(Learner):
         )
         if getattr(base, "predictor", None) is not None:
             raise ValueError(
-                "base must have no predictor of its own: give it to DataDependentCorral, which sees every arm."
+                "base must have no predictor of its own: give it to DataDependentCorral, which "
+                "sees every arm."
             )
-        self.mode, self.scale = (
-            checks.one_of("mode", mode, ("all", "exclude")),
-            checks.positive_number("scale", scale),
-        )
+        self.mode = checks.one_of("mode", mode, ("all", "exclude"))
+        self.scale = checks.positive_number("scale", scale)
         self.c1, self.c2 = (
             None if c is None else checks.positive_number(name, c)
             for name, c in (("c1", c1), ("c2", c2))
@@ -146,10 +145,9 @@ class CorralBase(Learner):
     def _base_round(
         self, problem: Problem, state: State, round: Round, chance: Float[Array, ""]
     ) -> Round:
-        prediction = (
-            self.predictor
-            and self.predictor.predict(state.predictor) @ self._arms(problem, state)[1]
-        )
+        prediction = None
+        if self.predictor is not None:
+            prediction = self.predictor.predict(state.predictor) @ self._arms(problem, state)[1]
         return dataclasses.replace(
             round, uniforms=round.uniforms[:-1], chance=chance, prediction=prediction
         )
@@ -181,8 +179,8 @@ class CorralBase(Learner):
             predicted = round.context.x @ self.predictor.predict(state.predictor)
             each = self._chances(problem, state, round.t, predicted @ arms - predicted @ candidate)
         q, rest = (jnp.sum(chance * proposal.action) for chance in each)
-        heard, followed = round.uniforms[-1] < q, each[0] * proposal.marginals
-        marginals = arms @ followed + jnp.sum(each[1] * proposal.marginals) * candidate
+        followed, overruled = (chance * jnp.asarray(proposal.marginals) for chance in each)
+        heard, marginals = round.uniforms[-1] < q, arms @ followed + overruled.sum() * candidate
         return Decision(
             jnp.where(heard, arms @ proposal.action, candidate),
             marginals,
@@ -191,11 +189,9 @@ class CorralBase(Learner):
 
     def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
         (proposal, heard, (q, _)), x, loss = feedback.memo, round.context.x, feedback.loss.sum()
-        (candidate, arms), (c1, c2), predictor = (
-            self._arms(problem, state),
-            self.constants(),
-            or_zero(self.predictor),
-        )
+        candidate, arms = self._arms(problem, state)
+        c1, c2 = self.constants()
+        predictor = or_zero(self.predictor)
         predicted = x @ predictor.predict(state.predictor)
         advantage = predicted @ (arms @ proposal.action - candidate)
         sums = compensated_add(
@@ -282,7 +278,7 @@ class DataDependentCorral(CorralBase):
         Z += y + hξ/q − (1 − h)ξ/(1 − q),   U += (h − q)² ξ²
         B  = √(c₁ Σ hξ²/q²) + c₂ / min q
 
-    `mode`, `scale`, `c1` and `c2` are as in `Corral`. `c1=36, c2=6` are practical, and void the proof.
+    The other arguments are as in `Corral`. `c1=36, c2=6` are practical, and void the proof.
 
     Departures: as printed, q needs the proposal and the proposal needs q. Here the base sets its
     rate from q at the largest possible y, and only its estimate uses the true q.
@@ -302,7 +298,8 @@ class DataDependentCorral(CorralBase):
         self.predictor = checked_predictor(predictor)
         if predictor is not None and not base.takes_predictions:
             raise ValueError(
-                f"{base.name} must know q before it acts, so it cannot run with a predictor. Use base=MWULC()."
+                f"{base.name} must know q before it acts, so it cannot run with a predictor. Use "
+                "base=MWULC()."
             )
 
     def leader(

@@ -21,7 +21,7 @@ from jaxbandits.problem import Decision, Feedback, Problem, Round
 
 
 class State(NamedTuple):
-    """The epoch's Corral and plays of each arm, the length of the epoch before, and the switches."""
+    """The epoch's Corral and plays of each arm, the last epoch's length, and the switches."""
 
     corral: corrals.State
     plays: Int[Array, " K"]
@@ -36,7 +36,7 @@ class Epochs(Learner):
     length of the epoch before, taken as c₂ ln T at first, and another arm has half of its plays.
     That arm, the lowest on a tie, becomes the candidate, and Corral and its base start afresh.
 
-    Departures: the paper leaves c₂ open up to a constant; this is Corral's. Inside an epoch t counts
+    Departures: the paper leaves c₂ open up to a constant; this is Corral's. In an epoch t counts
     from 1, while T stays the whole horizon. The loss predictor is kept across epochs.
     """
 
@@ -69,7 +69,7 @@ class Epochs(Learner):
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         K = problem.actions.K
         candidate = (randomness.uniforms_from_key(key, 1)[0] * K).astype(jnp.int32)
-        previous = self.corral.constants()[1] * jnp.log(problem.horizon)
+        previous = jnp.log(problem.horizon) * self.corral.constants()[1]
         return State(
             self.corral.init(problem, key)._replace(candidate=candidate),
             jnp.zeros(K, jnp.int32),

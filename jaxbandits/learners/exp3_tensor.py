@@ -25,8 +25,9 @@ class Exp3Tensor(LinearLeader):
         γ = min(1, √(K ln T ln N / (Tβλ))),   M = max(K ln T / (βmλ), √(TK ln T / (βλ ln N))),
         η = min(1 / (m(M + 1)), √(ln N / (Tm²Kd)))
 
-    Departure: the default estimator for finite contexts is the exact one, as in the paper's experiments. Ψ is the
-    paper's; the authors' program uses E[A]E[A]ᵀ for E[A Aᵀ], so its regrets differ from these.
+    Departure: the default estimator for finite contexts is the exact one, as in the paper's
+    experiments. Ψ is the paper's; the authors' program uses E[A]E[A]ᵀ for E[A Aᵀ], so its regrets
+    differ from these.
     """
 
     feedback: ClassVar[FeedbackKind] = "full"
@@ -48,10 +49,8 @@ class Exp3Tensor(LinearLeader):
         )
 
     def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
-        span, second_moment = (
-            problem.actions.span(),
-            np.asarray(problem.actions.design().second_moment()),
-        )
+        span = problem.actions.span()
+        second_moment = np.asarray(problem.actions.design().second_moment())
         return np.linalg.eigvalsh(span.T @ second_moment @ span)[0], problem.actions.m
 
     def regret_bound(

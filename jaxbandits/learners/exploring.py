@@ -48,7 +48,7 @@ class ExploringLearner(EstimatingLearner):
 
     @abc.abstractmethod
     def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
-        """With ‖x‖ = 1 and Σ = I: the least eigenvalue of pure exploration's S, and a sample's norm."""
+        """With ‖x‖ = 1 and Σ = I: λ_min of pure exploration's S, and a sample's norm."""
 
     def estimation_problem(self, problem: Problem) -> Problem:
         """The problem as the estimator sees it."""
@@ -64,10 +64,8 @@ class ExploringLearner(EstimatingLearner):
 
     def resolve(self, problem: Problem) -> Self:
         theory, seen = self.tuning(problem), self.estimation_problem(problem)
-        eta, gamma = (
-            (theory.eta if self.eta is None else self.eta),
-            (theory.gamma if self.gamma is None else self.gamma),
-        )
+        eta = theory.eta if self.eta is None else self.eta
+        gamma = theory.gamma if self.gamma is None else self.gamma
         extremes("eta", eta, problem)
         least_gamma = extremes("gamma", gamma, problem, 1)[0]
 
@@ -100,7 +98,7 @@ class ExploringLearner(EstimatingLearner):
 
 
 class LinearLeader(ExploringLearner):
-    """A learner whose state is L, the sum of its estimates of Θ, and which draws from its policy."""
+    """A learner that draws from its policy, and whose state is L, its summed estimates of Θ."""
 
     @abc.abstractmethod
     def policy(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Policy:

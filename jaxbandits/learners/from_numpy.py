@@ -22,13 +22,14 @@ class FromNumPy(Learner):
     """
 
     make: type
-    feedback: FeedbackKind
+    feedback: FeedbackKind  # type: ignore[misc]
     parameters: dict[str, Any]
 
     def __init__(self, make: type, feedback: FeedbackKind = "semi", **parameters: Any) -> None:
         if not (isinstance(make, type) and hasattr(make, "act") and hasattr(make, "update")):
             raise TypeError(
-                f"make must be a class, not an instance, with the methods act and update; got {make!r}."
+                "make must be a class, not an instance, with the methods act and update; got "
+                f"{make!r}."
             )
         self.make, self.parameters = make, parameters
         self.feedback = checks.one_of("feedback", feedback, ("semi", "full"))

@@ -52,7 +52,7 @@ class LinUCB(_LeastSquares):
         A   = argmin_A Σ_k A_k (xᵀθ_k − radius √(xᵀG_k⁻¹x))
 
     On a combinatorial set this is LinUCB for each sub-action, with the set's own minimiser.
-    `radius="theory"` is 1 + √(d ln((1 + t) T)) / 2, after Abbasi-Yadkori, Pál and Szepesvári (2011).
+    `radius="theory"` is 1 + √(d ln((1 + t) T)) / 2, after Abbasi-Yadkori et al. (2011).
     """
 
     radius: Any
@@ -89,10 +89,8 @@ class LinTS(_LeastSquares):
     scale: float
 
     def __init__(self, scale: float = 0.5, ridge: float = 1.0) -> None:
-        self.scale, self.ridge = (
-            checks.real_number("scale", scale),
-            checks.positive_number("ridge", ridge),
-        )
+        self.scale = checks.real_number("scale", scale)
+        self.ridge = checks.positive_number("ridge", ridge)
 
     def draws(self, problem: Problem) -> int:
         return problem.actions.K

@@ -20,7 +20,7 @@ from jaxbandits.problem import Decision, Feedback, Problem, Round
 
 
 class State(NamedTuple):
-    """L, the compensated V and Σ ξ², min_s q_s, the last η, the truncations, the predictor's state."""
+    """L, the compensated V and Σ ξ², min_s q_s, the last η, the truncations, the predictor."""
 
     estimates: Float[Array, "d K"]
     variance: Float[Array, " 2"]
@@ -47,9 +47,8 @@ class _Weights(Distribution):
     weights: Float[Array, " K"]
 
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
-        return (uniforms[0] < self.weights).astype(
-            float
-        )  # columns are estimated apart: one coin serves
+        # Columns are estimated apart, so one coin serves them all.
+        return (uniforms[0] < self.weights).astype(float)
 
     def mean(self) -> Float[Array, " K"]:
         return self.weights
@@ -114,10 +113,8 @@ class MWULC(EstimatingBase):
         )
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
-        estimates, predictor = (
-            jnp.zeros((problem.contexts.d, problem.actions.K)),
-            or_zero(self.predictor).init(problem),
-        )
+        estimates = jnp.zeros((problem.contexts.d, problem.actions.K))
+        predictor = or_zero(self.predictor).init(problem)
         return State(
             estimates,
             jnp.zeros(2),

@@ -26,9 +26,8 @@ class NCFTRL(ContextFreeLearner):
 
     def theory(self, problem: Problem) -> Tuning:
         T, ratio = problem.horizon, problem.actions.K / problem.actions.m
-        eta = math.sqrt(
-            math.log(ratio if ratio > 1 else 2) / (T * ratio)
-        )  # K = m can hold for explicit sets
+        # K = m can hold for explicit sets.
+        eta = math.sqrt(math.log(ratio if ratio > 1 else 2) / (T * ratio))
         return self.with_resampling(problem, eta, min(1.0, math.sqrt(ratio / T)), 1.0)
 
     def contextual(self) -> CO2FTRL:

@@ -53,7 +53,7 @@ class Ridge(Predictor):
         m_a = argmin  mᵀS m + Σ (ℓ − xᵀm)²
 
     With `constraint="ball"`, S = I and ‖m‖ ≤ 1. With `"spanner"`, the paper's choice, S sums x xᵀ
-    over a barycentric spanner and |xᵀm| ≤ 1 for every context, of which there must be finitely many.
+    over a barycentric spanner and |xᵀm| ≤ 1 for each of finitely many contexts.
 
     Departures: the observed loss stands in for the hidden xᵀθ, and the constraint is two-sided.
     """
@@ -62,10 +62,8 @@ class Ridge(Predictor):
     _prior: Float[np.ndarray, "d d"] | None
 
     def __init__(self, constraint: Literal["ball", "spanner"] = "ball") -> None:
-        self.constraint, self._prior = (
-            checks.one_of("constraint", constraint, ("ball", "spanner")),
-            None,
-        )
+        self.constraint = checks.one_of("constraint", constraint, ("ball", "spanner"))
+        self._prior = None
 
     def resolve(self, problem: Problem) -> Self:
         if self.constraint == "ball":
@@ -77,7 +75,8 @@ class Ridge(Predictor):
 
     def init(self, problem: Problem) -> _Fits:
         d, K = problem.contexts.d, problem.actions.K
-        return _Fits(jnp.zeros((K, d, d)) + self._prior, jnp.zeros((d, K)), jnp.zeros((d, K)))
+        grams = jnp.broadcast_to(jnp.asarray(self._prior), (K, d, d))
+        return _Fits(grams, jnp.zeros((d, K)), jnp.zeros((d, K)))
 
     def predict(self, state: _Fits) -> Float[Array, "d K"]:
         return state.prediction

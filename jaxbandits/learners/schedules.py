@@ -69,13 +69,12 @@ def extremes(name: str, rate: Any, problem: Problem, high: float | None = None) 
     if not callable(rate):
         return rate, rate
     if isinstance(rate, Schedule):
-        values = rate.values
+        values: Any = rate.values
     else:
         if checks.result_shape(name, rate, "lambda count: 1 / jnp.sqrt(count + 1)", np.int32(0)):
             raise ValueError(f"The schedule for {name} must return a single number.")
         rounds = np.linspace(1, problem.horizon, 1000).astype(np.int32)
         values = jax.vmap(lambda t: rate_at(rate, problem, t))(rounds)
-    ends = values.min(), values.max()  # type: ignore[union-attr]
-    return tuple(
-        checks.real_number(f"Every value of the schedule for {name}", end, 0, high) for end in ends
-    )  # type: ignore[return-value]
+    subject = f"Every value of the schedule for {name}"
+    least, most = values.min(), values.max()
+    return checks.real_number(subject, least, 0, high), checks.real_number(subject, most, 0, high)

@@ -46,7 +46,8 @@ class BestPolicy(_Unmoved):
         """What the simulator calls in place of `init`."""
         if losses.adaptive:
             raise ValueError(
-                "An adaptive adversary has no best policy in advance, so BestPolicy cannot play it. Use Uniform as a yardstick."
+                "An adaptive adversary has no best policy in advance, so BestPolicy cannot play "
+                "it. Use Uniform as a yardstick."
             )
         if (theta := regimes.summed_theta(losses, instance, problem.horizon)) is not None:
             return {"theta": theta}

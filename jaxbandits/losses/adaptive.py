@@ -59,10 +59,8 @@ class Adaptive(_Watching):
         memory: float = 100.0,
     ) -> None:
         self.function, self.bound = function, checks.positive_number("bound", bound)
-        self.noise, self.memory = (
-            checks.real_number("noise", noise),
-            checks.real_number("memory", memory, 1),
-        )
+        self.noise = checks.real_number("noise", noise)
+        self.memory = checks.real_number("memory", memory, 1)
 
     def _shape(self, d: int, K: int) -> tuple[int, ...]:
         example = "lambda t, past: theta * past.last_action"
@@ -94,10 +92,8 @@ class Reactive(_Watching):
     ) -> None:
         self.resting = checks.finite_array("theta", theta, "d, K")
         self.strength = checks.real_number("strength", strength)
-        self.noise, self.memory = (
-            checks.real_number("noise", noise),
-            checks.real_number("memory", memory, 1),
-        )
+        self.noise = checks.real_number("noise", noise)
+        self.memory = checks.real_number("memory", memory, 1)
 
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
         check_shape("theta", self.resting.shape, contexts, actions)

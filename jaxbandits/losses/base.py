@@ -1,7 +1,7 @@
 """What every loss process provides."""
 
 import abc
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
 import numpy as np
@@ -19,7 +19,10 @@ class LossProcess(eqx.Module):
     `stationary` to say whether they are the same in every round: regret is summed accordingly.
     """
 
-    stationary: eqx.AbstractVar[bool]
+    if TYPE_CHECKING:
+        stationary: ClassVar[bool]
+    else:
+        stationary: eqx.AbstractVar[bool]
 
     @property
     def adaptive(self) -> bool:
@@ -68,7 +71,7 @@ class LossProcess(eqx.Module):
         return state
 
     def uncorrupted(self, horizon: int) -> "tuple[LossProcess, float] | None":
-        """The stationary process behind this one and the corruption spent on it, if there is one."""
+        """The stationary process behind this one, if any, and the corruption spent on it."""
         return (self, 0.0) if self.stationary else None
 
 

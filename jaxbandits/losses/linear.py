@@ -53,10 +53,8 @@ class _Stacked(Noisy):
             raise ValueError(
                 f"{' and '.join(arrays)} must have the same shape [d, K], got {shapes}."
             )
-        self.thetas, self.noise = (
-            np.stack(list(arrays.values())),
-            checks.real_number("noise", noise),
-        )
+        self.thetas = np.stack(list(arrays.values()))
+        self.noise = checks.real_number("noise", noise)
 
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
         check_shape(self._argument, self.thetas.shape[1:], contexts, actions)
@@ -128,19 +126,20 @@ class Switching(_Stacked):
         self.every = None if every is None else _round("every", every)
         self.after = None
         if after is not None:
-            self.after = np.array(
-                [_round("each of after", t, 0) for t in np.ravel(after)], np.int32
-            )  # type: ignore[arg-type]
+            rounds = [_round("each of after", t, 0) for t in np.asarray(after).ravel()]
+            self.after = np.array(rounds, np.int32)
             if np.any(np.diff(self.after) <= 0):
                 raise ValueError(f"after must be in rising order, got {self.after.tolist()}.")
 
     def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d K"]:
-        phase = jnp.sum(t > self.after) if self.every is None else (t - 1) // self.every
+        phase = (
+            jnp.sum(t > jnp.asarray(self.after)) if self.every is None else (t - 1) // self.every
+        )
         return jnp.asarray(self.thetas)[phase % len(self.thetas)]
 
 
 class Drifting(_Stacked):
-    """Moves in a line from `start` to `end` in `over` rounds; then stays, or with `repeat` turns back."""
+    """Moves from `start` to `end` in `over` rounds; then stays, or with `repeat` turns back."""
 
     over: Int[np.ndarray, ""]
     repeat: bool

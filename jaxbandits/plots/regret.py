@@ -22,13 +22,11 @@ def curves(
     bounds: Mapping[str, Sequence[float] | None] | None = None,
     order: Sequence[str] | None = None,
 ) -> Axes:
-    """A mean curve for each learner of `values[learner, seed, round]` that has any, styled by `order`."""
+    """A mean curve for each learner of `values[learner, seed, round]`, styled by `order`."""
     checks.one_of("band", band, ("ci", "quantiles", None))
-    ax, labels, rounds = (
-        style.axes_or_new(ax),
-        values["learner"].values.tolist(),
-        values["round"].values,
-    )
+    ax = style.axes_or_new(ax)
+    labels = values["learner"].values.tolist()
+    rounds = values["round"].values
     for i, label in enumerate(labels):
         own, look = values.sel(learner=label), style.line_style(label, order or labels)
         if own.isnull().all():

@@ -60,7 +60,8 @@ def sensitivity(
     rows = table.assign(size=[point.get(name) for point in table.point]).dropna(subset="size")
     if rows.empty:
         raise ValueError(
-            f"No grid has the axis {name!r}. {text.nearest(name, {axis for point in table.point for axis in point})}"
+            f"No grid has the axis {name!r}. "
+            f"{text.nearest(name, {axis for point in table.point for axis in point})}"
         )
     best = rows.sort_values("mean").drop_duplicates(["learner", "size"]).sort_index()
     ax = _against_size(best, name, table.columns.name, ax, order)
@@ -100,10 +101,8 @@ def _against_size(
 ) -> Axes:
     ax = style.axes_or_new(ax)
     for label, own in rows.groupby("learner", sort=False):
-        own, look = (
-            own.sort_values("size"),
-            style.line_style(str(label), order or list(rows.learner.unique())),
-        )
+        own = own.sort_values("size")
+        look = style.line_style(str(label), order or list(rows.learner.unique()))
         ax.plot(own["size"], own["mean"], label=label, **look)
         style.shade(ax, own["size"], own.ci_low, own.ci_high, look)
     style.as_text([ax.set_xlabel(xlabel)])

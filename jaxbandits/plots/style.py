@@ -88,7 +88,7 @@ def save(
     width: float = COLUMN_WIDTH,
     height: float | None = None,
 ) -> None:
-    """Resize a plot for a paper, to `width` inches with 8-point text, and write it. A PDF is all vectors."""
+    """Write a plot for a paper, `width` inches wide with 8-point text. A PDF is all vectors."""
     figure = cast(Figure, drawing if isinstance(drawing, Figure) else drawing.figure)
     figure.set_size_inches(width, height or 0.75 * width)
     with matplotlib.rc_context(PAPER_LOOK):

@@ -32,9 +32,8 @@ def entries(learners: Learners, env: Environment) -> list[Entry]:
         grids = {label: _as_grid(f"learners[{label!r}]", one) for label, one in learners.items()}
     else:
         is_many = isinstance(learners, list | tuple) and not isinstance(learners, Grid)
-        listed = [
-            _as_grid("each of learners", one) for one in (learners if is_many else [learners])
-        ]  # type: ignore[union-attr]
+        given: Any = learners if is_many else [learners]
+        listed = [_as_grid("each of learners", one) for one in given]
         grids = {one.name: one for one in listed}
         if len(grids) < len(listed):
             raise ValueError(
@@ -69,8 +68,8 @@ def check_feedback(label: str, learner: Learner, env: Environment) -> None:
     checks.one_of(f"The feedback of {label}", learner.feedback, ("semi", "full"))
     if learner.feedback == "semi" and env.feedback == "full" and env.actions.m > 1:
         raise ValueError(
-            f"{label} needs the loss of each sub-action, and this environment shows only their sum. "
-            "Use Exp3Tensor, ComBand or RealLinExp3."
+            f"{label} needs the loss of each sub-action, and this environment shows only their "
+            "sum. Use Exp3Tensor, ComBand or RealLinExp3."
         )
     if any(isinstance(part, FromNumPy) for _, part in parameters.walk(learner)):
         raise ValueError(

@@ -24,7 +24,7 @@ class Footprint(NamedTuple):
     """One seed's round. Rough: it only plans the work.
 
     Attributes:
-        operations: Array entries computed, outside loops of unknown length and in one turn of those.
+        operations: Entries computed outside loops of unknown length, and in one turn of those.
         equations: Likewise, the array operations.
         widest: Entries in the largest array computed.
         carried: Entries in the carry.
@@ -43,13 +43,12 @@ class Footprint(NamedTuple):
 
     def seconds(self, batch: int, turns: float) -> float:
         """A guess at one core's time for a round of a batch, if open loops take so many turns."""
-        fixed, looped = batch * _SECONDS_AN_OPERATION * np.array(
-            self.operations
-        ) + _SECONDS_AN_EQUATION * np.array(self.equations)
+        arithmetic = batch * _SECONDS_AN_OPERATION * np.array(self.operations)
+        fixed, looped = arithmetic + _SECONDS_AN_EQUATION * np.array(self.equations)
         return float(fixed + turns * looped)
 
     def batch_size(self, seeds: int) -> int:
-        """Equal batches that fit the cache, or that share the seeds among the devices and fit their memory.
+        """Equal batches that fit a core's cache, or that fit the devices and use them all.
 
         The size depends on neither the workers nor the other learners, so they change no rounding.
         """
@@ -60,9 +59,8 @@ class Footprint(NamedTuple):
                 most, max(_CACHED_ENTRIES // self.widest, _LANES), _CPU_BYTES // self.seed_bytes
             )
         else:  # a quarter of the memory leaves room for the compiler's temporaries
-            most = (devices[0].memory_stats() or {}).get("bytes_limit", 2**32) // (
-                4 * self.seed_bytes
-            )
+            memory = (devices[0].memory_stats() or {}).get("bytes_limit", 2**32)
+            most = memory // (4 * self.seed_bytes)
         # A full register is faster than a half-empty one, even with idle lanes.
         lanes = _LANES if most >= _LANES and seeds > _LANES // 4 * len(devices) else 1
         batches = math.ceil(seeds / max(most - most % lanes, 1) / len(devices)) * len(devices)
@@ -92,7 +90,8 @@ def footprint(program: Program) -> Footprint:
             )
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise TypeError(
-            f"{program.game(program.shapes).learner.name}, or its environment, {checks.TRACED_VALUE_HINT}"
+            f"{program.game(program.shapes).learner.name}, or its environment, "
+            f"{checks.TRACED_VALUE_HINT}"
         ) from error
     steps = list(_steps(traced.jaxpr))
     fixed, looped = ([step for step in steps if step.looped is flag] for flag in (False, True))

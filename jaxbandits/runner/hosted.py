@@ -22,11 +22,9 @@ class Hosted:
         self, packed: bytes, program: Program, history_length: int, arrays: list[Any], seeds: Array
     ) -> None:
         self.learner, problem = pickle.loads(packed)
-        self.K, self.keeps_history, self.batch = (
-            problem.actions.K,
-            history_length > 0,
-            (program, arrays, seeds),
-        )
+        self.K = problem.actions.K
+        self.keeps_history = history_length > 0
+        self.batch = (program, arrays, seeds)
         self.players = [
             self.learner.make(
                 problem, np.random.default_rng(seed), **copy.deepcopy(self.learner.parameters)
@@ -56,7 +54,8 @@ class Hosted:
             action = np.arange(self.K) == choice
         if action.shape != (self.K,):
             raise TypeError(
-                f"{self.learner.name}.act must return a 0/1 vector of length K = {self.K}, or an arm's number below K; got {choice!r}."
+                f"{self.learner.name}.act must return a 0/1 vector of length K = {self.K}, or an "
+                f"arm's number below K; got {choice!r}."
             )
         action = action.astype(float)
         player.update(

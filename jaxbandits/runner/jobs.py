@@ -19,9 +19,8 @@ from jaxbandits.runner.tasks import Cast, Position, Report, Task
 from jaxbandits.store import Batch, Store
 
 SECONDS_BETWEEN_SAVES = 2.0
-_BYTES_A_SECOND = (
-    1e7  # a task or the wait between saves lasts long enough to send or write this fast
-)
+# A task, or the wait between saves, lasts long enough to send or write its data this fast.
+_BYTES_A_SECOND = 1e7
 _PYTHON_SECONDS = 3e-5  # for a round of a learner in NumPy
 _USUAL_TURNS = 3  # of a loop that stops when it has converged
 
@@ -35,12 +34,10 @@ class Job:
     """What to run, and the record that its units fill."""
 
     def __init__(self, run: Run, game: Game, study: Manifest) -> None:
-        self.run, self.seeds, self.rounds, self.provenance = (
-            run,
-            study.seeds,
-            study.rounds,
-            study.provenance,
-        )
+        self.run = run
+        self.seeds = study.seeds
+        self.rounds = study.rounds
+        self.provenance = study.provenance
         self.horizon, self.record = int(self.rounds[-1]), Record(len(self.seeds))
         self.cast, self.rehearsal = _cast(game), None
         if game.rounds is not None:  # any learner reveals an oblivious adversary's sums
@@ -62,9 +59,8 @@ class Job:
     def round_seconds(self, batch: int) -> float:
         """A rough guess at the time that one core needs for one round of a batch."""
         turns = math.ceil(self.ghosts / mgr.BLOCK) or _USUAL_TURNS
-        return self.footprint.seconds(batch, turns) + _PYTHON_SECONDS * batch * bool(
-            self.cast.hosted
-        )
+        in_python = _PYTHON_SECONDS * batch if self.cast.hosted else 0
+        return self.footprint.seconds(batch, turns) + in_python
 
     def units(self, store: Store | None = None) -> list["Unit"]:
         """The batches that are left to play, once the store's have been read."""

@@ -18,7 +18,7 @@ from jaxbandits.runner.packing import pack
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """A game's structure, sizes, dtypes and foreign code. Games with equal programs compile once."""
+    """A game's structure, sizes, dtypes and foreign code. Equal programs compile once."""
 
     structure: Any
     constants: tuple[Any, ...]  # None where an array goes

@@ -90,7 +90,7 @@ def run(jobs: Sequence[Job], placement: Placement) -> None:
 
 
 def _units(jobs: Sequence[Job], placement: Placement) -> list[Unit]:
-    """This shard's, longest first. Which shard a unit falls to does not depend on what is stored."""
+    """This shard's, longest first. A unit's shard does not depend on what is stored."""
     units, before, (shard, shards) = [], 0, placement.shard or (0, 1)
     for job in jobs:
         units += [
@@ -131,8 +131,8 @@ def _warn_of_cost(units: list[Unit], workers: int) -> None:
         )
         warnings.warn(
             f"MGR will draw about {job.ghosts:,} ghost samples a round for {job.run.name}, and "
-            f"{total:.1e} in all: roughly {text.duration(seconds)} of one CPU core's time. For less, "
-            "give MGR(steps=), or use PlugIn() or Exact().",
+            f"{total:.1e} in all: roughly {text.duration(seconds)} of one CPU core's time. For "
+            "less, give MGR(steps=), or use PlugIn() or Exact().",
             RunWarning,
             stacklevel=5,
         )
@@ -167,7 +167,7 @@ class _Shift:
             self.running[worker.submit(unit.task(worker.seconds, worker.device))] = worker, unit
 
     def _take(self, worker: Worker) -> Unit:
-        """The longest unit that this worker has compiled, or else that no other has, or else any."""
+        """The longest unit that this worker has compiled, else that no other has, else any."""
         elsewhere = set().union(*(other.compiled for other in self.crew))
         known = (unit for unit in self.waiting if unit.code in worker.compiled)
         fresh = (unit for unit in self.waiting if unit.code not in elsewhere)

@@ -81,7 +81,7 @@ def simulate(
         history=history,
         final_states=final_states,
     )
-    labels = defaultdict(dict)  # type: ignore[var-annotated]
+    labels: dict[str, dict[str, None]] = defaultdict(dict)
     for run in study.manifest.runs:
         for note in run.notes:
             labels[note][run.learner] = None
@@ -105,12 +105,14 @@ def run_studies(studies: Sequence["Study"], placement: Placement) -> None:
     except (KeyboardInterrupt, SystemExit):
         if placement.store is None:
             print(
-                "Stopped. What was done is in the exception's `result`. With store=, a study resumes.",
+                "Stopped. What was done is in the exception's `result`. With store=, a study "
+                "resumes.",
                 file=sys.stderr,
             )
         else:
             print(
-                f"Stopped. What was done is kept in {placement.store.folder}: run the same again to resume.",
+                f"Stopped. What was done is kept in {placement.store.folder}: run the same again "
+                "to resume.",
                 file=sys.stderr,
             )
         raise
@@ -131,10 +133,8 @@ class Study:
         self.env, self.problem = env, environment.checked(env).problem(horizon)
         self.entries = arguments.entries(learners, env)
         self.kept = {name: bool(kept.get(name)) for name in ("traces", "history", "final_states")}
-        numbers, rounds = (
-            arguments.seed_numbers(seeds),
-            arguments.recorded_rounds(record, int(self.problem.horizon)),
-        )
+        numbers = arguments.seed_numbers(seeds)
+        rounds = arguments.recorded_rounds(record, int(self.problem.horizon))
         self.result_bytes = self._checked_size(len(numbers), len(rounds))
         conditions = {
             "environment": describe(
@@ -152,7 +152,8 @@ class Study:
         self.manifest.runs.extend(job.run for job in self.jobs)
         if len({run.name for run in self.manifest.runs}) < len(self.jobs):
             raise ValueError(
-                "Two runs have the same name. Grid values must differ within six digits, and labels from one another."
+                "Two runs have the same name. Grid values must differ within six digits, and "
+                "labels from one another."
             )
 
     def _job(self, shared_key: str, label: str, point: dict[str, Any], given: Learner) -> Job:
@@ -216,7 +217,7 @@ def _rerun(
     seeds: Iterable[int],
 ) -> Result:
     learners = {entries[i].label: entries[i].learner for i in chosen}
-    options = placement._asdict() | {
+    options: dict[str, Any] = placement._asdict() | {
         "store": placement.store and placement.store.folder,
         "shard": None,
     }

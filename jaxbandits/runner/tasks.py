@@ -104,7 +104,7 @@ class Task:
         self, cast: Cast, carry: Carry, t: int, chunk: int, seconds: float, history_length: int
     ) -> Report:
         """Chunks grow or shrink to `CHUNK_SECONDS`. Their lengths change no result."""
-        batch = (cast.program, history_length, *jax.device_put((cast.arrays, self.seeds)))
+        batch: Any = (cast.program, history_length, *jax.device_put((cast.arrays, self.seeds)))
         advance: Advance = (
             functools.partial(programs.advance, *batch)
             if cast.hosted is None

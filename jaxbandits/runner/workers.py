@@ -1,4 +1,4 @@
-"""Where tasks run: in this process, in worker processes, on the local devices, or on an executor."""
+"""Where tasks run: here, in worker processes, on the local devices, or on an executor."""
 
 import functools
 import os

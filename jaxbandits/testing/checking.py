@@ -33,8 +33,8 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
     """Raise a `LearnerError` for the first mistake found.
 
     It looks for Python control flow on traced values, a state that changes shape or dtype, an
-    action outside the set, a state that goes non-finite, and marginals that disagree with the draws.
-    By default the environment has four arms and five contexts: pass your own to try other sets.
+    action outside the set, a state that goes non-finite, and marginals that disagree with the
+    draws. By default the environment has four arms and five contexts: pass your own to try others.
     """
     checks.instance("learner", learner, Learner, "MyLearner()")
     env = _small_environment() if env is None else environment.checked(env)
@@ -63,12 +63,14 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
         action = actions[seed, t]
         if not env.actions.contains(jnp.asarray(action)):
             raise LearnerError(
-                f"{learner.name}.act played {action} in round {t + 1} of seed {seed}, which is not in the action set "
-                f"{env.actions}. Take it from problem.actions.minimise(costs), or sample one of that set's laws."
+                f"{learner.name}.act played {action} in round {t + 1} of seed {seed}, which is "
+                f"not in the action set {env.actions}. Take it from "
+                "problem.actions.minimise(costs), or sample one of that set's laws."
             )
         raise LearnerError(
-            f"{learner.name}'s state or marginals went non-finite in round {t + 1} of seed {seed}. Look for a division by "
-            f"zero or an overflowing exp, with jb.testing.run_eagerly(env, learner, horizon={horizon}, seed={seed})."
+            f"{learner.name}'s state or marginals went non-finite in round {t + 1} of seed "
+            f"{seed}. Look for a division by zero or an overflowing exp, with "
+            f"jb.testing.run_eagerly(env, learner, horizon={horizon}, seed={seed})."
         )
     if not isinstance(learner, FromNumPy):
         problem = env.problem(horizon)
@@ -102,16 +104,18 @@ def _check_marginals(game: Game, horizon: int) -> None:
         wrong := np.flatnonzero(((surprise > _SURPRISE) | (np.abs(stated - chances) > 1e-3)).any(1))
     ):
         raise LearnerError(
-            f"{game.learner.name}'s marginals disagree with its draws. In round {rounds[wrong[0]]} it states "
-            f"{stated[wrong[0]].round(3)}, and plays {drawn[wrong[0]].round(3)} over {_DRAWS:,} draws. Give the marginals of the law "
-            "that you sample, exploration included, and draw only from round.uniforms or round.key."
+            f"{game.learner.name}'s marginals disagree with its draws. In round "
+            f"{rounds[wrong[0]]} it states {stated[wrong[0]].round(3)}, and plays "
+            f"{drawn[wrong[0]].round(3)} over {_DRAWS:,} draws. Give the marginals of the law "
+            "that you sample, exploration included, and draw only from round.uniforms or "
+            "round.key."
         )
 
 
 def _frequencies(
     program: programs.Program, arrays: list[Any], stops: Array
 ) -> Float[Array, "2 rounds K"] | None:
-    """At some rounds of one run: the mean action and marginals, over the learner's own randomness."""
+    """At some rounds of one run: the mean action and marginals, over the learner's draws."""
     game, seed = program.game(arrays), jnp.uint32(0)
 
     def at_stop(carry: Carry, span: tuple[Array, Array]) -> tuple[Carry, Any]:

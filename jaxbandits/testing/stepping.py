@@ -35,10 +35,8 @@ def run_eagerly(
 
     The draws are those of `simulate`. It takes milliseconds a round: `rounds` stops it early.
     """
-    problem, number = (
-        environment.checked(env).problem(horizon),
-        jnp.asarray(randomness.seed_number(seed)),
-    )
+    problem = environment.checked(env).problem(horizon)
+    number = jnp.asarray(randomness.seed_number(seed))
     last = (
         int(problem.horizon)
         if rounds is None
@@ -46,10 +44,9 @@ def run_eagerly(
     )
     program, arrays = programs.split(Game(env, problem, _traceable(learner).resolve(problem)))
     game, steps = program.game(map(jnp.asarray, arrays)), []
-    draw, show, settle = map(
-        jax.jit,
-        (lambda t: game.draw(number, t), lambda *a: game.show(*a), lambda *a: game.settle(*a)),
-    )
+    draw = jax.jit(lambda t: game.draw(number, t))
+    show = jax.jit(lambda *arguments: game.show(*arguments))
+    settle = jax.jit(lambda *arguments: game.settle(*arguments))
     with jax.default_matmul_precision("highest"):
         carry = game.start(number)
         for t in map(jnp.int32, range(1, last + 1)):
