@@ -12,6 +12,7 @@ import jaxbandits as jb
 from jaxbandits.actions import Explicit, MSets, Product
 from jaxbandits.estimators import MGR, Exact, PlugIn
 from jaxbandits.kernels import randomness
+from jaxbandits.kernels.fusion import careful_jit
 from tests.helpers import L, assert_mean, cell, finals, run, skewed
 
 
@@ -46,7 +47,7 @@ def estimates(env, learner, seeds=1):
         return jnp.tensordot(chances, jax.vmap(step)(actions), 1), chances
 
     over_contexts = jax.vmap(one, (None, 0))
-    means, chances = jax.jit(jax.vmap(over_contexts, (0, None)))(
+    means, chances = careful_jit(jax.vmap(over_contexts, (0, None)))(
         jnp.arange(seeds, dtype=jnp.uint32), jnp.arange(env.contexts.count)
     )
     return np.einsum("c,scdk->sdk", env.contexts.weights, means), np.asarray(chances[0]), learner

@@ -150,7 +150,7 @@ class Cliff(L.Learner):
     def act(self, problem, state, round):
         chance = jnp.where(self.size > 2, jnp.nan, 1 / (1 + self.size))
         return L.Decision(
-            jax.nn.one_hot(round.uniforms[0] > chance, 2), jnp.array([chance, 1 - chance])
+            jax.nn.one_hot(1 * (round.uniforms[0] > chance), 2), jnp.array([chance, 1 - chance])
         )
 
     def update(self, problem, state, round, feedback):

@@ -60,7 +60,7 @@ def data_dependent_stack(s, first):
         s,
         T,
         lambda arm: R.DataDependentCorral(
-            s, T, lambda k: R.MWULC(k, 300), arm, True, c1=1, c2=0.5, predictor=predictor
+            s, T, lambda k: R.MWULC(k, 300), arm, True, c1=1, c2=0.1, predictor=predictor
         ),
         first,
     )
@@ -119,7 +119,7 @@ TWINS = {
         lambda s, _: R.DataDependentCorral(s, T, lambda k: R.MWULC(k, 300), 0, c1=1, c2=1),
     ),
     "3 + 4 + 6": (ARMS, L.BoBWRealLinExp3("exclude", 0.003), printed_stack),
-    "3 + 5 + 1": (ARMS, L.BoBWMWULC("exclude", 1, 300, 1, 0.5, L.Ridge()), data_dependent_stack),
+    "3 + 5 + 1": (ARMS, L.BoBWMWULC("exclude", 1, 300, 1, 0.1, L.Ridge()), data_dependent_stack),
     "LinUCB": (SETS, L.LinUCB(0.5, 2), lambda s, _: R.LinUCB(s, 0.5, 2)),
     "LinUCB, theory": (
         ARMS,
@@ -149,7 +149,7 @@ def own_draws(memo, twin):
 @pytest.mark.parametrize("name", TWINS)
 def test_matches_its_reference_round_by_round(name, float64):
     env, learner, make_twin = TWINS[name]
-    steps = rounds_of(env, learner, T, seed=1)
+    steps = rounds_of(env, learner, T, seed=3)
     twin = make_twin(setting(env), int(steps[0][2].get("candidate", 0)))
     for shown, decision, traces in steps:
         row = int(shown.context.index)

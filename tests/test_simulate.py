@@ -51,20 +51,16 @@ def test_the_strided_loop_of_accelerators_plays_the_same_rounds():
 
 
 def test_new_values_compile_nothing(compiles):
-    first = run(ENV, CO2)
+    first, easier = run(ENV, CO2), cell(4, 2, 3, 2, good=0.1)
+    compiles.clear()
     run(ENV, L.Exp3Tensor(), 1, 1)
     assert compiles
     compiles.clear()
-    other = run(
-        cell(4, 2, 3, 2, good=0.1),
-        jb.grid(L.CO2FTRL(), eta=[1, np.float32(0.1)], gamma=[0.2, 1]),
-        333,
-        record=5,
-    )
+    grid = jb.grid(L.CO2FTRL(), eta=[1, np.float32(0.1)], gamma=[0.2, 1])
+    other = run(easier, grid, 333, record=5)
     assert not compiles
-    assert (
-        len(np.unique([*finals(first).mean(1), *finals(other).mean(1)])) == 4
-    )  # at γ = 1, η has no effect
+    # At γ = 1, η has no effect.
+    assert len(np.unique([*finals(first).mean(1), *finals(other).mean(1)])) == 4
 
 
 def test_float32_sums_agree_with_float64_over_a_million_rounds():

@@ -5,6 +5,7 @@ import math
 
 import equinox as eqx
 
+from jaxbandits import parameters
 from jaxbandits.contexts import MHot
 from jaxbandits.learners import CO2FTRL, ComBand, Exp3Tensor, Learner, OnePerContext, RealLinExp3
 from jaxbandits.learners.exploring import ExploringLearner, Tuning
@@ -21,10 +22,9 @@ def tuned(learner: Learner, tuning: str, problem: Problem) -> Learner:
     values = Tuning(rate, rate) if tuning == "sqrt" else _published(learner, problem)
     if values is None:
         return learner
-    left_out = {
-        name: value for name, value in values._asdict().items() if getattr(inner, name) is None
-    }
-    filled = dataclasses.replace(inner, **left_out)
+    rates = {"eta": values.eta, "gamma": values.gamma}
+    left_out = {name: value for name, value in rates.items() if getattr(inner, name) is None}
+    filled = parameters.replaced(inner, left_out)
     return OnePerContext(filled) if isinstance(learner, OnePerContext) else filled
 
 

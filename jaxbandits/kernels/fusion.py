@@ -31,8 +31,12 @@ _LOOP_COST = 24
 _STORE_COST = 2
 _DEAREST_CHAIN = 16
 
-# The first keeps the barriers under jax 0.10. The second lets AVX-512 machines use their width.
-CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
+CPU_OPTIONS = {
+    # The first pass would drop the barriers under jax 0.10, and the second cannot compile them.
+    "xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting",
+    "xla_cpu_prefer_vector_width": 512,
+}
+
 # Without this, batches under 48 seeds are unrolled in place of being vectorised, and take up to
 # four times as long. XLA reads it only from the environment, so only our own processes get it.
 _NO_UNROLLING = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
@@ -47,6 +51,16 @@ def process_flags() -> dict[str, str]:
 def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with the options that `planned` needs. It cannot be nested in another `jit`."""
     return jax.jit(function, compiler_options=CPU_OPTIONS, **options)
+
+
+def careful_jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` without the CPU's library fusions, for programs that `vmap_last` has not mapped.
+
+    Under jax 0.10.2 they give `x * (a * b[:, None]).sum(2, keepdims=True)` a wrong value.
+    """
+    return jax.jit(
+        function, compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""}, **options
+    )
 
 
 class _Step(NamedTuple):

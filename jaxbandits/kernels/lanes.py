@@ -52,20 +52,21 @@ def vmap_last(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _fold(
-    operation: Callable[[Any, Any], Any], terms: Callable[[int, int], Any], length: int
+    operation: Callable[[Any, Any], Any], terms: Callable[[int, int], Any], length: int, axis: int
 ) -> Any:
-    """Combine `length` terms into one. `terms(first, count)` stacks some on a leading axis."""
+    """Combine `length` terms into one. `terms(first, count)` stacks some along `axis`."""
     width = math.ceil(length / UNROLL)
     whole = length - length % width
     total = functools.reduce(operation, (terms(first, width) for first in range(0, whole, width)))
     if width > 1:
-        total = _fold(operation, _rows_of(lax.optimization_barrier(total)), width)
+        total = _fold(operation, _rows_of(lax.optimization_barrier(total), axis), width, axis)
     if whole < length:
-        total = operation(total, _fold(operation, lambda i, n: terms(whole + i, n), length - whole))
+        rest = _fold(operation, lambda i, n: terms(whole + i, n), length - whole, axis)
+        total = operation(total, rest)
     return total
 
 
-def _rows_of(array: Any, axis: int = 0) -> Callable[[int, int], Any]:
+def _rows_of(array: Any, axis: int) -> Callable[[int, int], Any]:
     return lambda first, count: lax.slice_in_dim(array, first, first + count, axis=axis)
 
 
@@ -237,14 +238,14 @@ class _Lanes:
         return jnp.stack([self.spread(arg) for arg in args], eqn.params["axis"])
 
     def _reduce(self, eqn: Any, x: _Value) -> Any:
-        axes, array = sorted(eqn.params["axes"], reverse=True), x.array
-        if not all(0 < array.shape[axis] <= UNROLL for axis in axes):
+        """Never left to the compiler, whose long sums can be wrong: see `fusion.careful_jit`."""
+        array, operation = x.array, _REDUCTIONS[eqn.primitive.name]
+        if array.size == 0:
             return None
-        for axis in axes:
-            folded = _fold(
-                _REDUCTIONS[eqn.primitive.name], _rows_of(array, axis), array.shape[axis]
+        for axis in sorted(eqn.params["axes"], reverse=True):
+            array = lax.squeeze(
+                _fold(operation, _rows_of(array, axis), array.shape[axis], axis), [axis]
             )
-            array = lax.squeeze(folded, [axis])
         return array
 
     def _dot_general(self, eqn: Any, left: _Value, right: _Value) -> Any:
@@ -293,7 +294,7 @@ class _Lanes:
         def terms(first: int, count: int) -> Any:
             return aligned(0, left, first, count) * aligned(1, right, first, count)
 
-        return lax.squeeze(_fold(lax.add, terms, length), [0])
+        return lax.squeeze(_fold(lax.add, terms, length, 0), [0])
 
     def _gather(self, eqn: Any, table: _Value, indices: _Value) -> Any:
         if indices.mapped:

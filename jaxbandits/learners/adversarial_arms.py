@@ -83,4 +83,4 @@ class TsallisINF(_ImportanceWeighted):
     def probabilities(
         self, problem: Problem, state: Float[Array, " K"], round: Round
     ) -> Float[Array, " K"]:
-        return weights.tsallis(state / jnp.sqrt(round.t))
+        return weights.tsallis(state / jnp.sqrt(round.t.astype(float)))

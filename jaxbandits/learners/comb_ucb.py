@@ -34,7 +34,8 @@ class CombUCB1(Learner):
 
     def act(self, problem: Problem, state: Averages, round: Round) -> Decision:
         unseen = (state.plays == 0) & problem.actions.playable()
-        widths = self.scale * jnp.sqrt(1.5 * jnp.log(round.t) / jnp.maximum(state.plays, 1))
+        log_round = jnp.log(round.t.astype(float))
+        widths = self.scale * jnp.sqrt(1.5 * log_round / jnp.maximum(state.plays, 1))
         indices = state.means - (problem.bounds.highest - problem.bounds.lowest) * widths
         action = problem.actions.minimise(jnp.where(unseen.any(), -1.0 * unseen, indices))
         return Decision(action, action)

@@ -256,9 +256,8 @@ class Corral(CorralBase):
         self, problem: Problem, state: State, t: Int[Array, ""], advantage: Float[Array, "*n"]
     ) -> weights.Pair:
         c1, c2 = self.constants()
-        return weights.hybrid_pair(
-            state.sums[0, 0] - state.bonus, 1 / (jnp.sqrt(t) + 8 * jnp.sqrt(c1)), 1 / (8 * c2)
-        )
+        eta = 1 / (jnp.sqrt(t.astype(float)) + 8 * jnp.sqrt(c1))
+        return weights.hybrid_pair(state.sums[0, 0] - state.bonus, eta, 1 / (8 * c2))
 
     def terms(
         self, memo: Memo, error: Float[Array, ""], advantage: Float[Array, ""]

@@ -77,7 +77,7 @@ class _EntropyLed(EstimatingLearner):
         beta = jnp.maximum(
             jnp.maximum(2, c2 * jnp.log(jnp.maximum(problem.horizon, 2))), c1 * state.growth[0]
         )
-        return beta, c2 * jnp.log(t) / (2 * beta)
+        return beta, c2 * jnp.log(t.astype(float)) / (2 * beta)
 
     def policy(self, problem: Problem, state: State, round: Round) -> Policy:
         beta, gamma = self.rates(problem, state, round.t)

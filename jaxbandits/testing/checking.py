@@ -16,6 +16,7 @@ from jaxbandits.alerts import AssumptionWarning, RunWarning
 from jaxbandits.contexts import Finite
 from jaxbandits.environment import Environment
 from jaxbandits.game import Carry, Game
+from jaxbandits.kernels.fusion import careful_jit
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.losses import Linear
 from jaxbandits.runner import program as programs
@@ -90,7 +91,7 @@ def _small_environment() -> Environment:
 def _check_marginals(game: Game, horizon: int) -> None:
     program, arrays = programs.split(game)
     rounds = np.unique(np.geomspace(1, horizon, _MOMENTS).astype(np.int32))
-    compared = jax.jit(_frequencies, static_argnums=0)(
+    compared = careful_jit(_frequencies, static_argnums=0)(
         program, arrays, np.append(np.int32(1), rounds)
     )
     if compared is None:

@@ -14,6 +14,7 @@ from jaxbandits.contexts import Context, Contexts, FiniteContexts
 from jaxbandits.environment import Environment
 from jaxbandits.game import Game, checked_decision
 from jaxbandits.kernels import randomness
+from jaxbandits.kernels.fusion import careful_jit
 from jaxbandits.learners import Decision, FromNumPy, Learner, Round
 from jaxbandits.runner import program as programs
 
@@ -102,7 +103,7 @@ def replay(
     )
     program, arrays = programs.split(Game(env, problem, resolved))
     return np.asarray(
-        jax.jit(_marginals, static_argnums=0)(
+        careful_jit(_marginals, static_argnums=0)(
             program, arrays, randomness.seed_number(seed), history
         )
     )

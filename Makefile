@@ -1,0 +1,47 @@
+# Every target sets up what it needs, in a virtual environment of its own.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint test-long test-newest notebooks benchmarks api
+
+run: $(VENV)/.base
+	$(BIN)/jaxbandits run quickstart
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-long: $(VENV)/.dev $(VENV)/.benchmarks
+	$(BIN)/pytest -m long
+
+# Set NEWEST to another interpreter, such as python3.13, to try that one.
+NEWEST ?= python3.12
+test-newest:
+	$(MAKE) .venv-newest/.dev PYTHON=$(NEWEST) VENV=.venv-newest
+	.venv-newest/bin/pip install -q --upgrade jax jaxlib
+	$(MAKE) test VENV=.venv-newest
+
+notebooks: $(VENV)/.notebooks
+	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
+
+benchmarks: $(VENV)/.benchmarks
+	for name in six_points parts scaling workers device; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+
+api: $(VENV)/.dev
+	$(BIN)/pdoc --docformat google --output-directory build/api jaxbandits jaxbandits.plots jaxbandits.reference
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,70 @@
+"""How CO2-FTRL's time and memory grow with each size. Each point has a fresh process, one core."""
+
+import multiprocessing
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import jaxbandits as jb
+from benchmarks.common import RATES, report, seconds, use_one_core
+from jaxbandits.plots import style
+
+BASE = {"T": 10_000, "seeds": 128, "d": 4, "K": 4, "contexts": 64}
+SWEEPS = {
+    "T": [10_000, 100_000, 1_000_000],
+    "seeds": [128, 1280, 12_800],
+    "d": [4, 8, 16, 32],
+    "K": [4, 16, 64],
+    "contexts": [64, 256, 1024],
+}
+
+
+def measure(T: int, seeds: int, d: int, K: int, contexts: int) -> dict[str, float]:
+    rng = np.random.default_rng(0)
+    env = jb.Environment(
+        jb.contexts.Finite(rng.dirichlet(np.ones(d), contexts)),
+        jb.actions.MSets(K, 2),
+        jb.losses.Bernoulli(rng.random((d, K))),
+    )
+
+    def run(horizon: int) -> None:
+        learner = jb.learners.CO2FTRL(**RATES)
+        jb.simulate(env, learner, horizon=horizon, seeds=seeds, workers=1, progress=False)
+
+    run(1)
+    taken = seconds(lambda: run(T))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"seconds": taken, "peak MiB": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+
+
+def chart(table: pd.DataFrame) -> Figure:
+    figure = Figure((10, 3.8), layout="constrained")
+    panels = figure.subplots(2, len(SWEEPS), sharex="col", sharey="row")
+    for column, (size, rows) in zip(panels.T, table.groupby("size", sort=False), strict=True):
+        for ax, name in zip(column, ("seconds", "peak MiB"), strict=True):
+            style.axes_or_new(ax).plot(rows["value"], rows[name], **style.line_style(name, []))
+            ax.set(xscale="log", xlabel=size, ylabel=name)
+            ax.set_xticks(rows["value"], [f"{value:,}" for value in rows["value"]], fontsize=8)
+            ax.minorticks_off()
+            ax.label_outer()
+    panels[0, 0].set_yscale("log")
+    style.plain_log_ticks(panels[0, 0].yaxis)
+    panels[1, 0].set_ylim(0, 1.1 * table["peak MiB"].max())
+    return figure
+
+
+if __name__ == "__main__":
+    use_one_core()
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        rows = [
+            {"size": size, "value": value} | pool.submit(measure, **BASE | {size: value}).result()
+            for size, values in SWEEPS.items()
+            for value in values
+        ]
+    report("scaling", rows, chart(pd.DataFrame(rows)))
