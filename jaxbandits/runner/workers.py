@@ -19,6 +19,7 @@ TASK_SECONDS = 2.0
 _IDLE_SECONDS = 300
 # Threads gain nothing on arrays this small, and batched Cholesky on two can hang in jax 0.10.2.
 _ONE_CPU_THREAD = {
+    "MALLOC_ARENA_MAX": "1",  # or each of the compiler's threads keeps the memory that it used
     "JAX_PLATFORMS": "cpu",
     "JAX_NUM_CPU_DEVICES": "1",
     "PJRT_NPROC": "1",
