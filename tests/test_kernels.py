@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from jax.extend.random import threefry_2x32
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from jaxbandits import reference
-from jaxbandits.kernels import linalg, randomness, ridge, sampling, simplex, weights
+from jaxbandits.kernels import linalg, randomness, ridge, sampling, simplex, subsets, weights
 from tests.helpers import assert_mean, uniforms
 
 LAST_UNIFORM = 1 - 2.0**-24
@@ -170,3 +170,12 @@ def test_spanner_bounds_every_coefficient():
     basis = ridge.barycentric_spanner(points)
     assert all((points == one).all(1).any() for one in basis)
     assert np.abs(np.linalg.solve(basis.T, points.T)).max() <= 2
+
+
+@pytest.mark.parametrize("spread", [0, 1, 30, 1e4, 1e20])
+@pytest.mark.parametrize(("K", "m"), [(2, 2), (6, 2), (3, 3), (7, 3)])
+def test_moments_of_pairs_and_triples_match_enumeration(K, m, spread):
+    scores = (spread * np.random.default_rng(K).normal(size=K)).astype(np.float32)
+    table = subsets.all_subsets(K, m)
+    second = table.T * special.softmax(table @ scores) @ table
+    assert_allclose(subsets.few_pair_moments(scores, m), second[np.triu_indices(K)], atol=1e-5)

@@ -40,6 +40,21 @@ class Systematic(Distribution):
         return Systematic((1 - share) * self.marginals + share * other.mean(), self.m)
 
 
+class _Few(Listed):
+    """Listed pairs or triples, whose moments come by a faster way than the list."""
+
+    packed: Float[Array, " pairs"]
+
+    def pair_moments(self) -> Float[Array, " pairs"]:
+        return self.packed
+
+    def mix(self, other: Distribution, share: Float[ArrayLike, ""]) -> Distribution:
+        if not isinstance(mixed := super().mix(other, share), Listed):
+            return mixed
+        packed = (1 - share) * self.packed + share * other.pair_moments()
+        return _Few(self.table, mixed.probabilities, packed)
+
+
 class Chain(Distribution):
     """m-sets drawn entry by entry, with the chances of `subsets.take_chances`."""
 
@@ -105,7 +120,10 @@ class _Subsets(ActionSet):
         if self._is_chained:
             return Chain(subsets.take_chances(projection.scores(costs, eta), self.m))
         table = self.listed()
-        return Listed(table, projection.softmin(table @ costs, eta))
+        chances = projection.softmin(table @ costs, eta)
+        if self.m > 3:
+            return Listed(table, chances)
+        return _Few(table, chances, subsets.few_pair_moments(projection.scores(costs, eta), self.m))
 
     def entropic_projection(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]

@@ -35,10 +35,11 @@ CPU_OPTIONS = {
     # The first pass would drop the barriers under jax 0.10, and the second cannot compile them.
     "xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting",
     "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 2,  # level 3 unrolls loops that it should vectorise
 }
 
 # Without this, batches under 48 seeds are unrolled in place of being vectorised, and take up to
-# four times as long. XLA reads it only from the environment, so only our own processes get it.
+# three times as long. XLA reads it only from the environment, so only our own processes get it.
 _NO_UNROLLING = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
 
 
@@ -48,9 +49,11 @@ def process_flags() -> dict[str, str]:
     return {"XLA_FLAGS": flags if _NO_UNROLLING in flags else f"{_NO_UNROLLING} {flags}".strip()}
 
 
-def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` with the options that `planned` needs. It cannot be nested in another `jit`."""
-    return jax.jit(function, compiler_options=CPU_OPTIONS, **options)
+def tuned_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit`, on the CPU with the options that `planned` needs. No other `jit` can hold it."""
+    on_cpu = jax.jit(function, compiler_options=CPU_OPTIONS, **options)
+    elsewhere = jax.jit(function, **options)
+    return lambda *args: (on_cpu if jax.default_backend() == "cpu" else elsewhere)(*args)
 
 
 def careful_jit(function: Callable[..., Any], **options: Any) -> Any:

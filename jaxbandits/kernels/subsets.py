@@ -11,6 +11,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxbandits.kernels.projection import IMPOSSIBLE
+from jaxbandits.kernels.sampling import smallest_values
+
+_CERTAIN = 36.0
 
 
 @functools.lru_cache(maxsize=16)
@@ -20,6 +23,23 @@ def all_subsets(n: int, size: int) -> Float[np.ndarray, "count n"]:
     np.put_along_axis(table, np.array(list(itertools.combinations(range(n), size))), 1, axis=1)
     table.flags.writeable = False
     return table
+
+
+def few_pair_moments(scores: Float[Array, " K"], m: int) -> Float[Array, " pairs"]:
+    """The packed E[A Aᵀ] of the law ∝ exp(scores·A) on m-sets, for m = 2 or 3.
+
+    With weights w = exp(scores), entry (k, l) is in proportion to w_k w_l, times for m = 3 the sum
+    of the other weights. A row sums to m times its diagonal entry. Nothing is subtracted.
+    """
+    K, pivot = len(scores), -smallest_values(-lax.stop_gradient(scores), m)[-1]
+    # Beside the m-th largest, a weight this great is certain to be taken, and no product overflows.
+    weights = jnp.exp(jnp.minimum(scores - pivot, _CERTAIN))
+    differ = 1 - np.eye(K)
+    others = differ if m == 2 else (differ[:, :, None] * differ[:, None] * differ) @ weights
+    together = jnp.outer(weights, weights) * others
+    alone = together.sum(1) / (m - 1)
+    whole = jnp.where(np.eye(K, dtype=bool), alone, together) * (m / alone.sum())
+    return whole[np.triu_indices(K)]
 
 
 def take_chances(scores: Float[Array, " K"], m: int) -> Float[Array, "K m"]:
