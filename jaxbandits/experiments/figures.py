@@ -1,6 +1,7 @@
 """Draws the figures of a report, at the width of a column or a page."""
 
 import math
+import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ from jaxbandits.plots import style
 from jaxbandits.result import Result
 
 MOST_PANELS = 60
+_TITLE_LETTERS = 32
 _LEGEND_KEY, _LETTER = 0.65, 0.063  # inches, at 8 points
 
 
@@ -43,7 +45,7 @@ def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None])
     lines: list[Line2D] = []
     for i, (name, shown) in enumerate(panels.items()):
         ax = _panel(table, figure.add_subplot(rows, columns, i + 1), shown, order)
-        style.as_text([ax.set_title(name, fontsize="medium")])
+        style.as_text([ax.set_title(textwrap.fill(name, _TITLE_LETTERS), fontsize="medium")])
         if i % columns and table.kind != "heatmap":
             ax.set_ylabel("")
         if shares_legend and ax.legend_ is not None:

@@ -11,9 +11,15 @@ _SHORT = 64
 
 
 def running_sum(values: Float[Array, " n"]) -> Float[Array, " n"]:
-    if len(values) > _SHORT:
+    n = len(values)
+    width = next((w for w in range(UNROLL, 1, -1) if n % w == 0), n)
+    if n > _SHORT:
         return jnp.cumsum(values)
-    return jnp.tri(len(values), dtype=values.dtype) @ values
+    if width == n:
+        return jnp.tri(n, dtype=values.dtype) @ values
+    blocks = values.reshape(-1, width)  # two short sums take far fewer operations than a long one
+    before = jnp.tri(len(blocks), k=-1, dtype=values.dtype) @ blocks.sum(1)
+    return (before[:, None] + blocks @ jnp.tri(width, dtype=values.dtype).T).ravel()
 
 
 def running_max(values: Float[Array, " n"]) -> Float[Array, " n"]:
@@ -51,7 +57,14 @@ def systematic(
     points = jnp.ceil(running_sum(marginals) - uniform)
     due = running_max(jnp.clip(points, m - (seen[-1] - seen), m) * possible)
     taken = seen - jnp.maximum(running_max(seen - due), 0)  # follows `due`, one step at a time
-    return jnp.diff(taken, prepend=0.0)
+    return _steps(taken)
+
+
+def _steps(totals: Float[Array, " n"]) -> Float[Array, " n"]:
+    """The inverse of `running_sum`."""
+    if len(totals) > UNROLL:
+        return jnp.diff(totals, prepend=0.0)
+    return (jnp.eye(len(totals)) - jnp.eye(len(totals), k=-1)) @ totals
 
 
 def smallest_values(values: Float[Array, " K"], m: int) -> list[Float[Array, ""]]:

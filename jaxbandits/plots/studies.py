@@ -49,6 +49,7 @@ def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             ],
         )
         style.as_text([axis.set_label_text(values.name), *axis.get_ticklabels()])
+    ax.tick_params("x", rotation=90)
     ax.grid(False)
     return ax
 
