@@ -7,6 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
+FROZEN_DRAW_HINT = (
+    "draws random numbers outside JAX. The code runs once, when it is compiled, so every round and "
+    "seed would get the same draw. Use round.uniforms, or jax.random with round.key, or wrap a "
+    "plain class in jb.learners.FromNumPy."
+)
 TRACED_VALUE_HINT = (
     "uses a traced array where Python needs a concrete value: in `if`, `while`, `int()`, a list "
     "index or a NumPy call. Use jnp.where, jax.lax.cond and jax.numpy in their place."

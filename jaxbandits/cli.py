@@ -22,6 +22,7 @@ from jaxbandits.archive import DamagedFile
 from jaxbandits.experiments import files
 from jaxbandits.experiments.cost import cost
 from jaxbandits.experiments.outline import FILE_NAME, Outline
+from jaxbandits.experiments.schema import ExperimentFile
 from jaxbandits.kernels.fusion import process_flags
 from jaxbandits.runner.schedule import Placement
 from jaxbandits.store import Store
@@ -217,19 +218,27 @@ def _report(folder: Path, outline: Outline) -> "Report":
 
     drawn = Report(folder, outline)
     if any(drawn.results):
-        _show(drawn.summary())
+        _show(drawn.summary(), outline.file)
+    if edges := list(drawn.edges()):
+        console.print(
+            "\nThese best points are at an end of their grids. A wider grid may do better:"
+        )
+        console.print("\n".join(f"  {line}" for line in edges))
     written = ", ".join(path.name for path in drawn.write())
     console.print(f"Wrote {'a partial report: ' * drawn.partial}{written} in {folder}")
     return drawn
 
 
-def _show(summary: pd.DataFrame) -> None:
+def _show(summary: pd.DataFrame, file: ExperimentFile) -> None:
+    gridded = (axis for table in file.learners.values() for axis in table.get("grid", ()))
+    names = [name for name in dict.fromkeys(["eta", "gamma", *gridded]) if name in summary][:4]
     for (cell, tuning), rows in summary.groupby(["cell", "tuning"], sort=False):
-        console.print(f"\n{cell}; {tuning} tuning; T = {rows.horizon.iloc[0]:,}", style="bold")
+        rule = f"; {tuning} tuning" * (file.tunings != ["theory"])
+        console.print(f"\n{cell}{rule}; T = {rows.horizon.iloc[0]:,}", style="bold")
         table = Table(
             "learner", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
         )
-        for heading in ("regret, 95%", "seeds", "exponent", "eta", "gamma"):
+        for heading in ("regret, 95%", "seeds", "exponent", *names):
             table.add_column(heading, justify="right", no_wrap=True)
         for row in rows.to_dict("records"):
             label = row["learner"] + " *" * bool(row["notes"])
@@ -239,7 +248,7 @@ def _show(summary: pd.DataFrame) -> None:
                 regret,
                 str(row["seeds"]),
                 _short(row["exponent"], ".2f"),
-                *(_short(row.get(name), ".3g") for name in ("eta", "gamma")),
+                *(_short(row.get(name), ".3g") for name in names),
             )
         console.print(table)
     if summary["notes"].str.len().any():
@@ -248,5 +257,5 @@ def _show(summary: pd.DataFrame) -> None:
 
 def _short(value: object, spec: str) -> str:
     if isinstance(value, tuple | str):
-        return "varies"
-    return format(value, spec) if isinstance(value, float) and not pd.isna(value) else ""
+        return "varies" if isinstance(value, tuple) else value
+    return format(value, spec) if isinstance(value, int | float) and not pd.isna(value) else ""

@@ -61,6 +61,8 @@ def find(part: Any, name: str) -> str:
     matches = sorted((p for p in paths if f".{p}".endswith(f".{name}")), key=lambda p: p.count("."))
     if not matches:
         hint = text.nearest(name, dict.fromkeys(path.rpartition(".")[2] for path in paths))
+        if isinstance(value := getattr(type(part), name, None), int | float):
+            hint = f"Only an annotated attribute is one: write `{name}: float = {value}`."
         raise ValueError(f"{type(part).__name__} has no parameter {name!r}. {hint}")
     if len(matches) > 1 and matches[0].count(".") == matches[1].count("."):
         raise ValueError(f"{name!r} could be any of {matches}: give the whole path.")

@@ -113,8 +113,8 @@ class Result:
         return stopped + [
             f"{name}: {len(seeds)} of {len(self.seeds)} seeds went non-finite and are left out of "
             f"the statistics: {', '.join(map(str, seeds[:20]))}{', ...' * (len(seeds) > 20)}. A "
-            "larger gamma, a smaller eta or float64 may help. A learner of your own also fails by "
-            "playing outside the action set: try jb.testing.check_learner."
+            "learner of your own may have played outside the action set: try "
+            "jb.testing.check_learner. Otherwise a larger gamma, a smaller eta or float64 may help."
             for name, seeds in self.failed_seeds.items()
         ]
 
@@ -189,7 +189,7 @@ class Result:
                     strict=True,
                 )
             )
-            table[f"Less {baseline}"] = [cells.get(name, "") for name in names]
+            table[f"Difference from {baseline}"] = [cells.get(name, "") for name in names]
         return tables.render(table.assign(Seeds=summary.seeds.values), format)
 
     def best_runs(self) -> list[int]:

@@ -70,6 +70,7 @@ SAVED = {
     "empty rows": ("\n" + CLEAN.replace("cat\n", "cat\n\n,,\n"), {}, None),
     "empty column": (CLEAN.replace("\n", ",\n"), {}, None),
     "spaces and letter case": (CLEAN.replace(",", ", ").replace("class", "CLASS"), {}, None),
+    "typeset minus": (CLEAN.replace("-", "−"), {}, None),
     "compressed": (gzip.compress(CLEAN.encode()), {"name": "data.csv.gz"}, None),
     "semicolons": (GERMAN, {"separator": ";", "decimal": ","}, 'separator=";"'),
     "title": ("My data\n" + CLEAN, {"skip_rows": 1}, "skip_rows"),
@@ -100,12 +101,17 @@ def test_a_file_as_users_save_it(tmp_path, content, options, hint):
         (CLEAN.replace("class", "clas"), {}, "Did you mean 'clas'"),
         (CLEAN.replace("height", "width"), {}, "'width' twice"),
         (CLEAN + "1,2,3,4\n", {}, "different lengths"),
+        (CLEAN + "8.25,13.1,Total\n", {}, "line 6, is marked 'Total'"),
         ("", {}, "cannot be read"),
     ],
 )
 def test_a_faulty_file_is_named_by_line_and_column(tmp_path, content, options, message):
     with pytest.raises(ValueError, match=message):
         loaded(tmp_path, content, **options)
+
+
+def test_an_accent_typed_in_two_ways_is_one_class():
+    assert from_labels(np.eye(3), ["\u00e9", "e\u0301", "a"]).names == ("a", "\u00e9")
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):

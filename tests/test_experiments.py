@@ -33,7 +33,7 @@ name = "file"
 data = { path = "data.csv", labels = "y" }
 [learners]
 "=first_50%" = { kind = "my_learners:First" }
-"co2" = { kind = "co2ftrl", grid = { eta = [0.001, 0.1], gamma = [0.05, 1] } }
+"co2" = { kind = "co2ftrl", grid = { eta = [0.001, 0.01, 0.1], gamma = [0.05, 1] } }
 [[figures]]
 name = "../up/scaling"
 kind = "scaling"
@@ -50,10 +50,9 @@ def test_a_users_experiment_from_file_to_report_and_again(tmp_path):
     (folder / "my_learners.py").write_text(MODULE)
     (folder / "data.csv").write_text("x,y\n1,a\n2,a\n5,b\n")
     (folder / "mine.toml").write_bytes(("\ufeff" + HEAD + FULL).replace("\n", "\r\n").encode())
-    assert (
-        "rank 2"
-        in command("run", "project/mine.toml", "--out", "out", "--workers", 2, cwd=tmp_path).stdout
-    )
+    said = command("run", "project/mine.toml", "--out", "out", "--workers", 2, cwd=tmp_path).stdout
+    assert "rank 2" in said
+    assert "horizon=400: co2, eta = 0.1\n" in said
 
     out = tmp_path / "out"
     summary = pd.read_csv(out / "summary.csv")
@@ -67,7 +66,7 @@ def test_a_users_experiment_from_file_to_report_and_again(tmp_path):
     assert_allclose(
         [summary["mean"][3], pd.read_csv(out / "differences.csv").difference[1]], chosen
     )
-    assert len(pd.read_csv(out / "grid.csv")) == 12
+    assert len(pd.read_csv(out / "grid.csv")) == 18
     assert r"\$a\_b\$ \& c" in (out / "table.tex").read_text()
     settings = json.loads((out / "settings.json").read_text())["cells"][1]
     assert (settings["seeds"], settings["learners"]["co2"]["resolved"]["eta"]) == (
@@ -132,6 +131,7 @@ FAULTS = {
     + ONE
     + UNIFORM
     + '[[figures]]\nname = "f"\nlearners = ["v"]',
+    "d has one value": HEAD + ONE + UNIFORM + '[[figures]]\nname = "f"\nkind = "scaling"\nx = "d"',
     "only for finite contexts": HEAD
     + ONE.replace("stochastic", "routing")
     + UNIFORM

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import jaxbandits as jb
 from jaxbandits.gradients import estimate, rule_for, rules
+from jaxbandits.gradients.tunable import ceilings
 from tests.helpers import L, assert_mean, cell, finals, python, run
 from tests.test_oracles import environment
 
@@ -157,6 +158,28 @@ class Cliff(L.Learner):
         return None
 
 
+class Eager(Cliff):
+    """Its `gamma` is no probability: it plays arm 0 with chance 1 / (1 + gamma)."""
+
+    size: float = 0.0
+    gamma: float = 9.0
+
+    def act(self, problem, state, round):
+        return L.Decision(jax.nn.one_hot(1 * (round.uniforms[0] > 1 / (1 + self.gamma)), 2))
+
+
+def test_only_declared_probabilities_are_kept_under_one():
+    env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[1.0, 0.0]]))
+    options = {"horizon": 200, "steps": 3, "test_seeds": 64}
+    slope = estimate(env, Eager(), ["gamma"], horizon=200, seeds=64).iloc[0]
+    assert abs(slope.gradient + 200 * 9 / 10**2) < 4 * slope.standard_error
+    assert jb.tune(env, Eager(), ["gamma"], **options).learner.gamma > 9
+    with pytest.warns(jb.RunWarning, match="raised the regret"):
+        jb.tune(env, Eager(), ["gamma"], optimizer=optax.sgd(-1.0), **options)
+    nested = L.OnePerContext(L.NCFTRL(0.1, L.Schedule([0.1, 0.2])))
+    assert ceilings(nested, ["base.eta", "base.gamma.values"]) == [np.inf, 1]
+
+
 def test_non_finite_steps_are_reported_and_skipped():
     env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[1.0, 0.0]]))
     assert_mean(
@@ -173,7 +196,7 @@ def test_non_finite_steps_are_reported_and_skipped():
         jb.tune(env, Cliff(3.0), ["size"], horizon=200, steps=2)
 
 
-def test_tuning_linucb_by_differences_over_two_environments():
+def test_tuning_linucb_by_differences_over_two_environments(tmp_path):
     envs = [jb.instances.stochastic(gap=gap) for gap in (0.2, 0.4)]
     tuned = jb.tune(
         envs,
@@ -191,7 +214,9 @@ def test_tuning_linucb_by_differences_over_two_environments():
         np.mean([finals(run(env, tuned.learner, 1000, 64)) for env in envs]),
         rtol=1e-5,
     )
-    assert_allclose(tuned.plot().lines[0].get_ydata(), tuned.history.regret)
+    jb.plots.save(ax := tuned.plot(), tmp_path / "descent.png")
+    assert_allclose(ax.lines[0].get_ydata(), tuned.history.regret)
+    assert [entry.get_text() for entry in ax.get_legend().get_texts()] == ["regret", "radius"]
 
 
 @pytest.mark.parametrize("kind", [L.CO2FTRL, pytest.param(L.Exp3Tensor, marks=long)])

@@ -27,6 +27,10 @@ class Planted(L.Learner):
         greedy = problem.actions.minimise(state * 1.0)
         law = problem.actions.with_marginals(0.8 * greedy + 0.05)
         uniforms = jnp.full(1, 0.3) if self.mistake == "frozen draw" else round.uniforms
+        if self.mistake == "np.random":
+            uniforms = np.random.rand(1)  # noqa: NPY002
+        if self.mistake == "generator":
+            uniforms = np.random.default_rng().random(1)
         action = law.sample(uniforms)
         action = {
             "number": action.argmax(),
@@ -51,6 +55,8 @@ MISTAKES = {
     "outside": "round 9.*not in the action set",
     "greedy": "marginals disagree",
     "frozen draw": "marginals disagree",
+    "np.random": "outside JAX",
+    "generator": "outside JAX",
     "nan": "non-finite in round 1.*run_eagerly",
 }
 

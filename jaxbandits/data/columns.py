@@ -68,6 +68,7 @@ def numbers(
         if pd.api.types.is_numeric_dtype(column):
             return column.astype(float)
         words = column.astype(str).str.strip().str.lower().replace({"true": "1", "false": "0"})
+        words = words.str.replace("−", "-")
         if decimal != ".":  # a point is then a thousands mark or a mistake, and is not guessed at
             words = words.str.replace(".", "?", regex=False).str.replace(decimal, ".", regex=False)
         return pd.to_numeric(words, errors="coerce").astype(float)
@@ -100,7 +101,7 @@ def classes(name: str, table: pd.DataFrame) -> tuple[Int[np.ndarray, " rows"], l
             f"{_place(name, table, int(blank.argmax()), 0)} is missing. Fill it in, or remove the "
             "row."
         )
-    words = column.astype(str).str.strip()
+    words = column.astype(str).str.strip().str.normalize("NFC")  # é can be typed in two ways
     values = pd.to_numeric(words, errors="coerce")
     codes, _ = pd.factorize(values if values.notna().all() else words.str.casefold(), sort=True)
     spellings = words.groupby(codes).unique()

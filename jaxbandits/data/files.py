@@ -17,6 +17,7 @@ from jaxbandits.environment import Environment
 LARGEST_FILE = 100 * 2**20
 MOST_ROWS = 1_000_000
 _SEPARATORS = {",": '","', ";": '";"', "\t": r'"\t"', "|": '"|"'}
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 Names = str | Sequence[str]
 
@@ -95,6 +96,13 @@ def read_csv(
             f"{path}: the header, line {header.name}, has {header[header.duplicated()].iloc[0]!r} "
             "twice. Give each column a name of its own."
         )
+    for _, column in cells.items():
+        last = column.iloc[-1]
+        if last.casefold() in _TOTALS and (column == last).sum() == 1:
+            raise ValueError(
+                f"{path}: the last row, line {cells.index[-1]}, is marked {last!r}. Remove it if "
+                "it sums the others, or else rename that cell."
+            )
     return cells.iloc[1:].set_axis(list(header), axis=1)
 
 

@@ -156,9 +156,8 @@ def _cell(
     ones = {"s": env.contexts.s} if isinstance(env.contexts, contexts.MHot) else {}
     sizes = {"d": env.contexts.d, **ones, "K": env.actions.K, "m": env.actions.m}
     shown = swept if table.name else sizes | swept
-    name = ", ".join(
-        [*filter(None, [table.name]), *(f"{key}={value}" for key, value in shown.items())]
-    )
+    title = table.name or Path(str((table.data or {}).get("path", ""))).stem
+    name = ", ".join([*filter(None, [title]), *(f"{key}={value}" for key, value in shown.items())])
     return Cell(
         name=name, group=table.name, tuning=tuning, sizes=sizes | swept | {"horizon": horizon}
     )

@@ -54,6 +54,9 @@ def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None])
     style.legend(figure, lines, loc="outside lower center", ncols=legend_columns)
     if table.title:
         style.as_text([figure.suptitle(table.title)])
+    elif table.kind == "heatmap":
+        (label,) = (one for one in labels if "grid" in outline.file.learners[one])
+        style.as_text([figure.suptitle(f"{label}: a star marks the best point")])
     return figure
 
 

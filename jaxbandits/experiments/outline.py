@@ -91,6 +91,11 @@ class Outline(pydantic.BaseModel):
             if figure.kind == "scaling":
                 for place in self.panels(figure):
                     _known(where, "size for x", [figure.x or ""], self.cells[place].sizes)
+                along = {self.cells[place].sizes[figure.x or ""] for place in self.panels(figure)}
+                if len(along) < 2 and figure.x != "horizon":  # which --horizon makes all the same
+                    raise ValueError(
+                        f"{where}: {figure.x} has one value. Sweep it, or give x a key that varies."
+                    )
             elif figure.kind == "sensitivity":
                 _known(
                     where,

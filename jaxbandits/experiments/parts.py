@@ -83,7 +83,10 @@ class Builder:
             raise ValueError(f'needs a key kind = "...". {text.nearest("", kinds.values())}')
         if ":" not in name:
             if name.casefold() not in kinds:
-                raise ValueError(f"unknown kind {name!r}. {text.nearest(name, kinds.values())}")
+                own = f' For a class of your own, write "module:{name}".' * (family in _PRODUCTS)
+                raise ValueError(
+                    f"unknown kind {name!r}. {text.nearest(name, kinds.values())}{own}"
+                )
             return getattr(family, kinds[name.casefold()])
         kind, products = self._imported(name), _PRODUCTS.get(family, ())
         if not (isinstance(kind, type) and issubclass(kind, products)):

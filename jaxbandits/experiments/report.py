@@ -33,6 +33,23 @@ class Report:
         """A row for each cell, learner and tuning."""
         return self._joined(self.results, _summary)
 
+    def edges(self) -> Iterator[str]:
+        """A line for each search whose best point ends an axis of three or more numbers."""
+        for cell, search in zip(self.outline.cells, self.searches, strict=True):
+            if search is None or search.partial:
+                continue
+            for best in (search.runs[place] for place in search.best_runs()):
+                points = [run.point for run in search.runs if run.learner == best.learner]
+                axes = {axis: sorted({one[axis] for one in points}) for axis in best.point}
+                ends = [
+                    f"{axis} = {value:g}"
+                    for axis, value in best.point.items()
+                    if not isinstance(value, str) and len(axes[axis]) > 2
+                    if value in (axes[axis][0], axes[axis][-1])
+                ]
+                if ends:
+                    yield f"{cell.name}: {best.learner}, {', '.join(ends)}"
+
     def _joined(
         self, results: list[Result | None], rows: Callable[[Result], pd.DataFrame]
     ) -> pd.DataFrame:

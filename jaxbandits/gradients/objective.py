@@ -20,7 +20,7 @@ from jaxbandits.environment import Environment
 from jaxbandits.estimators.summed import Summed
 from jaxbandits.game import Game
 from jaxbandits.gradients import rules
-from jaxbandits.gradients.tunable import Tunable, ceiling
+from jaxbandits.gradients.tunable import Tunable, ceilings
 from jaxbandits.kernels.fusion import tuned_jit
 from jaxbandits.kernels.psi import LARGEST_FACTORED
 from jaxbandits.learners import FromNumPy, Learner, OnePerContext
@@ -65,17 +65,18 @@ def expected_regret(
     numbers = seeds if isinstance(seeds, jax.core.Tracer) else arguments.seed_numbers(seeds)
     game = Game(env, problem, learner)
     program, arrays = programs.split(game)
-    paths = [path for path, leaf in jax.tree.leaves_with_path(game) if programs.is_data(leaf)]
-    ceilings = tuple(
-        ceiling(jax.tree_util.keystr(path, simple=True, separator=".")) for path in paths
-    )
+    paths = [
+        jax.tree_util.keystr(path, simple=True, separator=".").removeprefix("learner.")
+        for path, leaf in jax.tree.leaves_with_path(game)
+        if programs.is_data(leaf)
+    ]
     plan = _Plan(
         program,
         int(problem.horizon),
         footprint(program).batch_size(len(numbers)),
         chosen,
         checks.positive_number("step", step),
-        ceilings,
+        tuple(ceilings(learner, paths)),
     )
     regrets = _regrets(plan, arrays, numbers.astype(np.uint32))
     return regrets if per_seed else regrets.mean()

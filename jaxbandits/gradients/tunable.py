@@ -1,7 +1,7 @@
 """The hyperparameters that a gradient can move, on the scales where any real number is in range."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -15,14 +15,22 @@ from jaxbandits.learners import Learner, ScheduleOf
 from jaxbandits.problem import Problem
 
 
-def ceiling(path: str) -> float:
-    """γ is a probability. Nothing else has an upper limit."""
-    *owners, last = path.split(".")
-    return (
+def ceilings(learner: Learner, paths: Iterable[str]) -> list[float]:
+    """1 for a probability or the values of its schedule. Nothing else has an upper limit."""
+    probabilities = {
+        f"{owner}.{name}".lstrip(".")
+        for owner, part in [("", learner), *parameters.walk(learner)]
+        if isinstance(part, Learner)
+        for name in part.at_most_one
+    }
+    schedules = tuple(f"{path}." for path in probabilities)
+    return [
         1.0
-        if last == "gamma" or ("gamma" in owners and last.endswith(("value", "values")))
+        if path in probabilities
+        or (path.startswith(schedules) and path.endswith(("value", "values")))
         else math.inf
-    )
+        for path in paths
+    ]
 
 
 def _is_float(leaf: Any) -> bool:
@@ -53,15 +61,16 @@ class Tunable:
             self.start |= floats
         if not self.start:
             raise ValueError('names is empty: list the hyperparameters, as in ["eta", "gamma"].')
+        self._ceilings = dict(zip(self.start, ceilings(learner, self.start), strict=True))
 
     def learner_at(self, values: dict[str, Any]) -> Learner:
         return parameters.replaced(self.learner, values, checked=False)
 
     def unbounded(self) -> dict[str, Float[Array, "..."]]:
-        """The start as logits for γ, and as logarithms of the size for the rest."""
+        """The start as logits for probabilities, and as logarithms of the size for the rest."""
         return {
             path: jax.scipy.special.logit(jnp.minimum(value, 0.95))
-            if ceiling(path) == 1
+            if self._ceilings[path] == 1
             else jnp.log(jnp.abs(value))
             for path, value in self.start.items()
         }
@@ -69,7 +78,7 @@ class Tunable:
     def bounded(self, free: dict[str, Float[Array, "..."]]) -> dict[str, Float[Array, "..."]]:
         return {
             path: jax.nn.sigmoid(free[path])
-            if ceiling(path) == 1
+            if self._ceilings[path] == 1
             else np.sign(value) * jnp.exp(free[path])
             for path, value in self.start.items()
         }

@@ -68,8 +68,9 @@ def tune(
 ) -> Tuned:
     """Move the hyperparameters `names` to lower the expected regret at the horizon.
 
-    γ moves as a logit and everything else as a logarithm, so all stay in range. A step whose regret
-    or gradient is not finite is reported and skipped, and the next starts from the point before.
+    What a learner lists in `at_most_one`, such as γ, moves as a logit and the rest as logarithms,
+    so all stay in range. A step whose regret or gradient is not finite is reported and skipped, and
+    the next starts from the point before. It runs in this process.
 
     Args:
         env: An environment, or several, whose mean regret is lowered.
@@ -148,6 +149,13 @@ def tune(
         warnings.warn(
             f"The tuned learner went non-finite on the seeds {failed[:20].tolist()}, which its "
             "regret leaves out.",
+            RunWarning,
+            stacklevel=2,
+        )
+    if statistics.mean_interval(after - before)["ci_low"] > 0:
+        warnings.warn(
+            f"Tuning raised the regret on unseen seeds, from {np.nanmean(before):,.1f} to "
+            f"{np.nanmean(after):,.1f}. Keep the start, or try more seeds or smaller steps.",
             RunWarning,
             stacklevel=2,
         )

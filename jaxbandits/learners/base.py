@@ -20,9 +20,11 @@ class Learner(eqx.Module):
 
     Fields are hyperparameters. Those that are floats or arrays are traced, so changing them
     compiles nothing. `feedback` is "semi" to see the loss of each played sub-action, or "full" to
-    see only their sum.
+    see only their sum. `at_most_one` names the fields that are probabilities, which gradients and
+    tuning then keep in range.
     """
 
+    at_most_one: ClassVar[tuple[str, ...]] = ()
     if TYPE_CHECKING:
         feedback: ClassVar[FeedbackKind]
     else:

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -35,6 +35,7 @@ class ExploringLearner(EstimatingLearner):
 
     eta: Any
     gamma: Any
+    at_most_one: ClassVar[tuple[str, ...]] = ("gamma",)
 
     def __init__(
         self, eta: Rate | None = None, gamma: Rate | None = None, estimator: Estimator | None = None

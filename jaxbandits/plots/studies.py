@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from jaxbandits import text
 from jaxbandits.plots import style
 
+_UPRIGHT_LETTERS = 12  # what fits side by side under a narrow panel
+
 
 def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """For `Result.heatmap`. A star marks the best point."""
@@ -44,12 +46,13 @@ def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         axis.set_ticks(
             places,
             [
-                f"{values[i]:.2g}" if isinstance(values[i], float) else str(values[i])
+                f"{float(f'{values[i]:.3g}'):g}" if isinstance(values[i], float) else str(values[i])
                 for i in places
             ],
         )
         style.as_text([axis.set_label_text(values.name), *axis.get_ticklabels()])
-    ax.tick_params("x", rotation=90)
+    if sum(len(label.get_text()) for label in ax.get_xticklabels()) > _UPRIGHT_LETTERS:
+        ax.tick_params("x", rotation=90)
     ax.grid(False)
     return ax
 

@@ -1,6 +1,7 @@
 """One look for every plot: readable in grey and by the colour-blind, with labels left as text."""
 
 import os
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
@@ -21,6 +22,8 @@ _DASHES = ("-", "--", "-.", ":")
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as at AISTATS and ICML
 PAPER_LOOK: dict[Any, Any] = {"font.size": 8, "pdf.fonttype": 42, "savefig.dpi": 200}
+# How each of our legends was placed. A user's own is left as it is.
+_OPTIONS: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
 def line_style(label: str, order: Sequence[str]) -> dict[str, Any]:
@@ -60,11 +63,9 @@ def legend(owner: Axes | Figure, lines: Iterable[Artist], **options: Any) -> Non
         if not str(line.get_label()).startswith("_child")
     }
     if by_label:
-        as_text(
-            owner.legend(
-                by_label.values(), by_label, frameon=False, handlelength=3, **options
-            ).get_texts()
-        )
+        made = owner.legend(by_label.values(), by_label, frameon=False, handlelength=3, **options)
+        as_text(made.get_texts())
+        _OPTIONS[made] = options
 
 
 def label_metric(ax: Axes, metric: object, partial: bool = False) -> None:
@@ -89,13 +90,19 @@ def save(
     height: float | None = None,
 ) -> None:
     """Write a plot for a paper, `width` inches wide with 8-point text. A PDF is all vectors."""
+    if not isinstance(drawing, Axes | Figure):
+        raise TypeError(
+            f"drawing must be a matplotlib Axes or Figure, such as result.plot(); got "
+            f"{type(drawing).__name__}."
+        )
     figure = cast(Figure, drawing if isinstance(drawing, Figure) else drawing.figure)
     figure.set_size_inches(width, height or 0.75 * width)
     with matplotlib.rc_context(PAPER_LOOK):
         for ax in figure.axes:
             ax.tick_params(labelsize=PAPER_LOOK["font.size"], which="both")
-            if ax.get_legend() is not None:  # its spacing was fixed by the old size of text
-                legend(ax, ax.lines)
+            old = ax.get_legend()
+            if old is not None and old in _OPTIONS:  # its spacing was fixed by the old size of text
+                legend(ax, old.get_lines(), **_OPTIONS[old])
         for words in figure.findobj(Text):
             words.set_fontsize(PAPER_LOOK["font.size"])
         figure.savefig(path)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import pickle
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -76,11 +77,15 @@ def footprint(program: Program) -> Footprint:
         return game.play(seed, t, carry, game.draw(seed, t))
 
     seed, t = jax.ShapeDtypeStruct((), np.uint32), jax.ShapeDtypeStruct((), np.int32)
+    name = program.game(program.shapes).learner.name
     try:
         carry = jax.eval_shape(
             lambda arrays, seed: program.game(arrays).start(seed), program.shapes, seed
         )
+        generator = pickle.dumps(np.random.get_state())  # noqa: NPY002
         traced = jax.make_jaxpr(one_round)(program.shapes, seed, t, carry)
+        if generator != pickle.dumps(np.random.get_state()):  # noqa: NPY002
+            raise TypeError(f"{name}, or its environment, {checks.FROZEN_DRAW_HINT}")
         if program.game(program.shapes).traced:
             jax.eval_shape(
                 lambda arrays, t, carry: program.game(arrays).read(t, carry),
@@ -89,10 +94,7 @@ def footprint(program: Program) -> Footprint:
                 carry,
             )
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-        raise TypeError(
-            f"{program.game(program.shapes).learner.name}, or its environment, "
-            f"{checks.TRACED_VALUE_HINT}"
-        ) from error
+        raise TypeError(f"{name}, or its environment, {checks.TRACED_VALUE_HINT}") from error
     steps = list(_steps(traced.jaxpr))
     fixed, looped = ([step for step in steps if step.looped is flag] for flag in (False, True))
     return Footprint(

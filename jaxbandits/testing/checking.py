@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend import core
 from jaxtyping import Array, Float
 from scipy import special
 
@@ -22,7 +23,7 @@ from jaxbandits.losses import Linear
 from jaxbandits.runner import program as programs
 from jaxbandits.runner.study import simulate
 
-_SEEDS, _DRAWS, _MOMENTS = 8, 4000, 6
+_SEEDS, _DRAWS, _MOMENTS, _TRACES = 8, 4000, 6, 4
 _SURPRISE = 20  # a sound learner fails the comparison with its marginals with a chance near e^−20
 
 
@@ -33,9 +34,10 @@ class LearnerError(AssertionError):
 def check_learner(learner: Learner, env: Environment | None = None, *, horizon: int = 300) -> None:
     """Raise a `LearnerError` for the first mistake found.
 
-    It looks for Python control flow on traced values, a state that changes shape or dtype, an
-    action outside the set, a state that goes non-finite, and marginals that disagree with the
-    draws. By default the environment has four arms and five contexts: pass your own to try others.
+    It looks for Python control flow on traced values, random numbers from outside JAX, a state that
+    changes shape or dtype, an action outside the set, a state that goes non-finite, and marginals
+    that disagree with the draws. By default the environment has four arms and five contexts: pass
+    your own to try others.
     """
     checks.instance("learner", learner, Learner, "MyLearner()")
     env = _small_environment() if env is None else environment.checked(env)
@@ -75,7 +77,9 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
         )
     if not isinstance(learner, FromNumPy):
         problem = env.problem(horizon)
-        _check_marginals(Game(env, problem, learner.resolve(problem)), horizon)
+        game = Game(env, problem, learner.resolve(problem))
+        _check_purity(game)
+        _check_marginals(game, horizon)
 
 
 def _small_environment() -> Environment:
@@ -86,6 +90,30 @@ def _small_environment() -> Environment:
         Arms(4),
         Linear(rng.uniform(0.1, 0.3, (3, 4)) + [0, 0.1, 0.2, 0.05], noise=0.1),
     )
+
+
+def _check_purity(game: Game) -> None:
+    """A draw by Python or NumPy becomes a constant of the program, another at each trace."""
+    program, arrays = programs.split(game)
+    seed, t = jnp.uint32(0), jnp.int32(1)
+
+    def constants() -> tuple[bytes, ...]:
+        def first_round(arrays: list[Any]) -> Any:
+            game = program.game(arrays)
+            carry, uniforms = game.start(seed), jnp.zeros_like(game.draw(seed, t))
+            return game.respond(seed, t, carry, uniforms, game.show(t, carry, uniforms))
+
+        traced = jax.make_jaxpr(first_round)(arrays)
+        operands = (atom for eqn in traced.eqns for atom in eqn.invars)
+        found = [*traced.consts, *(one.val for one in operands if isinstance(one, core.Literal))]
+        return tuple(np.asarray(one).tobytes() for one in found if not _is_key(one))
+
+    if len({constants() for _ in range(_TRACES)}) > 1:
+        raise LearnerError(f"{game.learner.name} {checks.FROZEN_DRAW_HINT}")
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
 def _check_marginals(game: Game, horizon: int) -> None:
@@ -109,7 +137,7 @@ def _check_marginals(game: Game, horizon: int) -> None:
             f"{rounds[wrong[0]]} it states {stated[wrong[0]].round(3)}, and plays "
             f"{drawn[wrong[0]].round(3)} over {_DRAWS:,} draws. Give the marginals of the law "
             "that you sample, exploration included, and draw only from round.uniforms or "
-            "round.key."
+            "round.key. Marginals are a mean of actions, so on m-sets they sum to m."
         )
 
 
