@@ -5,6 +5,10 @@ import jax
 import pytest
 
 os.environ["MPLBACKEND"] = "Agg"
+# Compiling is most of the tests' time. The simulator's own loop sets its level for itself.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+)
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jaxbandits as jb
 from jaxbandits import reference
@@ -16,6 +17,12 @@ from jaxbandits.runner.program import split
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 L = jb.learners
+
+
+def quick_and_long(cases, *quick):
+    """Test parameters, of which all but the `quick` ones are marked long."""
+    assert set(quick) <= set(cases)
+    return [pytest.param(case, marks=[pytest.mark.long] * (case not in quick)) for case in cases]
 
 
 def data(name):

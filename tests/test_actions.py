@@ -11,7 +11,7 @@ from scipy import optimize, special
 
 import jaxbandits as jb
 from jaxbandits.actions import Arms, Explicit, MSets, Paths, Product, grid_edges
-from tests.helpers import L, assert_mean, finals, run, uniforms
+from tests.helpers import L, assert_mean, finals, quick_and_long, run, uniforms
 
 # Paths of different lengths, parallel edges, and three edges that lie on no path.
 ODD_GRAPH = [
@@ -185,7 +185,12 @@ def test_design_of_a_grid_too_large_for_the_beam():
     assert_optimal_design(Paths(edges, 0, 99), np.array(walks(edges, 0, 99)))
 
 
-@pytest.mark.parametrize("name", ["product", "odd graph", "explicit", "unlisted m-sets"])
+@pytest.mark.parametrize(
+    "name",
+    quick_and_long(
+        ["product", "odd graph", "explicit", "unlisted m-sets"], "odd graph", "unlisted m-sets"
+    ),
+)
 def test_both_learners_learn_on_every_set(name):
     actions, table = SETS[name]
     theta = 0.6 - 0.6 * table[[0, -1]]

@@ -5,17 +5,15 @@ import shlex
 
 import pytest
 
-from tests.helpers import ROOT, command, python
+from tests.helpers import ROOT, command, python, quick_and_long
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|toml|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+WITH_CODE = [page for page in PAGES if re.search("```(python|toml)", page.read_text("utf-8"))]
+TUTORIALS = [page for page in WITH_CODE if page.name.startswith(("README", "your-"))]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if re.search("```(python|toml)", page.read_text(encoding="utf-8"))],
-    ids=lambda page: page.name,
-)
+@pytest.mark.parametrize("page", quick_and_long(WITH_CODE, *TUTORIALS), ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path):
     """A block that starts with a file's name is saved under it. The other Python is one script."""
     script, commands = "", []

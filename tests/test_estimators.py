@@ -13,7 +13,7 @@ from jaxbandits.actions import Explicit, MSets, Product
 from jaxbandits.estimators import MGR, Exact, PlugIn
 from jaxbandits.kernels import randomness
 from jaxbandits.kernels.fusion import careful_jit
-from tests.helpers import L, assert_mean, cell, finals, run, skewed
+from tests.helpers import L, assert_mean, cell, finals, quick_and_long, run, skewed
 
 
 def estimates(env, learner, seeds=1):
@@ -129,13 +129,7 @@ WITH_ESTIMATOR = {
 }
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[pytest.mark.long] * (name != "CO2-FTRL"))
-        for name in WITH_ESTIMATOR
-    ],
-)
+@pytest.mark.parametrize("name", quick_and_long(WITH_ESTIMATOR, "CO2-FTRL"))
 def test_regret_under_mgr_and_plug_in_is_near_the_exact_one(name):
     m = 2 if name in list(WITH_ESTIMATOR)[:5] else 1
     env = cell(3, 2, 3, m, good=0.1).rescaled(1)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import jaxbandits as jb
 from jaxbandits.gradients import estimate, rule_for, rules
 from jaxbandits.gradients.tunable import ceilings
-from tests.helpers import L, assert_mean, cell, finals, python, run
+from tests.helpers import L, assert_mean, cell, finals, python, quick_and_long, run
 from tests.test_oracles import environment
 
 ENV, long = cell(3, 2, 3, 1, good=0.2), pytest.mark.long
@@ -61,10 +61,7 @@ SIX = {
 }
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[long] * (name not in ("CO2-FTRL", "Exp3-Tensor"))) for name in SIX],
-)
+@pytest.mark.parametrize("name", quick_and_long(SIX, "CO2-FTRL"))
 def test_the_tangent_agrees_with_paired_differences(name):
     (make, m, best), options = SIX[name], {"horizon": 2000, "seeds": 512}
     env, names = cell(4, 2, 4, m, good=0.25), ["scale"] if name == "FTRL-LC" else ["eta", "gamma"]
@@ -219,7 +216,8 @@ def test_tuning_linucb_by_differences_over_two_environments(tmp_path):
     assert [entry.get_text() for entry in ax.get_legend().get_texts()] == ["regret", "radius"]
 
 
-@pytest.mark.parametrize("kind", [L.CO2FTRL, pytest.param(L.Exp3Tensor, marks=long)])
+@long
+@pytest.mark.parametrize("kind", [L.CO2FTRL, L.Exp3Tensor])
 def test_tuning_from_theory_reaches_a_fine_grids_best(kind):
     env = environment((5, 2, 5, 2))
     tuned = jb.tune(env, kind(), ["eta", "gamma"], horizon=5000)
@@ -231,6 +229,7 @@ def test_tuning_from_theory_reaches_a_fine_grids_best(kind):
     assert tuned.regret < 1.1 * best
 
 
+@long
 def test_a_learned_schedule_beats_the_best_constant():
     env = jb.instances.stochastic(gap=0.2)
     grid = jb.grid(L.CO2FTRL(gamma=0.01), eta=np.geomspace(0.005, 0.2, 16))

@@ -15,7 +15,18 @@ from jaxbandits import rollout
 from jaxbandits.game import Game
 from jaxbandits.kernels import ridge
 from jaxbandits.runner import program as programs
-from tests.helpers import L, assert_mean, cell, data, finals, rounds_of, run, setting, skewed
+from tests.helpers import (
+    L,
+    assert_mean,
+    cell,
+    data,
+    finals,
+    quick_and_long,
+    rounds_of,
+    run,
+    setting,
+    skewed,
+)
 
 T = 150
 NAMED = {
@@ -272,7 +283,10 @@ EVERY = {
 }
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize(
+    "name",
+    quick_and_long(EVERY, "CO2-FTRL", "Exp3-Tensor", "NC-FTRL-OPC", "FTRL-LC", "MWU-LC", "LinTS"),
+)
 def test_protocol(name):
     """check_learner raises for any breach. The fast rollout must play what a plain scan does."""
     jb.testing.check_learner(EVERY[name], ARMS, horizon=40)

@@ -48,16 +48,16 @@ def test_tunings_and_instances_are_the_published_ones(sizes):
 
 
 @pytest.mark.parametrize(
-    "sizes",
+    ("sizes", "names"),
     [
-        pytest.param(sizes, marks=[long] * (sizes != (5, 2, 3, 1)))
-        for sizes in GRID
-        if sizes[0] < 12
+        ((5, 2, 5, 2), ["CO2-FTRL", "NC-FTRL-OPC"]),
+        ((5, 2, 3, 1), ["Exp3-Tensor"]),
+        *(pytest.param(sizes, list(PAPER), marks=long) for sizes in GRID if sizes[0] < 12),
     ],
     ids=str,
 )
-def test_regrets_agree_within_four_standard_errors(sizes):
-    runs = GRID[sizes]["runs"]
+def test_regrets_agree_within_four_standard_errors(sizes, names):
+    runs = [one for one in GRID[sizes]["runs"] if one["learner"] in names]
     learners = {
         f"{one['learner']} {one['tuning']}": PAPER[one["learner"]](one["eta"], one["gamma"])
         for one in runs

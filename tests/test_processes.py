@@ -15,23 +15,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
-from jaxbandits.runner import workers
+from jaxbandits.runner import jobs
+from tests import slow_study
 from tests.helpers import L, cell, command, finals, python, run
 
-STUDY = """
-import sys, jaxbandits as jb
-from jaxbandits.runner import jobs, workers
-jobs.SECONDS_BETWEEN_SAVES = workers.here.seconds = workers.TASK_SECONDS = 0.1
-grid = jb.grid(jb.learners.CO2FTRL(), eta=[0.001, 0.003])
-env, (store, horizon, workers) = jb.instances.stochastic(), sys.argv[1:]
-jb.simulate(env, grid, horizon=int(horizon), seeds=200, workers=int(workers), store=store)
-"""
+STUDY = slow_study.__file__
+
+
+@pytest.fixture(autouse=True)
+def processes_share_their_programs(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "jax"))
 
 
 def undisturbed(horizon):
-    return run(
-        jb.instances.stochastic(), jb.grid(L.CO2FTRL(), eta=[0.001, 0.003]), horizon, 200
-    ).regret
+    return slow_study.study(horizon, workers=1).regret
 
 
 @contextlib.contextmanager
@@ -72,17 +69,17 @@ def all_gone(processes):
 
 
 @pytest.mark.parametrize(
-    ("kills", "horizon"), [(3, 500_000), pytest.param(20, 3_000_000, marks=pytest.mark.long)]
+    ("kills", "horizon"), [(3, 8000), pytest.param(20, 40_000, marks=pytest.mark.long)]
 )
 def test_a_study_killed_at_random_moments_gives_the_same_numbers(tmp_path, kills, horizon):
     for i, delay in enumerate(np.random.default_rng(0).uniform(0, 0.4, kills)):
-        with started("-c", STUDY, tmp_path, horizon, 1 + i % 2) as process:
+        with started(STUDY, tmp_path, horizon, 1 + i % 2) as process:
             wait_for_a_save(tmp_path)
             time.sleep(delay)
             children = psutil.Process(process.pid).children(recursive=True)
         assert jb.Result.load(tmp_path).partial
         wait_for(lambda children=children: all_gone(children), 20)
-    python("-c", STUDY, tmp_path, horizon, 2)
+    python(STUDY, tmp_path, horizon, 2)
     assert jb.Result.load(tmp_path).regret.equals(undisturbed(horizon))
 
 
@@ -90,9 +87,7 @@ def test_a_study_killed_at_random_moments_gives_the_same_numbers(tmp_path, kills
     ("number", "count"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 1)]
 )
 def test_a_signal_stops_it_and_leaves_no_worker(tmp_path, number, count):
-    # A background job starts deaf to Ctrl-C.
-    heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with started("-c", heeding + STUDY, tmp_path, 10**9, count) as process:
+    with started(STUDY, tmp_path, 10**9, count) as process:
         wait_for_a_save(tmp_path)
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(number)
@@ -103,8 +98,8 @@ def test_a_signal_stops_it_and_leaves_no_worker(tmp_path, number, count):
 
 def test_two_runs_on_one_store_and_a_dead_worker(tmp_path):
     with (
-        started("-c", STUDY, tmp_path, 400_000, 2) as first,
-        started("-c", STUDY, tmp_path, 400_000, 1) as second,
+        started(STUDY, tmp_path, 8000, 2) as first,
+        started(STUDY, tmp_path, 8000, 1) as second,
     ):
         wait_for(
             lambda: any(
@@ -117,7 +112,7 @@ def test_two_runs_on_one_store_and_a_dead_worker(tmp_path):
         complaints = [process.communicate(timeout=300)[1] for process in (first, second)]
     assert (first.returncode, second.returncode) == (0, 0), complaints
     assert "did not finish" not in complaints[0]
-    assert jb.Result.load(tmp_path).regret.equals(undisturbed(400_000))
+    assert jb.Result.load(tmp_path).regret.equals(undisturbed(8000))
 
 
 DEVICES = """
@@ -154,7 +149,9 @@ def test_a_thread_pool_survives_batched_cholesky():
 def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
     from dask.distributed import Client
 
-    monkeypatch.setattr(workers, "TASK_SECONDS", 0.2)
+    expected = undisturbed(8000)
+    monkeypatch.setattr(jobs.Unit, "task", slow_study.short_task)
+    monkeypatch.setattr(jobs, "SECONDS_BETWEEN_SAVES", 1)
     dask, file = ("-m", "dask"), tmp_path / "scheduler.json"
     loopback = (
         "--host",
@@ -185,15 +182,7 @@ def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
         store = tmp_path / "store"
         killer = threading.Thread(target=lambda: (wait_for_a_save(store), doomed.kill()))
         killer.start()
-        grid = jb.grid(L.CO2FTRL(), eta=[0.001, 0.003])
-        result = jb.simulate(
-            jb.instances.stochastic(),
-            grid,
-            horizon=500_000,
-            seeds=200,
-            executor=client,
-            store=store,
-        )
+        result = slow_study.study(8000, executor=client, store=store)
         assert doomed.poll() is not None
         killer.join()
         (tmp_path / "one.toml").write_text(
@@ -209,7 +198,7 @@ def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
             "--dask",
             client.scheduler.address,
         )
-    assert result.regret.equals(undisturbed(500_000))
+    assert result.regret.equals(expected)
     assert (
         pd.read_csv(tmp_path / "out" / "summary.csv")["mean"].item()
         == finals(run(jb.instances.stochastic(), L.CO2FTRL(), 300, 10)).mean()

@@ -233,6 +233,7 @@ for horizon, seeds in (10_000, 128), (1_000_000, 128), (10_000, 10_000):
 """
 
 
+@pytest.mark.long
 def test_memory_is_flat_in_the_horizon_and_the_seeds():
     small, long, wide = map(int, python("-c", MEMORY).stdout.split())
     assert long - small < 20e6

@@ -33,6 +33,7 @@ def played(monkeypatch):
         return call(task)
 
     monkeypatch.setattr(tasks.Task, "__call__", logged)
+    monkeypatch.setattr(workers.here, "seconds", np.inf)  # one task a batch, on any machine
     return log
 
 
