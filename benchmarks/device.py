@@ -51,7 +51,8 @@ def throughput(sizes: list[int], seeds: int) -> dict[str, Any]:
         def run(horizon: int) -> None:
             jb.simulate(env, learner, horizon=horizon, seeds=seeds, record=1, progress=False)
 
-        return 1 / pace(run, seeds, least=6).microseconds
+        # With fewer rounds, setting up many batches would be all that is timed.
+        return 1 / pace(run, seeds, least=6, horizon=500).microseconds
 
     return {"seeds": seeds} | {f"{one.name}, millions a second": millions(one) for one in LEARNERS}
 

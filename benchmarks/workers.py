@@ -16,14 +16,16 @@ def main() -> None:
     learners = [jb.learners.CO2FTRL(**RATES), jb.learners.Exp3Tensor(**RATES)]
 
     def study(**options: Any) -> float:
-        return seconds(lambda: jb.simulate(env, learners, horizon=100_000, seeds=seeds, **options))
+        taken = seconds(lambda: jb.simulate(env, learners, horizon=100_000, seeds=seeds, **options))
+        for worker in processes(2):  # so that each run pays for starting and compiling
+            worker.restart()
+        return taken
 
     with tempfile.TemporaryDirectory() as folder:
         times = {"two workers and a store": study(workers=2, store=folder)}
-    for worker in processes(2):  # so that each run pays for starting and compiling
-        worker.restart()
     times["two workers"] = study(workers=2)
-    times["one worker"] = study(workers=1)
+    # A worker process too: `workers=1` alone would stay in this one, which is slower.
+    times["one worker"] = study(workers=1, executor=processes(1)[0].executor)
     rows = [
         {"run": name, "seconds": time, "over two workers": time / times["two workers"]}
         for name, time in times.items()

@@ -16,7 +16,7 @@ from jaxbandits.runner.program import Program
 
 _LANES = 16  # floats in a vector register
 _LIGHT_ROUND = 10_000  # operations; below this, the fixed cost of each loop is what counts
-_CACHED_ENTRIES = 2**18  # a batch's widest array should stay in a core's own cache
+_CACHED_ENTRIES = 2**17  # a batch's widest array should take at most half of a core's own cache
 _CPU_BYTES = 2**28
 _SECONDS_AN_OPERATION, _SECONDS_AN_EQUATION = 3e-11, 6e-9
 
