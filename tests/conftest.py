@@ -5,10 +5,19 @@ import jax
 import pytest
 
 os.environ["MPLBACKEND"] = "Agg"
-# Compiling is most of the tests' time. The simulator's own loop sets its level for itself.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
-)
+os.environ["PJRT_NPROC"] = "1"  # the test processes already fill the cores
+
+
+def pytest_configure(config):
+    """Compiling is most of the quick tests' time, and XLA's older code generator halves it.
+
+    The long tests, and the oracles among the quick ones, compile as a user's run does.
+    """
+    if config.getoption("markexpr") == "not long" and jax.__version_info__ < (0, 11):
+        os.environ.setdefault(
+            "XLA_FLAGS",
+            "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
+        )
 
 
 @pytest.fixture(autouse=True)

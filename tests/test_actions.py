@@ -187,9 +187,7 @@ def test_design_of_a_grid_too_large_for_the_beam():
 
 @pytest.mark.parametrize(
     "name",
-    quick_and_long(
-        ["product", "odd graph", "explicit", "unlisted m-sets"], "odd graph", "unlisted m-sets"
-    ),
+    quick_and_long(["product", "odd graph", "explicit", "unlisted m-sets"], "unlisted m-sets"),
 )
 def test_both_learners_learn_on_every_set(name):
     actions, table = SETS[name]

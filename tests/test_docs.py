@@ -37,4 +37,6 @@ def test_links_lead_to_files_and_headings():
             assert target.exists(), f"{page.name} links to {name}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-                assert anchor in [re.sub(r"\W+", "-", one.lower()) for one in headings], page.name
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
+                ], page.name

@@ -87,6 +87,7 @@ def test_a_users_experiment_from_file_to_report_and_again(tmp_path):
     assert not (tmp_path / "imported").exists()
 
 
+@pytest.mark.long
 def test_the_quickstart(tmp_path):
     command("run", "quickstart", "--horizon", 2000, "--seeds", 4, "--no-cache", cwd=tmp_path)
     out = tmp_path / "results" / "quickstart"

@@ -31,6 +31,7 @@ def test_the_value_is_the_plain_runs_under_every_transformation():
     )
 
 
+@long
 def test_checkpointing_changes_no_gradient(monkeypatch):
     whole = jax.grad(regret)(0.02, horizon=131)
     monkeypatch.setattr(rules, "_KEPT_ENTRIES", 0)
@@ -107,6 +108,7 @@ def test_changing_losses_on_continuous_contexts():
     )
 
 
+@long
 def test_gradients_reach_optax_schedules():
     def closed(ends):
         return regret(optax.linear_schedule(ends[0], ends[1], 300))

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import jaxbandits as jb
 from jaxbandits.experiments import files, tunings
 from jaxbandits.instances import alternating, corrupted, late_bloomer, stochastic, switch
+from jaxbandits.runner import workers
 from tests.helpers import L, data, finals, run
 
 T = 100_000
@@ -50,19 +51,27 @@ def test_tunings_and_instances_are_the_published_ones(sizes):
 @pytest.mark.parametrize(
     ("sizes", "names"),
     [
-        ((5, 2, 5, 2), ["CO2-FTRL", "NC-FTRL-OPC"]),
-        ((5, 2, 3, 1), ["Exp3-Tensor"]),
+        ((5, 2, 5, 2), ["CO2-FTRL"]),
+        ((3, 1, 5, 2), ["Exp3-Tensor"]),
         *(pytest.param(sizes, list(PAPER), marks=long) for sizes in GRID if sizes[0] < 12),
     ],
     ids=str,
 )
-def test_regrets_agree_within_four_standard_errors(sizes, names):
+def test_regrets_agree_within_four_standard_errors(sizes, names, monkeypatch):
     runs = [one for one in GRID[sizes]["runs"] if one["learner"] in names]
     learners = {
         f"{one['learner']} {one['tuning']}": PAPER[one["learner"]](one["eta"], one["gamma"])
         for one in runs
     }
-    summary = jb.simulate(environment(sizes), learners, horizon=T, seeds=16, record=1).summary()
+    monkeypatch.delenv("XLA_FLAGS", raising=False)  # so that a new worker compiles as a user's does
+    worker = workers.processes(1)[0]
+    worker.restart()
+    options = {"record": 1, "executor": worker.executor}
+    try:
+        summary = run(environment(sizes), learners, T, **options).summary()
+    finally:
+        monkeypatch.undo()
+        worker.restart()
     theirs, deviations, counts = np.array(
         [[one["pseudo_mean"], one["pseudo_sd"], one["seeds"]] for one in runs]
     ).T
@@ -71,6 +80,7 @@ def test_regrets_agree_within_four_standard_errors(sizes, names):
     assert (scores.abs() < 4).all(), scores
 
 
+@long
 def test_exp3_tensor_is_well_below_its_published_figure():
     sizes = (3, 1, 5, 2)
     (plotted,) = [
@@ -166,6 +176,7 @@ def test_the_data_dependent_stack():
     assert outcome(stochastic(), L.BoBWMWULC("exclude", **tuned))[0] > 0.15 * T
 
 
+@long
 def test_sequences_on_which_linucb_loses_and_wins():
     regret, slope, _ = outcome(late_bloomer(T), L.LinUCB())
     assert regret > 0.25 * T

@@ -84,7 +84,12 @@ def test_a_study_killed_at_random_moments_gives_the_same_numbers(tmp_path, kills
 
 
 @pytest.mark.parametrize(
-    ("number", "count"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 1)]
+    ("number", "count"),
+    [
+        (signal.SIGINT, 2),
+        (signal.SIGTERM, 1),
+        pytest.param(signal.SIGTERM, 2, marks=pytest.mark.long),
+    ],
 )
 def test_a_signal_stops_it_and_leaves_no_worker(tmp_path, number, count):
     with started(STUDY, tmp_path, 10**9, count) as process:
@@ -96,6 +101,7 @@ def test_a_signal_stops_it_and_leaves_no_worker(tmp_path, number, count):
     wait_for(lambda: all_gone(children), 20)
 
 
+@pytest.mark.long
 def test_two_runs_on_one_store_and_a_dead_worker(tmp_path):
     with (
         started(STUDY, tmp_path, 8000, 2) as first,
