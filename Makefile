@@ -43,5 +43,5 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e ".[$*]"
+	$(BIN)/pip install -q --no-compile -e ".[$*]"
 	touch $@

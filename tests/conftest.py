@@ -5,7 +5,8 @@ import jax
 import pytest
 
 os.environ["MPLBACKEND"] = "Agg"
-os.environ["PJRT_NPROC"] = "1"  # the test processes already fill the cores
+# The test processes already fill the cores.
+os.environ["PJRT_NPROC"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 
 
 def pytest_configure(config):

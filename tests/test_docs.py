@@ -10,10 +10,12 @@ from tests.helpers import ROOT, command, python, quick_and_long
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|toml|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 WITH_CODE = [page for page in PAGES if re.search("```(python|toml)", page.read_text("utf-8"))]
-TUTORIALS = [page for page in WITH_CODE if page.name.startswith(("README", "your-"))]
+QUICK = [
+    page for page in WITH_CODE if page.stem in ("README", "your-learner", "your-data", "your-paper")
+]
 
 
-@pytest.mark.parametrize("page", quick_and_long(WITH_CODE, *TUTORIALS), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", quick_and_long(WITH_CODE, *QUICK), ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path):
     """A block that starts with a file's name is saved under it. The other Python is one script."""
     script, commands = "", []

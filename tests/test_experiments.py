@@ -97,6 +97,7 @@ def test_the_quickstart(tmp_path):
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.long
 def test_list_new_and_estimate(tmp_path):
     assert "routing" in command("list").stdout
     command("new", "mine.toml", cwd=tmp_path)

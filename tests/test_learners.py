@@ -285,7 +285,7 @@ EVERY = {
 
 @pytest.mark.parametrize(
     "name",
-    quick_and_long(EVERY, "CO2-FTRL", "Exp3-Tensor", "NC-FTRL-OPC", "FTRL-LC", "MWU-LC", "LinTS"),
+    quick_and_long(EVERY, "CO2-FTRL", "Exp3-Tensor", "NC-FTRL-OPC", "FTRL-LC", "LinTS"),
 )
 def test_protocol(name):
     """check_learner raises for any breach. The fast rollout must play what a plain scan does."""

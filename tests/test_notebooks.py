@@ -4,10 +4,14 @@ import nbclient
 import nbformat
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, quick_and_long
+
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", quick_and_long(NOTEBOOKS, *NOTEBOOKS[:5]), ids=lambda path: path.stem
+)
 def test_it_runs_small(path, tmp_path):
     notebook = nbformat.read(path, 4)
 

@@ -152,6 +152,7 @@ def test_a_thread_pool_survives_batched_cholesky():
         )
 
 
+@pytest.mark.long
 def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
     from dask.distributed import Client
 
