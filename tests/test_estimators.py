@@ -2,17 +2,20 @@
 
 import warnings
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 
 import jaxbandits as jb
 from jaxbandits.actions import Explicit, MSets, Product
 from jaxbandits.estimators import MGR, Exact, PlugIn
 from jaxbandits.kernels import randomness
 from jaxbandits.kernels.fusion import careful_jit
+from jaxbandits.problem import Truth
 from tests.helpers import L, assert_mean, cell, finals, quick_and_long, run, skewed
 
 
@@ -64,6 +67,61 @@ def test_exact_is_unbiased(kind, count, actions):
     env = skewed(actions, count=count)
     mean = estimates(env, kind(1.0, 0.3, Exact()))[0][0]
     assert_allclose(mean @ actions.listed().T, env.losses.thetas[0] @ actions.listed().T, atol=3e-5)
+
+
+def sparse_contexts(*extra):
+    """With unequal values, scales and weights, and one pair of features that never meet."""
+    rng, points = np.random.default_rng(0), np.tile(jb.contexts.MHot(11, 2).points[1:], (2, 1))
+    points = np.vstack([points * rng.uniform(-1, 1, points.shape), *extra])
+    return jb.contexts.Finite(points * np.geomspace(0.1, 1, 11), rng.uniform(1, 2, len(points)))
+
+
+@pytest.mark.parametrize("kind", [L.CO2FTRL, L.Exp3Tensor])
+def test_exact_is_unbiased_on_a_sparse_table(kind):
+    theta = np.random.default_rng(0).uniform(-0.3, 0.3, (11, 3))
+    env = jb.Environment(sparse_contexts(), MSets(3, 2), jb.losses.Linear(theta))
+    assert isinstance(env.contexts.moments.entries, tuple)
+    assert_allclose(estimates(env, kind(1.0, 0.3, Exact()))[0][0], theta, atol=3e-5)
+
+
+def test_sparse_but_correlated_contexts_are_whitened():
+    contexts = sparse_contexts(1000 * np.eye(11)[:2].sum(0))
+    basis = contexts.moments.basis
+    assert_allclose(basis @ contexts.covariance @ basis.T, np.eye(11), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_sparse"), [(L.CO2FTRL, False), (L.CO2FTRL, True), (L.Exp3Tensor, False)]
+)
+def test_the_tangent_is_its_formula(kind, is_sparse, float64):
+    """d estimate = −½ S⁻¹ dS (estimate − Θ), with S summed here and dS by differences."""
+    actions = MSets(3, 2)
+    contexts = sparse_contexts() if is_sparse else skewed(actions).contexts
+    theta, state, weights = np.random.default_rng(0).uniform(-0.3, 0.3, (3, contexts.d, 3))
+    problem = jb.Environment(contexts, actions, jb.losses.Linear(theta)).problem(100)
+    learner, table, xs = kind(0.5, 0.3).resolve(problem), actions.listed(), contexts.points
+    source, truth = randomness.source(jnp.uint32(0), 0), Truth(theta, contexts.mean)
+    round = L.Round(jnp.int32(1), contexts.row(1), jnp.zeros(1), source, truth=truth)
+    feedback = learner.observe(L.Decision(table[0]), np.array([0.3, -0.2, 0.5]))
+
+    def matrix(eta):
+        chances = 0.7 * softmax(-eta * xs @ state @ table.T, axis=1) + 0.1
+        seconds = np.einsum("ca,ak,al->ckl", chances, table, table)
+        if kind is L.CO2FTRL:  # no weight is capped here, so the projection is twice the softmax
+            marginals = 1.4 * softmax(-eta * xs @ state, axis=1) + 0.3 * actions.cover().mean(0)
+            seconds = marginals[:, None] * np.eye(3)
+        tensor = np.einsum("c,ci,cj,ckl->ikjl", contexts.weights, xs, xs, seconds)
+        return tensor.reshape(theta.size, -1)
+
+    def estimate(eta):
+        moved = eqx.tree_at(lambda one: one.eta, learner, eta)
+        value = moved.update(problem, state, round, feedback) - state
+        return jnp.vdot(weights, value), value
+
+    slope, value = careful_jit(jax.grad(estimate, has_aux=True))(0.5)
+    change = (matrix(0.5 + 1e-6) - matrix(0.5 - 1e-6)) / 2e-6
+    expected = -0.5 * np.linalg.solve(matrix(0.5), change @ np.ravel(value - theta))
+    assert_allclose(slope, weights.ravel() @ expected, rtol=1e-6)
 
 
 def test_exact_is_unbiased_through_conjugate_gradients():

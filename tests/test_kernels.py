@@ -9,7 +9,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 from jaxbandits import reference
-from jaxbandits.kernels import linalg, randomness, ridge, sampling, simplex, subsets, weights
+from jaxbandits.kernels import (
+    linalg,
+    randomness,
+    ridge,
+    sampling,
+    simplex,
+    sparse,
+    subsets,
+    weights,
+)
+from jaxbandits.kernels.fusion import tuned_jit
+from jaxbandits.kernels.lanes import vmap_last
 from tests.helpers import assert_mean, uniforms
 
 LAST_UNIFORM = 1 - 2.0**-24
@@ -179,3 +190,13 @@ def test_moments_of_pairs_and_triples_match_enumeration(K, m, spread):
     table = subsets.all_subsets(K, m)
     second = table.T * special.softmax(table @ scores) @ table
     assert_allclose(subsets.few_pair_moments(scores, m), second[np.triu_indices(K)], atol=1e-5)
+
+
+@pytest.mark.parametrize(("columns", "share"), [(9, 0.0), (30, 0.2), (400, 0.05)])
+def test_sparse_products_equal_dense_ones(columns, share):
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(7, columns)) * (rng.random((7, columns)) < share)
+    matrix[2], matrix[3] = 0, (share > 0) * rng.normal(size=columns)  # an empty row, a full one
+    xs, chain = rng.normal(size=(columns, 3, 16)), sparse.stages(matrix)
+    products = tuned_jit(vmap_last(lambda x: sparse.multiply(chain, x)))(xs)
+    assert_allclose(products, np.tensordot(matrix, xs, 1), atol=1e-4)

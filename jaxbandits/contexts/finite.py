@@ -9,12 +9,12 @@ from jaxtyping import Array, ArrayLike, Float, Int, UInt32
 
 from jaxbandits import checks
 from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
+from jaxbandits.contexts.moments import MomentTable, moment_table
 from jaxbandits.kernels import linalg
 from jaxbandits.kernels.subsets import all_subsets
 
 MOST_POINTS = 200_000
 MOST_ENTRIES = 20_000_000
-_LARGEST_MOMENT_TABLE = 20_000_000
 
 
 class FiniteContexts(Contexts):
@@ -24,15 +24,16 @@ class FiniteContexts(Contexts):
         points: One context a row.
         weights: The probability of each row.
         distinct: The number of different points.
+        moments: For sums of f(x) x xᵀ, unless it is too large to keep.
     """
 
     points: Float[np.ndarray, "C d"]
     weights: Float[np.ndarray, " C"]
     distinct: int
+    moments: MomentTable | None
     _thresholds: UInt32[np.ndarray, " C"] | None  # None if uniform
     _groups: Int[np.ndarray, " C"] | None  # None if no point repeats
     _nonzero: Int[np.ndarray, "C most_nonzero"] | None  # None if some point is dense
-    _moments: Float[np.ndarray, "pairs C"] | None  # None if too large to keep
 
     def _tabulate(self, points: Float[np.ndarray, "C d"], weights: Float[np.ndarray, " C"]) -> None:
         count, d = points.shape
@@ -49,8 +50,7 @@ class FiniteContexts(Contexts):
         self._nonzero = (
             np.argsort(points == 0, axis=1, kind="stable")[:, :most] if most < d else None
         )
-        small = count * d * (d + 1) // 2 <= _LARGEST_MOMENT_TABLE
-        self._moments = linalg.pair_products(points @ self.whitener.T) * weights if small else None
+        self.moments = moment_table(points, weights, self.whitener)
 
     @property
     def count(self) -> int:
@@ -90,8 +90,6 @@ class FiniteContexts(Contexts):
 
     def whitened_moments(self, factors: Float[Array, "C n"]) -> Float[Array, "pairs n"]:
         """The packed upper triangle of E[f(x) W x xᵀ Wᵀ], for each column f of `factors`."""
-        if self._moments is not None:
-            return self._moments @ factors
         return linalg.packed_moments(self.points @ self.whitener.T, factors * self.weights[:, None])
 
     def loss_range(

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxbandits.contexts import FiniteContexts
 from jaxbandits.estimators.base import Policy, Resampling
-from jaxbandits.estimators.summed import Statistic, Summed, Support, invertible_moments
+from jaxbandits.estimators.summed import Basis, Statistic, Summed, Support, invertible_moments
 from jaxbandits.kernels import linalg
 from jaxbandits.problem import Feedback, Problem, Round
 
@@ -40,12 +40,18 @@ class Exact(Summed):
             values,
         )
 
+    def basis(self, problem: Problem) -> Basis:
+        if (table := _finite(problem).moments) is None:
+            return super().basis(problem)
+        return jnp.asarray(table.basis), jnp.asarray(table.inverse)
+
     def moments(
         self, problem: Problem, policy: Policy, round: Round, statistic: Statistic
     ) -> Float[Array, "pairs n"]:
-        return _finite(problem).whitened_moments(
-            self.support(problem, policy, round, statistic).values
-        )
+        contexts, values = _finite(problem), self.support(problem, policy, round, statistic).values
+        if contexts.moments is None:
+            return contexts.whitened_moments(values)
+        return contexts.moments.expectation(values)
 
     def directions(
         self, problem: Problem, policy: Policy, round: Round, chosen: Float[Array, "n K"]

@@ -16,6 +16,7 @@ from jaxbandits.kernels import linalg, psi
 from jaxbandits.problem import Feedback, Problem, Round
 
 Statistic = Callable[[Distribution], Float[Array, " n"]]
+Basis = tuple[Float[Array, "d d"], Float[Array, "d d"]]
 
 
 class Support(NamedTuple):
@@ -44,10 +45,15 @@ class Summed(Estimator):
     ) -> Support:
         """A sum that stands for the expectation over contexts."""
 
+    def basis(self, problem: Problem) -> Basis:
+        """B and B⁻¹, for the coordinates B x in which covariances are formed and solved."""
+        whitener = jnp.asarray(problem.contexts.whitener)
+        return whitener, jnp.asarray(problem.contexts.covariance) @ whitener.T
+
     def moments(
         self, problem: Problem, policy: Policy, round: Round, statistic: Statistic
     ) -> Float[Array, "pairs n"]:
-        """The packed triangle of the whitened E[f x xᵀ], for each entry f of the statistic."""
+        """The packed triangle of E[f B x xᵀ Bᵀ], for each entry f of the statistic."""
         points, weights, values = self.support(problem, policy, round, statistic)
         return linalg.packed_moments(points, values * weights[:, None])
 
@@ -65,24 +71,23 @@ class Summed(Estimator):
     def directions(
         self, problem: Problem, policy: Policy, round: Round, chosen: Float[Array, "n K"]
     ) -> Float[Array, "d n"]:
-        whitener, idle = problem.contexts.whitener, 1 - chosen.sum(1)
+        (basis, _), idle = self.basis(problem), 1 - chosen.sum(1)
         covariances = self._covariances(
             problem, policy, round, lambda law: chosen @ law.mean() + idle
         )
         solve = jax.vmap(linalg.solve_positive_definite, (2, None), 1)
-        return whitener.T @ solve(covariances, whitener @ round.context.x)
+        return basis.T @ solve(covariances, basis @ round.context.x)
 
     def tensor_direction(
         self, problem: Problem, policy: Policy, round: Round, action: Float[Array, " K"]
     ) -> Float[Array, "d K"]:
         """Ψ⁻¹(x Aᵀ)."""
-        whitener = problem.contexts.whitener
-        target = jnp.outer(whitener @ round.context.x, action)
-        if target.size <= psi.LARGEST_FACTORED:
-            solved = linalg.solve_positive_definite(
-                self._psi(problem, policy, round), target.ravel()
-            )
-            return whitener.T @ solved.reshape(target.shape)
+        x, whitener = round.context.x, problem.contexts.whitener
+        if x.size * action.size <= psi.LARGEST_FACTORED:
+            (basis, _), matrix = self.basis(problem), self._psi(problem, policy, round)
+            solved = linalg.solve_positive_definite(matrix, jnp.outer(basis @ x, action).ravel())
+            return basis.T @ solved.reshape(x.size, -1)
+        target = jnp.outer(whitener @ x, action)
         points, weights, packed = self.support(problem, policy, round, invertible_moments(problem))
         moments = packed[:, linalg.pair_numbers(problem.actions.K)]
         return whitener.T @ psi.conjugate_gradients(points, weights, moments, target)[0]
@@ -102,7 +107,7 @@ class Summed(Estimator):
         idle = 1.0 - problem.actions.playable()
         covariances = self._covariances(problem, policy, round, lambda law: law.mean() + idle)
         return _with_tangent(
-            problem,
+            self.basis(problem),
             estimate,
             round.truth.theta,
             lambda error: jax.vmap(_relative_change, (2, 1), 1)(covariances, error),
@@ -116,7 +121,7 @@ class Summed(Estimator):
             return estimate
         matrix = self._psi(problem, policy, round)
         return _with_tangent(
-            problem,
+            self.basis(problem),
             estimate,
             round.truth.theta,
             lambda error: _relative_change(matrix, error.ravel()).reshape(error.shape),
@@ -130,17 +135,26 @@ def invertible_moments(problem: Problem) -> Statistic:
 
 
 def _with_tangent(
-    problem: Problem,
+    basis: Basis,
     estimate: Float[Array, "d K"],
     theta: Float[Array, "d K"],
     change: Callable[[Array], Array],
 ) -> Float[Array, "d K"]:
-    contexts, estimate = problem.contexts, lax.stop_gradient(estimate)
-    error = contexts.whitener @ contexts.covariance @ (estimate - theta)  # W⁻ᵀ = W Σ
-    return estimate - 0.5 * contexts.whitener.T @ change(error)
+    (matrix, inverse), estimate = basis, lax.stop_gradient(estimate)
+    return estimate - 0.5 * matrix.T @ change(inverse.T @ (estimate - theta))
 
 
+@jax.custom_vjp
 def _relative_change(matrix: Float[Array, "n n"], vector: Float[Array, " n"]) -> Float[Array, " n"]:
-    """Zero, with the tangent S⁻¹ dS vector."""
-    fixed = lax.stop_gradient(matrix)
-    return linalg.solve_positive_definite(fixed, jnp.eye(len(vector))) @ ((matrix - fixed) @ vector)
+    """Zero, with the tangent S⁻¹ dS vector. Its transpose, written out below, takes one solve."""
+    return 0 * vector  # a constant would be shared under vmap, and its adjoints summed
+
+
+def _pull_back(kept: tuple[Array, Array], adjoint: Float[Array, " n"]) -> tuple[Array, None]:
+    matrix, vector = kept
+    # Stored, or the compiler repeats the solve's last steps for each entry of the product.
+    solved = lax.optimization_barrier(linalg.solve_positive_definite(matrix, adjoint))
+    return jnp.outer(solved, vector), None
+
+
+_relative_change.defvjp(lambda *kept: (_relative_change(*kept), kept), _pull_back)

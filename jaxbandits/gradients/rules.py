@@ -70,7 +70,8 @@ def tangent(
     def respond(
         game: Game, seed: Array, t: Array, carry: Carry, with_tangent: bool
     ) -> tuple[Any, Array]:
-        uniforms = game.draw(seed, t)
+        # Stored, or the compiler repeats the cipher inside each consumer.
+        uniforms = lax.optimization_barrier(game.draw(seed, t))
         shown = game.show(t, carry, uniforms)
         state, decision = game.respond(seed, t, carry, uniforms, shown, with_tangent)
         return state, shown.means @ jnp.asarray(decision.marginals)

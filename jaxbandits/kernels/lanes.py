@@ -348,8 +348,9 @@ class _Lanes:
         if len(table.array) <= UNROLL:
             rows = self.spread(table)
             chosen = lax.slice_in_dim(rows, 0, 1)
+            marks = lax.broadcasted_iota(jnp.int32, (len(rows), self.count), 0) == row
             for i in range(1, len(rows)):
-                here = jnp.broadcast_to(row == i, chosen.shape)
+                here = jnp.broadcast_to(marks[i], chosen.shape)
                 chosen = lax.select(here, lax.slice_in_dim(rows, i, i + 1), chosen)
             return chosen
         if not table.mapped:
