@@ -28,6 +28,17 @@ def is_ours(value: Any) -> bool:
     return str(getattr(value, "__module__", "")).partition(".")[0] == __package__
 
 
+def holds_foreign_code(tree: Any) -> bool:
+    """Whether any part or function in `tree` is not ours."""
+
+    def is_foreign(node: Any) -> bool:
+        if isinstance(node, eqx.Module):
+            return not is_ours(type(node))
+        return callable(node)
+
+    return any(map(is_foreign, jax.tree.leaves(tree, is_leaf=is_foreign)))
+
+
 def describe(value: Any) -> Any:
     """`value` as JSON: a part by its arguments, and a large array or any code by its hash."""
     return _Describer().describe(value)

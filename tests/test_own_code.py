@@ -1,5 +1,8 @@
 """A researcher's own learner: checked, debugged, in NumPy, and sent to workers."""
 
+import random
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,6 +15,11 @@ from tests.helpers import L, finals, python, run, setting, skewed
 ENV = skewed(jb.actions.MSets(4, 2))
 
 
+@jax.jit
+def jitted_draw():
+    return np.random.rand(1)  # noqa: NPY002
+
+
 class Planted(L.Learner):
     """ε-greedy on arms, with the mistake that it is given."""
 
@@ -19,6 +27,8 @@ class Planted(L.Learner):
     feedback = "semi"
 
     def init(self, problem, key):
+        if self.mistake == "generator in init":
+            return np.random.default_rng().random(4)
         return {"key": key, "text": "a", "dtype": jnp.zeros(4, int)}.get(self.mistake, jnp.zeros(4))
 
     def act(self, problem, state, round):
@@ -31,6 +41,10 @@ class Planted(L.Learner):
             uniforms = np.random.rand(1)  # noqa: NPY002
         if self.mistake == "generator":
             uniforms = np.random.default_rng().random(1)
+        if self.mistake == "random in a loop":
+            uniforms = jax.lax.fori_loop(0, 1, lambda _, u: 0 * u + random.random(), uniforms)
+        if self.mistake == "np.random under jit":
+            uniforms = jitted_draw()
         action = law.sample(uniforms)
         action = {
             "number": action.argmax(),
@@ -57,6 +71,7 @@ MISTAKES = {
     "frozen draw": "marginals disagree",
     "np.random": "outside JAX",
     "generator": "outside JAX",
+    "generator in init": "init draws random numbers outside JAX",
     "nan": "non-finite in round 1.*run_eagerly",
 }
 
@@ -65,6 +80,18 @@ MISTAKES = {
 def test_check_learner_names_each_mistake(mistake):
     with pytest.raises(jb.testing.LearnerError, match=MISTAKES[mistake]):
         jb.testing.check_learner(Planted(mistake), horizon=20)
+
+
+@pytest.mark.parametrize("mistake", ["generator", "random in a loop", "np.random under jit"])
+def test_a_frozen_draw_never_becomes_a_curve(mistake):
+    with pytest.raises(TypeError, match="outside JAX"):
+        run(skewed(jb.actions.Arms(4)), Planted(mistake), 20)
+
+
+def test_a_frozen_draw_in_the_losses_is_refused_too():
+    losses = jb.losses.Function(lambda t: jnp.full((2, 3), random.random()))
+    with pytest.raises(TypeError, match="or its environment, draws random numbers outside JAX"):
+        run(jb.Environment(jb.contexts.MHot(2, 1), jb.actions.Arms(3), losses), L.Uniform(), 20)
 
 
 def test_an_action_outside_the_set_never_becomes_a_curve():

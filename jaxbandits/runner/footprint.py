@@ -2,7 +2,6 @@
 
 import functools
 import math
-import pickle
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,9 +9,10 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from jaxbandits import checks
+from jaxbandits import checks, description
 from jaxbandits.game import Carry
 from jaxbandits.runner.program import Program
+from jaxbandits.runner.purity import refuse_frozen_draws
 
 _LANES = 16  # floats in a vector register
 _LIGHT_ROUND = 10_000  # operations; below this, the fixed cost of each loop is what counts
@@ -77,16 +77,16 @@ def footprint(program: Program) -> Footprint:
         return game.play(seed, t, carry, game.draw(seed, t))
 
     seed, t = jax.ShapeDtypeStruct((), np.uint32), jax.ShapeDtypeStruct((), np.int32)
-    name = program.game(program.shapes).learner.name
+    outline = program.game(program.shapes)
+    name = f"{outline.learner.name}, or its environment,"
     try:
         carry = jax.eval_shape(
             lambda arrays, seed: program.game(arrays).start(seed), program.shapes, seed
         )
-        generator = pickle.dumps(np.random.get_state())  # noqa: NPY002
+        if description.holds_foreign_code(outline):
+            refuse_frozen_draws(name, one_round, program.shapes, seed, t, carry)
         traced = jax.make_jaxpr(one_round)(program.shapes, seed, t, carry)
-        if generator != pickle.dumps(np.random.get_state()):  # noqa: NPY002
-            raise TypeError(f"{name}, or its environment, {checks.FROZEN_DRAW_HINT}")
-        if program.game(program.shapes).traced:
+        if outline.traced:
             jax.eval_shape(
                 lambda arrays, t, carry: program.game(arrays).read(t, carry),
                 program.shapes,
@@ -94,7 +94,7 @@ def footprint(program: Program) -> Footprint:
                 carry,
             )
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-        raise TypeError(f"{name}, or its environment, {checks.TRACED_VALUE_HINT}") from error
+        raise TypeError(f"{name} {checks.TRACED_VALUE_HINT}") from error
     steps = list(_steps(traced.jaxpr))
     fixed, looped = ([step for step in steps if step.looped is flag] for flag in (False, True))
     return Footprint(

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend import core
 from jaxtyping import Array, Float
 from scipy import special
 
@@ -21,9 +20,10 @@ from jaxbandits.kernels.fusion import careful_jit
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.losses import Linear
 from jaxbandits.runner import program as programs
+from jaxbandits.runner.purity import refuse_frozen_draws
 from jaxbandits.runner.study import simulate
 
-_SEEDS, _DRAWS, _MOMENTS, _TRACES = 8, 4000, 6, 4
+_SEEDS, _DRAWS, _MOMENTS = 8, 4000, 6
 _SURPRISE = 20  # a sound learner fails the comparison with its marginals with a chance near e^−20
 
 
@@ -78,7 +78,7 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
     if not isinstance(learner, FromNumPy):
         problem = env.problem(horizon)
         game = Game(env, problem, learner.resolve(problem))
-        _check_purity(game)
+        _check_init(game)
         _check_marginals(game, horizon)
 
 
@@ -92,28 +92,16 @@ def _small_environment() -> Environment:
     )
 
 
-def _check_purity(game: Game) -> None:
-    """A draw by Python or NumPy becomes a constant of the program, another at each trace."""
+def _check_init(game: Game) -> None:
     program, arrays = programs.split(game)
-    seed, t = jnp.uint32(0), jnp.int32(1)
-
-    def constants() -> tuple[bytes, ...]:
-        def first_round(arrays: list[Any]) -> Any:
-            game = program.game(arrays)
-            carry, uniforms = game.start(seed), jnp.zeros_like(game.draw(seed, t))
-            return game.respond(seed, t, carry, uniforms, game.show(t, carry, uniforms))
-
-        traced = jax.make_jaxpr(first_round)(arrays)
-        operands = (atom for eqn in traced.eqns for atom in eqn.invars)
-        found = [*traced.consts, *(one.val for one in operands if isinstance(one, core.Literal))]
-        return tuple(np.asarray(one).tobytes() for one in found if not _is_key(one))
-
-    if len({constants() for _ in range(_TRACES)}) > 1:
-        raise LearnerError(f"{game.learner.name} {checks.FROZEN_DRAW_HINT}")
-
-
-def _is_key(value: Any) -> bool:
-    return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+    try:
+        refuse_frozen_draws(
+            f"{game.learner.name}.init",
+            lambda arrays: program.game(arrays).start(jnp.uint32(0)),
+            arrays,
+        )
+    except TypeError as error:
+        raise LearnerError(str(error)) from error
 
 
 def _check_marginals(game: Game, horizon: int) -> None:
