@@ -6,18 +6,17 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import jaxbandits as jb
 from jaxbandits.runner import jobs
 from tests import slow_study
-from tests.helpers import L, cell, command, finals, python, run
+from tests.helpers import ROOT, L, command, finals, python, run
 
 STUDY = slow_study.__file__
 
@@ -143,13 +142,21 @@ def test_ten_seeds_on_four_devices(tmp_path):
     )
 
 
+THREADS = """
+import faulthandler, os
+from concurrent.futures import ThreadPoolExecutor
+from tests.helpers import L, cell, finals, jb, run
+del os.environ["PJRT_NPROC"]  # the hang needs XLA's own threads
+faulthandler.dump_traceback_later(240, exit=True)
+env, learners = cell(1, 1, 130, 1), jb.grid(L.ComBand(), eta=[0.01, 0.02])
+alone = finals(run(env, learners, 100, 16))
+with ThreadPoolExecutor(2) as executor:
+    print((finals(run(env, learners, 100, 16, executor=executor, workers=None)) == alone).all())
+"""
+
+
 def test_a_thread_pool_survives_batched_cholesky():
-    env, learners = cell(1, 1, 130, 1), jb.grid(L.ComBand(), eta=[0.01, 0.02])
-    with ThreadPoolExecutor(2) as executor:
-        assert_array_equal(
-            finals(run(env, learners, 30, 8, executor=executor, workers=None)),
-            finals(run(env, learners, 30, 8)),
-        )
+    assert python("-c", THREADS, cwd=ROOT).stdout.split() == ["True"]
 
 
 @pytest.mark.long

@@ -20,16 +20,22 @@ ENV, CO2 = cell(4, 2, 3, 2), L.CO2FTRL(0.05, 0.1)
 
 
 def test_draws_depend_only_on_the_seed_and_round(monkeypatch):
-    alone = run(ENV, CO2, 1300, [7], history=True)
-    crowd = run(ENV, [L.Uniform(), CO2], 1300, 150, history=True, record=7, workers=2)
-    assert alone.history.sel(learner="CO2-FTRL", seed=7).equals(
-        crowd.history.sel(learner="CO2-FTRL", seed=7)
-    )
+    """Batch sizes round differently, and a learner's feedback loop can grow that until an action
+    changes. Near η = 0 there is no such loop, so all 1,300 actions must be the same.
+    """
+    learners = {"frozen": L.CO2FTRL(1e-30, 0.1), "learning": CO2}
+    alone = run(ENV, learners, 1300, [7], history=True)
+    crowd = run(ENV, learners, 1300, 150, history=True, record=7, workers=2)
+    one, other = alone.history.sel(seed=7), crowd.history.sel(seed=7)
+    assert one.sel(learner="frozen").equals(other.sel(learner="frozen"))
+    assert one.drop_vars("action").equals(other.drop_vars("action"))
+    assert_array_equal(one.action[:, :100], other.action[:, :100])
     assert_array_equal(crowd.history.loss[0], crowd.history.loss[1])
     assert len(np.unique(crowd.history.loss[0], axis=0)) == 150
     monkeypatch.setattr(tasks, "CHUNK_SECONDS", 0)
     monkeypatch.setattr(workers.here, "seconds", 0.01)
-    assert run(ENV, CO2, 1300, [7], history=True).regret.equals(alone.regret)
+    again = run(ENV, CO2, 1300, [7], history=True)
+    assert_array_equal(again.regret[0], alone.regret.sel(learner="learning"))
 
 
 def test_the_strided_loop_of_accelerators_plays_the_same_rounds():
