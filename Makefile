@@ -3,6 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Packages are compiled as they are first imported. Without this, each test process would repeat it.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint test-long test-newest notebooks benchmarks api
 
 run: $(VENV)/.base

@@ -89,9 +89,10 @@ class Outline(pydantic.BaseModel):
                 if "grid" in table and label in (figure.learners or file.learners)
             ]
             if figure.kind == "scaling":
+                x, along = figure.x or "", set()
                 for place in self.panels(figure):
-                    _known(where, "size for x", [figure.x or ""], self.cells[place].sizes)
-                along = {self.cells[place].sizes[figure.x or ""] for place in self.panels(figure)}
+                    _known(where, "size for x", [x], self.cells[place].sizes)
+                    along.add(self.cells[place].sizes[x])
                 if len(along) < 2 and figure.x != "horizon":  # which --horizon makes all the same
                     raise ValueError(
                         f"{where}: {figure.x} has one value. Sweep it, or give x a key that varies."

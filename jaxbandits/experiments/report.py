@@ -1,5 +1,6 @@
 """The files that an experiment leaves, drawn from its store alone."""
 
+import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -31,7 +32,11 @@ class Report:
 
     def summary(self) -> pd.DataFrame:
         """A row for each cell, learner and tuning."""
-        return self._joined(self.results, _summary)
+        return self._summary.copy()
+
+    @functools.cached_property
+    def _summary(self) -> pd.DataFrame:
+        return self._joined(self.results, _with_hindsight)
 
     def edges(self) -> Iterator[str]:
         """A line for each search whose best point ends an axis of three or more numbers."""
@@ -129,7 +134,7 @@ class Report:
         return written
 
 
-def _summary(result: Result) -> pd.DataFrame:
+def _with_hindsight(result: Result) -> pd.DataFrame:
     if result.hindsight_regret is None:
         return result.summary()
     hindsight = result.summary("hindsight_regret")
