@@ -97,6 +97,23 @@ def test_systematic_sampling_at_every_uniform(marginals, m):
     assert_allclose(actions.mean(0), marginals, atol=1e-3)
 
 
+@pytest.mark.parametrize("n", [5, 26, 29, 56, 1000])  # whole, or in blocks at one or two levels
+def test_categorical_is_the_inverse_cdf_and_skips_zeros(n):
+    rng = np.random.default_rng(n)
+    chances = rng.exponential(size=n) * (rng.random(n) < 0.7)
+    chances[: n // 5] = chances[-n // 5 :] = 0
+    chances = (chances / chances.sum()).astype(np.float32)
+    cdf = np.cumsum(chances, dtype=float)
+    edges = np.concatenate([cdf - 6e-8, cdf, cdf + 6e-8])
+    grid = np.concatenate([np.arange(4096) / 4096, edges]).clip(0, LAST_UNIFORM).astype(np.float32)
+    draws = np.asarray(jax.jit(jax.vmap(sampling.categorical, (None, 0)))(chances, grid))
+    picked = draws.argmax(1)
+    assert_array_equal(draws, np.eye(n)[picked])
+    assert (chances[picked] > 0).all()
+    assert (np.searchsorted(cdf, grid - 1e-6) <= picked).all()
+    assert (picked <= np.searchsorted(cdf, grid + 1e-6)).all()
+
+
 MOMENTS = [
     ([0, 0, 0], [1 / 3] * 3, [1 / 6] * 3),
     ([0, 1], [0.58197671, 0.41802329], [0.41802329, 0.25406988]),

@@ -10,9 +10,14 @@ from jaxbandits.kernels.lanes import UNROLL
 _SHORT = 64
 
 
+def _block_width(n: int) -> int:
+    """The widest short block that divides n, or else n."""
+    return next((w for w in range(UNROLL, 1, -1) if n % w == 0), n)
+
+
 def running_sum(values: Float[Array, " n"]) -> Float[Array, " n"]:
     n = len(values)
-    width = next((w for w in range(UNROLL, 1, -1) if n % w == 0), n)
+    width = _block_width(n)
     if n > _SHORT:
         return jnp.cumsum(values)
     if width == n:
@@ -36,9 +41,18 @@ def first(mask: Bool[Array, " n"]) -> Float[Array, " n"]:
 
 def categorical(probabilities: Float[Array, " n"], uniform: Float[Array, ""]) -> Float[Array, " n"]:
     """A one-hot draw by inverse CDF, which never picks an entry of probability zero."""
-    possible = probabilities > 0
-    cdf = jnp.where(possible, running_sum(probabilities), 0)
-    return first(cdf > uniform * jnp.max(cdf))
+    n = len(probabilities)
+    if n <= 2 * UNROLL or _block_width(n) == n:
+        cdf = jnp.where(probabilities > 0, running_sum(probabilities), 0)
+        return first(cdf > uniform * jnp.max(cdf))
+    # Draw a block, then an entry of it with what is left of the uniform: no long running sum.
+    blocks = probabilities.reshape(-1, _block_width(n))
+    totals = blocks.sum(1)
+    block = categorical(totals, uniform)
+    before = (1 - running_sum(block)) @ totals
+    left = (uniform * totals.sum() - before) / (block @ totals)
+    left = jnp.clip(left, 0, 1 - jnp.finfo(left.dtype).epsneg)
+    return jnp.outer(block, categorical(block @ blocks, left)).ravel()
 
 
 def systematic(
