@@ -1,0 +1,15 @@
+"""What the engines have in common."""
+
+from collections.abc import Callable
+from typing import Any
+
+OneLane = Callable[[Any, Any], Any]
+"""A pure function of what all lanes share, and of what one lane has for itself."""
+
+Lanes = Callable[[Any, Any], Any]
+"""The same for any number of lanes, which lie along the last axis of the second argument's arrays
+and of the results."""
+
+
+class Unsupported(NotImplementedError):
+    """The kernel engine cannot translate a program. The text says what it met, and where."""
