@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import jaxbandits as jb
-from jaxbandits import records, tables
+from jaxbandits.results import records, tables
 
 OUT = Path("results") / "benchmarks"
 SEEDS = 128

@@ -15,12 +15,12 @@ from jaxbandits import (
     losses,
     testing,
 )
-from jaxbandits.alerts import AssumptionWarning, RunWarning
-from jaxbandits.environment import Environment
+from jaxbandits.game.environment import Environment
 from jaxbandits.gradients import expected_regret, tune
-from jaxbandits.grids import grid
-from jaxbandits.result import Result
+from jaxbandits.learners.grids import grid
+from jaxbandits.results.result import Result
 from jaxbandits.runner.study import simulate
+from jaxbandits.support.alerts import AssumptionWarning, RunWarning
 
 __version__ = importlib.metadata.version("jaxbandits")
 __all__ = [

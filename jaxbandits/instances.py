@@ -5,11 +5,12 @@ import math
 import numpy as np
 from jaxtyping import Float
 
-from jaxbandits import checks, losses
+from jaxbandits import losses
 from jaxbandits.actions import ActionSet, Arms, MSets, Paths, Product, grid_edges
 from jaxbandits.contexts import Contexts, MHot, Simplex
-from jaxbandits.environment import Environment
+from jaxbandits.game.environment import Environment
 from jaxbandits.losses.correlated import SharedNoise
+from jaxbandits.support import checks
 
 __all__ = [
     "alternating",

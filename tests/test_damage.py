@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits import archive
-from jaxbandits.store import Batch, Store
+from jaxbandits.results import archive
+from jaxbandits.results.store import Batch, Store
 from tests.helpers import DATA, quick_and_long
 
 OLD = DATA / "format1"

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits import disk
-from jaxbandits.records import Record
-from jaxbandits.store import Batch, Store
+from jaxbandits.results.records import Record
+from jaxbandits.results.store import Batch, Store
+from jaxbandits.support import disk
 from tests.helpers import DATA, L, cell, run
 
 ENV = cell(3, 1, 3, 1)

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
-from jaxbandits import rollout
-from jaxbandits.game import Game
+from jaxbandits.game import rollout
+from jaxbandits.game.play import Game
 from jaxbandits.runner import program as programs
 from tests.helpers import EVERY, L, assert_mean, cell, data, finals, quick_and_long, run, skewed
 

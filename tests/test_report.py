@@ -14,10 +14,12 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxbandits as jb
-from jaxbandits import cli, disk, tables
+from jaxbandits.cli import commands as cli
 from jaxbandits.experiments import figures
 from jaxbandits.experiments.outline import Outline
 from jaxbandits.experiments.report import Report
+from jaxbandits.results import tables
+from jaxbandits.support import disk
 from tests.helpers import ROOT, L, run
 from tests.test_disks import fail, make_read_only
 

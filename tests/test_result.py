@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import jaxbandits as jb
-from jaxbandits.records import Manifest, Record, Run
+from jaxbandits.results.records import Manifest, Record, Run
 from tests.helpers import L, cell, finals, run
 
 ENV = cell(3, 1, 3, 1, good=0.1)

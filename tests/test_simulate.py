@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
-from jaxbandits import rollout
 from jaxbandits.actions import Arms, Explicit, MSets, Paths, Product
 from jaxbandits.contexts import Ball, Finite, MHot, Sampler
 from jaxbandits.estimators import MGR, Exact
-from jaxbandits.game import Game
+from jaxbandits.game import rollout
+from jaxbandits.game.play import Game
 from jaxbandits.losses import Bernoulli, Function, Linear, Sequence
 from jaxbandits.runner import tasks, workers
 from tests.helpers import L, cell, finals, python, run, skewed

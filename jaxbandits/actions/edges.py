@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from jaxbandits import checks
 from jaxbandits.actions.base import MOST_SUBACTIONS
+from jaxbandits.support import checks
 
 Edges = tuple[tuple[Hashable, Hashable], ...]
 

@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 from scipy import linalg
 
-from jaxbandits import checks
 from jaxbandits.actions.base import MOST_LISTED_ACTIONS, ActionSet
 from jaxbandits.actions.distributions import Distribution, Listed
 from jaxbandits.kernels import designs, projection, sampling
+from jaxbandits.support import checks
 
 MOST_ENTRIES = 2_000_000
 

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg
 
-from jaxbandits import checks
 from jaxbandits.actions.edges import Edges
 from jaxbandits.kernels import dag, designs
+from jaxbandits.support import checks
 
 _LARGEST_LAYOUT = 2_000_000
 _BEAM = 256

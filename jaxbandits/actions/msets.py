@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxbandits import checks
 from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet
 from jaxbandits.actions.distributions import Distribution, Listed
 from jaxbandits.kernels import projection, sampling, subsets
+from jaxbandits.support import checks
 
 _MOST_WORTH_LISTING = 256
 

@@ -13,8 +13,8 @@ from jaxbandits.actions.base import ActionSet
 from jaxbandits.actions.distributions import Distribution, Listed
 from jaxbandits.actions.edges import Edges, directed_edges, plain
 from jaxbandits.actions.graph import Graph
-from jaxbandits.alerts import RunWarning
 from jaxbandits.kernels import dag, projection
+from jaxbandits.support.alerts import RunWarning
 
 _MOST_NAMED = 10
 

@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 from scipy import linalg
 
-from jaxbandits import checks
 from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet
 from jaxbandits.actions.distributions import Distribution
 from jaxbandits.kernels import projection, sampling
+from jaxbandits.support import checks
 
 
 class Product(ActionSet):

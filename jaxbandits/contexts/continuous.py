@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy import special
 
-from jaxbandits import checks
 from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
 from jaxbandits.identity import traces
 from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import careful, randomness
+from jaxbandits.support import checks
 
 _KNOTS, _REACH = 2048, 5.5  # no normal drawn from 24 bits lies further out
 

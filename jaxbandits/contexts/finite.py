@@ -7,11 +7,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, UInt32
 
-from jaxbandits import checks
 from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
 from jaxbandits.contexts.moments import MomentTable, moment_table
 from jaxbandits.kernels import linalg
 from jaxbandits.kernels.subsets import all_subsets
+from jaxbandits.support import checks
 
 MOST_POINTS = 200_000
 MOST_ENTRIES = 20_000_000

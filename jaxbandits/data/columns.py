@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from jaxbandits import text
+from jaxbandits.support import text
 
 Names = str | Sequence[str]
 

@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from jaxbandits import checks
 from jaxbandits.contexts.base import MOST_FEATURES
 from jaxbandits.contexts.finite import MOST_ENTRIES
 from jaxbandits.data import columns, formats, headers, numerals, problems, summaries
 from jaxbandits.data.columns import Names
 from jaxbandits.data.headers import Header
-from jaxbandits.environment import Environment
+from jaxbandits.game.environment import Environment
+from jaxbandits.support import checks
 
 LARGEST_FILE = 100 * 2**20
 MOST_ROWS = 1_000_000

@@ -10,7 +10,7 @@ from typing import IO
 
 import pandas as pd
 
-from jaxbandits import text
+from jaxbandits.support import text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jaxbandits import checks, losses
+from jaxbandits import losses
 from jaxbandits.actions import Arms, MSets
 from jaxbandits.contexts import Finite, MHot
 from jaxbandits.contexts.finite import refuse_huge
 from jaxbandits.data import classes, columns, numerals, summaries
-from jaxbandits.environment import Environment
+from jaxbandits.game.environment import Environment
+from jaxbandits.support import checks
 
 MOST_CLASSES = 1000
 _NULL = 1e-5  # a singular value below this share of the largest is the rounding of a printed table

@@ -10,11 +10,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxbandits import checks
 from jaxbandits.estimators.base import Estimator, Policy, Resampling
 from jaxbandits.kernels import mgr
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Feedback, Problem, Round
+from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
 
 BLOCK = 64  # ghost samples drawn at a time
 MOST_DRAWS = 2**32 - 2**20  # in one round: they are addressed in 32 bits

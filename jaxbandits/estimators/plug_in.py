@@ -6,12 +6,12 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 
-from jaxbandits import checks
 from jaxbandits.contexts import FiniteContexts
 from jaxbandits.estimators.base import Estimator, Policy, Resampling
 from jaxbandits.estimators.exact import Exact
 from jaxbandits.estimators.summed import Statistic, Summed, Support
 from jaxbandits.problem import Problem, Round
+from jaxbandits.support import checks
 
 MOST_SAMPLES = 100_000
 

@@ -3,19 +3,20 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxbandits import checks, contexts, learners
-from jaxbandits.environment import Environment
+from jaxbandits import contexts, learners
 from jaxbandits.experiments import files, sweeps, tunings
 from jaxbandits.experiments.outline import Cell, Outline
 from jaxbandits.experiments.parts import Builder, blaming
 from jaxbandits.experiments.schema import ExperimentFile
+from jaxbandits.game.environment import Environment
 from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
-from jaxbandits.grids import Grid, grid
 from jaxbandits.learners import Learner
-from jaxbandits.result import Result
+from jaxbandits.learners.grids import Grid, grid
+from jaxbandits.results.result import Result
 from jaxbandits.runner import arguments
 from jaxbandits.runner.schedule import Placement
 from jaxbandits.runner.study import MOST_RESULT_BYTES, Study, run_studies
+from jaxbandits.support import checks
 
 
 class Stages(NamedTuple):

@@ -13,7 +13,7 @@ from jaxbandits import plots
 from jaxbandits.experiments.outline import Cell, Outline
 from jaxbandits.experiments.schema import FigureTable
 from jaxbandits.plots import style
-from jaxbandits.result import Result
+from jaxbandits.results.result import Result
 
 MOST_PANELS = 60
 _TITLE_LETTERS = 32

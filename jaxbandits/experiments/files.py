@@ -5,8 +5,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from jaxbandits import text
 from jaxbandits.experiments import schema
+from jaxbandits.support import text
 
 LARGEST_FILE = 5 * 2**20
 

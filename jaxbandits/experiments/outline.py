@@ -8,10 +8,11 @@ from typing import Any
 
 import pydantic
 
-from jaxbandits import archive, disk, text
-from jaxbandits.alerts import RunWarning
 from jaxbandits.experiments import sweeps
 from jaxbandits.experiments.schema import EnvironmentTable, ExperimentFile, FigureTable
+from jaxbandits.results import archive
+from jaxbandits.support import disk, text
+from jaxbandits.support.alerts import RunWarning
 
 FILE_NAME = "report.json"
 

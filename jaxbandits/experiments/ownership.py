@@ -5,11 +5,12 @@ import re
 import warnings
 from pathlib import Path
 
-from jaxbandits import archive, disk
-from jaxbandits.alerts import RunWarning
-from jaxbandits.archive import DamagedFile, UnreadableFile
 from jaxbandits.experiments.outline import FILE_NAME, Outline
-from jaxbandits.store import Store
+from jaxbandits.results import archive
+from jaxbandits.results.archive import DamagedFile, UnreadableFile
+from jaxbandits.results.store import Store
+from jaxbandits.support import disk
+from jaxbandits.support.alerts import RunWarning
 
 FIGURE_MARK = "jaxbandits report"  # in each figure's metadata
 _CSV_HEADER = rb"\A\W*cell\b.*\bformat_version\b"

@@ -9,9 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxbandits import actions, contexts, data, estimators, instances, learners, losses, text
-from jaxbandits.environment import Environment
+from jaxbandits import actions, contexts, data, estimators, instances, learners, losses
 from jaxbandits.experiments.schema import EnvironmentTable, Part
+from jaxbandits.game.environment import Environment
+from jaxbandits.support import text
 
 # What each family's tables must give, and the arguments that take another table or the user's code.
 _PRODUCTS: dict[ModuleType, tuple[type, ...]] = {

@@ -8,13 +8,14 @@ from pathlib import Path
 import matplotlib
 import pandas as pd
 
-from jaxbandits import archive, disk, statistics, tables
 from jaxbandits.experiments import figures
 from jaxbandits.experiments.outline import FILE_NAME, Cell, Outline
 from jaxbandits.experiments.ownership import FIGURE_MARK
 from jaxbandits.experiments.parts import blaming
 from jaxbandits.plots import style
-from jaxbandits.result import Result
+from jaxbandits.results import archive, statistics, tables
+from jaxbandits.results.result import Result
+from jaxbandits.support import disk
 
 # The columns that a swept key must not take.
 _RESERVED = {

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import pydantic
 
-from jaxbandits import text
+from jaxbandits.support import text
 
 FORMAT = 1
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from jaxbandits import text
 from jaxbandits.experiments.schema import EnvironmentTable, ExperimentFile
+from jaxbandits.support import text
 
 MOST_CELLS, MOST_RUNS = 500, 20_000
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")

@@ -5,11 +5,11 @@ import math
 
 import equinox as eqx
 
-from jaxbandits import parameters
 from jaxbandits.contexts import MHot
 from jaxbandits.learners import CO2FTRL, ComBand, Exp3Tensor, Learner, OnePerContext, RealLinExp3
 from jaxbandits.learners.exploring import ExploringLearner, Tuning
 from jaxbandits.problem import Problem
+from jaxbandits.support import parameters
 
 
 def tuned(learner: Learner, tuning: str, problem: Problem) -> Learner:

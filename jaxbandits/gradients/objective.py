@@ -15,10 +15,10 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int
 
-from jaxbandits import checks, environment, parameters
-from jaxbandits.environment import Environment
 from jaxbandits.estimators.summed import Summed
-from jaxbandits.game import Game
+from jaxbandits.game import environment
+from jaxbandits.game.environment import Environment
+from jaxbandits.game.play import Game
 from jaxbandits.gradients import rules
 from jaxbandits.gradients.tunable import Tunable, ceilings
 from jaxbandits.identity import traces
@@ -32,6 +32,7 @@ from jaxbandits.problem import Problem
 from jaxbandits.runner import arguments, tracing
 from jaxbandits.runner import program as programs
 from jaxbandits.runner.footprint import footprint
+from jaxbandits.support import checks, parameters
 
 Rule = Literal["auto", "tangent", "differences"]
 

@@ -12,8 +12,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
-from jaxbandits import rollout
-from jaxbandits.game import Carry, Game
+from jaxbandits.game import rollout
+from jaxbandits.game.play import Carry, Game
 from jaxbandits.kernels.lanes import vmap_last
 
 GameAt = Callable[[Sequence[Array]], Game]

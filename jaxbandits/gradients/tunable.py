@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbandits import parameters
 from jaxbandits.kernels import careful
 from jaxbandits.learners import Learner, ScheduleOf
 from jaxbandits.problem import Problem
+from jaxbandits.support import parameters
 
 
 def ceilings(learner: Learner, paths: Iterable[str]) -> list[float]:

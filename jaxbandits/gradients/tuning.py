@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
-from jaxbandits import checks, environment, statistics
-from jaxbandits.alerts import RunWarning
-from jaxbandits.environment import Environment
+from jaxbandits.game import environment
+from jaxbandits.game.environment import Environment
 from jaxbandits.gradients.descent import Descent
 from jaxbandits.gradients.objective import Rule, expected_regret, rule_for
 from jaxbandits.gradients.tunable import Tunable
 from jaxbandits.learners import Learner
-from jaxbandits.progress import progress_bar
+from jaxbandits.results import statistics
 from jaxbandits.runner.program import code_unchanged
+from jaxbandits.support import checks
+from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.progress import progress_bar
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, UInt32
 
-from jaxbandits import checks
+from jaxbandits.support import checks
 
 # Streams. Stored results depend on these numbers, so they never change.
 CONTEXTS, LOSSES, LEARNER, INSTANCE, LEARNER_INIT, GHOSTS = range(6)

@@ -11,8 +11,8 @@ from jaxbandits.kernels import projection, sampling, weights
 from jaxbandits.learners.assumptions import require_arms
 from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.learners.schedules import Rate, checked_rate, extremes, rate_at
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support.parameters import updated
 
 
 class _ImportanceWeighted(Learner):

@@ -7,10 +7,10 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxbandits import checks, parameters
 from jaxbandits.actions import Distribution
 from jaxbandits.estimators import Estimator
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks, parameters
 
 FeedbackKind = Literal["semi", "full"]
 

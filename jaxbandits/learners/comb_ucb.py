@@ -5,9 +5,9 @@ from typing import ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxbandits import checks
 from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
 
 
 class Averages(NamedTuple):

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxbandits import checks
 from jaxbandits.actions import Arms
 from jaxbandits.kernels import weights
 from jaxbandits.kernels.linalg import compensated_add
@@ -15,8 +14,9 @@ from jaxbandits.learners.assumptions import require_arms
 from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.learners.predictors import Predictor, checked_predictor, or_zero
 from jaxbandits.learners.stable import StableLearner
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
 
 Mode = Literal["all", "exclude"]
 

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxbandits import checks
 from jaxbandits.estimators import Estimator
 from jaxbandits.kernels import randomness
 from jaxbandits.learners import corral as corrals
@@ -16,8 +15,9 @@ from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.learners.corral import Corral, CorralBase, DataDependentCorral, Mode
 from jaxbandits.learners.mwu_lc import MWULC
 from jaxbandits.learners.predictors import Predictor
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
 
 
 class State(NamedTuple):

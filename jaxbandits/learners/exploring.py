@@ -15,8 +15,8 @@ from jaxbandits.estimators import Estimator, Policy, Resampling
 from jaxbandits.learners.assumptions import loss_above_one
 from jaxbandits.learners.base import EstimatingLearner, checked_estimator, drawn
 from jaxbandits.learners.schedules import Rate, checked_rate, extremes, rate_at
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support.parameters import updated
 
 
 class Tuning(NamedTuple):

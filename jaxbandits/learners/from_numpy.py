@@ -5,9 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxbandits import checks
 from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
 
 
 class Slot(Learner):

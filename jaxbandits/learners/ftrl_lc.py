@@ -6,13 +6,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxbandits import checks, estimators
+from jaxbandits import estimators
 from jaxbandits.estimators import Estimator, Policy, Resampling
 from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.learners.assumptions import require_arms, unit_norms
 from jaxbandits.learners.base import EstimatingLearner, FeedbackKind, checked_estimator, drawn
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
 
 
 class State(NamedTuple):

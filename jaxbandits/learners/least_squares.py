@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxbandits import checks
 from jaxbandits.kernels import randomness, ridge
 from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
 
 
 class Fits(NamedTuple):

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxbandits import checks
 from jaxbandits.actions import Distribution
 from jaxbandits.estimators import Estimator, Policy
 from jaxbandits.kernels import sampling, simplex
@@ -15,8 +14,9 @@ from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.learners.base import checked_estimator
 from jaxbandits.learners.predictors import Predictor, checked_predictor, or_zero
 from jaxbandits.learners.stable import EstimatingBase
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
 
 
 class State(NamedTuple):

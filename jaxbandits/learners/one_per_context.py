@@ -10,11 +10,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxbandits import checks
 from jaxbandits.contexts import FiniteContexts
 from jaxbandits.learners.base import FeedbackKind, Learner
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
 
 
 class Copies(NamedTuple):

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbandits import checks
 from jaxbandits.contexts import FiniteContexts
 from jaxbandits.kernels import ridge
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Problem
+from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
 
 
 class Predictor(eqx.Module):

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxbandits import checks
 from jaxbandits.problem import Problem
+from jaxbandits.support import checks
 
 
 class Schedule(eqx.Module):

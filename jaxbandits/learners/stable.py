@@ -7,8 +7,8 @@ from jaxbandits import estimators
 from jaxbandits.estimators import Resampling
 from jaxbandits.learners.assumptions import require_arms, unit_norms
 from jaxbandits.learners.base import EstimatingLearner, FeedbackKind, Learner
-from jaxbandits.parameters import updated
 from jaxbandits.problem import Problem
+from jaxbandits.support.parameters import updated
 
 
 class StableLearner(Learner):

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxbandits import regimes
 from jaxbandits.contexts import FiniteContexts
+from jaxbandits.game import regimes
 from jaxbandits.learners.base import FeedbackKind, Learner, drawn
 from jaxbandits.losses import LossProcess
 from jaxbandits.problem import Decision, Feedback, Problem, Round

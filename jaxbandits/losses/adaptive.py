@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxbandits import checks
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
 from jaxbandits.losses.base import bounds_between, check_shape
 from jaxbandits.losses.linear import Noisy
 from jaxbandits.problem import LossBounds, Problem
+from jaxbandits.support import checks
 
 
 class Past(NamedTuple):

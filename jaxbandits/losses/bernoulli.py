@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxbandits import checks
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
 from jaxbandits.kernels import careful, randomness, sampling
 from jaxbandits.losses.base import LossProcess, bounds_between, check_shape
 from jaxbandits.problem import LossBounds, Problem
+from jaxbandits.support import checks
 
 
 class _CoinFlips(LossProcess):

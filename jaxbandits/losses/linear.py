@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxbandits import checks
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
 from jaxbandits.kernels import careful
 from jaxbandits.losses.base import LossProcess, bounds_between, check_shape
 from jaxbandits.problem import LossBounds, Problem
+from jaxbandits.support import checks
 
 _LAST_ROUND = 2**31 - 1
 

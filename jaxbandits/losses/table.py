@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxbandits import checks
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts, FiniteContexts
 from jaxbandits.losses.base import LossProcess
 from jaxbandits.problem import LossBounds
+from jaxbandits.support import checks
 
 
 class Table(LossProcess):

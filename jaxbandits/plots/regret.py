@@ -9,8 +9,9 @@ import xarray as xr
 from matplotlib import colors
 from matplotlib.axes import Axes
 
-from jaxbandits import checks, statistics
 from jaxbandits.plots import style
+from jaxbandits.results import statistics
+from jaxbandits.support import checks
 
 
 def curves(

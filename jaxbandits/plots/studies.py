@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
-from jaxbandits import statistics, text
 from jaxbandits.plots import style
+from jaxbandits.results import statistics
+from jaxbandits.support import text
 
 _UPRIGHT_LETTERS = 12  # what fits side by side under a narrow panel
 

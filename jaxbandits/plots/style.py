@@ -14,7 +14,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from jaxbandits.text import METRIC_NAMES
+from jaxbandits.support.text import METRIC_NAMES
 
 # Okabe and Ito's palette, less its yellow, which is too faint for a line.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

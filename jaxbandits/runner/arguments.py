@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from jaxbandits import checks, parameters
-from jaxbandits.environment import Environment
-from jaxbandits.grids import Grid
+from jaxbandits.game.environment import Environment
 from jaxbandits.kernels.randomness import LARGEST_SEED
 from jaxbandits.learners import FromNumPy, Learner
+from jaxbandits.learners.grids import Grid
+from jaxbandits.support import checks, parameters
 
 Learners = Learner | Grid | Sequence[Learner | Grid] | Mapping[str, Learner | Grid]
 

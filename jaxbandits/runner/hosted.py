@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxbandits.game import Carry, Played, Shown
+from jaxbandits.game.play import Carry, Played, Shown
 from jaxbandits.identity import reading
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.lanes import vmap_last

@@ -8,17 +8,17 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxbandits import parameters
 from jaxbandits.estimators import MGR, mgr
-from jaxbandits.faults import FAULT
-from jaxbandits.game import Carry, Game
+from jaxbandits.game.play import Carry, Game
 from jaxbandits.learners import FromNumPy, Learner, Uniform
-from jaxbandits.records import HISTORY, READINGS, STATE, Manifest, Record, Run
+from jaxbandits.results.faults import FAULT
+from jaxbandits.results.records import HISTORY, READINGS, STATE, Manifest, Record, Run
+from jaxbandits.results.store import Batch, Store
 from jaxbandits.runner import program as programs
 from jaxbandits.runner.footprint import footprint
 from jaxbandits.runner.guest import Guest
 from jaxbandits.runner.tasks import Cast, Position, Report, Task
-from jaxbandits.store import Batch, Store
+from jaxbandits.support import parameters
 
 SECONDS_BETWEEN_SAVES = 2.0
 # A task, or the wait between saves, lasts long enough to send or write its data this fast.

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxbandits.description import describe, digest
-from jaxbandits.game import Game
+from jaxbandits.game.play import Game
 from jaxbandits.identity import objects, parts
+from jaxbandits.identity.description import describe, digest
 from jaxbandits.identity.reach import Reach
 from jaxbandits.learners import Learner
 from jaxbandits.runner.program import in_working_precision, is_data

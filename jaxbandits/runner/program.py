@@ -11,8 +11,8 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxbandits import rollout
-from jaxbandits.game import Carry, Game
+from jaxbandits.game import rollout
+from jaxbandits.game.play import Carry, Game
 from jaxbandits.identity import parts
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.fusion import CPU_OPTIONS

@@ -18,15 +18,15 @@ from typing import Any, NamedTuple
 import jax
 import loky
 
-from jaxbandits import checks, text
-from jaxbandits.alerts import RunWarning
-from jaxbandits.progress import progress_bar
+from jaxbandits.results.store import Store
 from jaxbandits.runner import workers as pool
 from jaxbandits.runner.jobs import Job, Unit
 from jaxbandits.runner.packing import NotTheSame
 from jaxbandits.runner.tasks import Report
 from jaxbandits.runner.workers import Worker
-from jaxbandits.store import Store
+from jaxbandits.support import checks, text
+from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.progress import progress_bar
 
 MOST_WORKERS = 10_000
 COMPILE_SECONDS = 2.5

@@ -12,21 +12,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandits import environment, ledger, records
-from jaxbandits.alerts import AssumptionWarning, RunWarning
-from jaxbandits.description import describe
-from jaxbandits.environment import Environment
-from jaxbandits.game import Game
+from jaxbandits.game import environment, ledger
+from jaxbandits.game.environment import Environment
+from jaxbandits.game.play import Game
+from jaxbandits.identity.description import describe
 from jaxbandits.kernels import careful
 from jaxbandits.learners import Learner
-from jaxbandits.records import Manifest, Run
-from jaxbandits.result import Result
+from jaxbandits.results import records
+from jaxbandits.results.records import Manifest, Run
+from jaxbandits.results.result import Result
+from jaxbandits.results.store import Store
 from jaxbandits.runner import arguments, program, schedule
 from jaxbandits.runner.arguments import Learners
 from jaxbandits.runner.jobs import Job, cast_of
 from jaxbandits.runner.keys import Keys
 from jaxbandits.runner.schedule import Placement
-from jaxbandits.store import Store
+from jaxbandits.support.alerts import AssumptionWarning, RunWarning
 
 MOST_RESULT_BYTES = 8 * 2**30
 MOST_COMPARATORS = 1000

@@ -13,8 +13,8 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int, UInt32
 
-from jaxbandits import rollout
-from jaxbandits.game import Carry, Played
+from jaxbandits.game import rollout
+from jaxbandits.game.play import Carry, Played
 from jaxbandits.identity import reading
 from jaxbandits.identity.reach import Reach
 from jaxbandits.runner import program as programs

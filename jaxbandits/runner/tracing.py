@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits import checks
-from jaxbandits.description import digest
-from jaxbandits.game import Carry, Game
+from jaxbandits.game.play import Carry, Game
 from jaxbandits.identity import traces
+from jaxbandits.identity.description import digest
 from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import careful
+from jaxbandits.support import checks
 
 SEED, ROUND = jax.ShapeDtypeStruct((), np.uint32), jax.ShapeDtypeStruct((), np.int32)
 DRAWS_IN_INIT = "its init draws random numbers outside JAX"

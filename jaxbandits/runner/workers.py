@@ -12,8 +12,8 @@ from typing import Any
 import jax
 import loky
 
-from jaxbandits import checks
 from jaxbandits.kernels.fusion import process_flags
+from jaxbandits.support import checks
 
 TASK_SECONDS = 2.0
 _IDLE_SECONDS = 300

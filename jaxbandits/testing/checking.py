@@ -10,18 +10,20 @@ from jax import lax
 from jaxtyping import Array, Float
 from scipy import special
 
-from jaxbandits import checks, environment, faults
 from jaxbandits.actions import Arms
-from jaxbandits.alerts import AssumptionWarning, RunWarning
 from jaxbandits.contexts import Finite
-from jaxbandits.environment import Environment
-from jaxbandits.game import Carry, Game
+from jaxbandits.game import environment
+from jaxbandits.game.environment import Environment
+from jaxbandits.game.play import Carry, Game
 from jaxbandits.kernels import careful
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.losses import Linear
+from jaxbandits.results import faults
 from jaxbandits.runner import program as programs
 from jaxbandits.runner.study import simulate
 from jaxbandits.runner.tracing import DRAWS_IN_INIT
+from jaxbandits.support import checks
+from jaxbandits.support.alerts import AssumptionWarning, RunWarning
 
 _SEEDS, _DRAWS, _MOMENTS = 8, 4000, 6
 _SURPRISE = 20  # a sound learner fails the comparison with its marginals with a chance near e^−20

@@ -11,14 +11,15 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 from scipy import spatial
 
-from jaxbandits import checks, environment
 from jaxbandits.contexts import Context, Contexts, FiniteContexts
-from jaxbandits.environment import Environment
-from jaxbandits.game import Game, checked_decision
+from jaxbandits.game import environment
+from jaxbandits.game.environment import Environment
+from jaxbandits.game.play import Game, checked_decision
 from jaxbandits.identity import parts
 from jaxbandits.kernels import careful, randomness
 from jaxbandits.learners import Decision, FromNumPy, Learner, Round
 from jaxbandits.runner import program as programs
+from jaxbandits.support import checks
 
 
 class Step(NamedTuple):

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from jaxbandits import archive, disk
-from jaxbandits.alerts import RunWarning
-from jaxbandits.archive import DamagedFile, UnreadableFile
-from jaxbandits.description import digest
-from jaxbandits.records import Manifest, Record
+from jaxbandits.identity.description import digest
+from jaxbandits.results import archive
+from jaxbandits.results.archive import DamagedFile, UnreadableFile
+from jaxbandits.results.records import Manifest, Record
+from jaxbandits.support import disk
+from jaxbandits.support.alerts import RunWarning
 
 _CARRY = "carry/"
 _DIGEST = "[0-9a-f]" * 20

@@ -8,8 +8,8 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxbandits import parameters
 from jaxbandits.identity.parts import is_ours
+from jaxbandits.support import parameters
 
 _LISTED_ENTRIES = 100
 

@@ -4,14 +4,15 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from jaxbandits import checks, regimes
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Contexts
+from jaxbandits.game import regimes
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.randomness import seed_number
 from jaxbandits.losses import LossProcess
 from jaxbandits.losses.scaled import Scaled, scaled_contexts
 from jaxbandits.problem import Problem
+from jaxbandits.support import checks
 
 LONGEST_HORIZON = 2_000_000_000  # rounds are counted in 32 bits
 

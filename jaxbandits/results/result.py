@@ -12,12 +12,13 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Bool, Float
 
-from jaxbandits import checks, disk, faults, result_file, statistics, tables, text
-from jaxbandits.alerts import RunWarning
-from jaxbandits.edges import on_edges
-from jaxbandits.game import TRACE
-from jaxbandits.records import HISTORY, READINGS, STATE, Manifest, Record
-from jaxbandits.store import Store
+from jaxbandits.game.play import TRACE
+from jaxbandits.results import faults, result_file, statistics, tables
+from jaxbandits.results.edges import on_edges
+from jaxbandits.results.records import HISTORY, READINGS, STATE, Manifest, Record
+from jaxbandits.results.store import Store
+from jaxbandits.support import checks, disk, text
+from jaxbandits.support.alerts import RunWarning
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

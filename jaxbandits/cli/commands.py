@@ -1,4 +1,4 @@
-"""The `jaxbandits` command."""
+"""The subcommands and their options."""
 
 import contextlib
 import os
@@ -15,16 +15,18 @@ import typer
 from rich.table import Table
 from typer.core import TyperGroup
 
-from jaxbandits import experiments, terminal, text
+from jaxbandits import experiments
+from jaxbandits.cli import terminal
+from jaxbandits.cli.terminal import console
 from jaxbandits.experiments import files
 from jaxbandits.experiments.cost import cost
 from jaxbandits.experiments.outline import Outline
 from jaxbandits.experiments.ownership import refuse_foreign
 from jaxbandits.kernels.fusion import process_flags
-from jaxbandits.result import Result
+from jaxbandits.results.result import Result
+from jaxbandits.results.store import Store
 from jaxbandits.runner.schedule import Placement
-from jaxbandits.store import Store
-from jaxbandits.terminal import console
+from jaxbandits.support import text
 
 if TYPE_CHECKING:
     from jaxbandits.experiments.report import Report

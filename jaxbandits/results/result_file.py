@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from jaxbandits import archive
-from jaxbandits.records import Manifest, Record
+from jaxbandits.results import archive
+from jaxbandits.results.records import Manifest, Record
 
 
 def write(path: Path, manifest: Manifest, records: list[Record]) -> None:

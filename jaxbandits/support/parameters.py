@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import equinox as eqx
 
-from jaxbandits import text
+from jaxbandits.support import text
 
 Part = TypeVar("Part")
 

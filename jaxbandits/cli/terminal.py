@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from jaxbandits.tables import with_interval
+from jaxbandits.results.tables import with_interval
 
 console = Console(markup=False, highlight=False, emoji=False)
 

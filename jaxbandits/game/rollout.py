@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
-from jaxbandits.game import Carry, Game, Played
+from jaxbandits.game.play import Carry, Game, Played
 from jaxbandits.kernels.lanes import vmap_last
 
 # A GPU asks the host whether to go on after every turn of a loop whose length it cannot know.

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxbandits.description import describe, digest
+from jaxbandits.identity.description import describe, digest
 
 # The three kinds of array in a record, by the start of their names.
 READINGS, HISTORY, STATE = "readings/", "history/", "state"

@@ -6,9 +6,9 @@ import numbers
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from jaxbandits import checks, parameters
 from jaxbandits.kernels import careful
 from jaxbandits.learners import Learner
+from jaxbandits.support import checks, parameters
 
 MOST_POINTS = 10_000
 _TAKEN = ("learner", "seed", "round", "feature", "sub_action")

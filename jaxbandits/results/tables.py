@@ -5,7 +5,7 @@ from typing import Literal
 
 import pandas as pd
 
-from jaxbandits import checks, text
+from jaxbandits.support import checks, text
 
 Format = Literal["latex", "markdown", "csv"]
 

@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxbandits.contexts import Context, FiniteContexts
-from jaxbandits.environment import Environment
+from jaxbandits.game.environment import Environment
 from jaxbandits.kernels.linalg import compensated_add, compensated_total
 
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from jaxbandits import disk
+from jaxbandits.support import disk
 
 FORMAT = 1
 CHECKSUM = "checksum"  # absent from the files of release 0.1.0

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jaxbandits.records import Run
+from jaxbandits.results.records import Run
 
 
 def on_edges(runs: Sequence[Run], means: Sequence[float], winners: Sequence[int]) -> Iterator[str]:

@@ -10,14 +10,15 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from jaxbandits import ledger, parameters
 from jaxbandits.contexts import Context
-from jaxbandits.environment import Environment
+from jaxbandits.game import ledger
+from jaxbandits.game.environment import Environment
 from jaxbandits.identity import parts
 from jaxbandits.kernels import randomness
 from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.from_numpy import Slot
 from jaxbandits.problem import Decision, Problem, Round, Truth
+from jaxbandits.support import parameters
 
 TRACE = "trace:"  # what marks a learner's traces among the readings
 _LARGEST = float(np.finfo(np.float32).max)

@@ -5,7 +5,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy import special
 
-from jaxbandits import checks
+from jaxbandits.support import checks
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 

@@ -1,0 +1,5 @@
+"""The `jaxbandits` command."""
+
+from jaxbandits.cli.commands import app
+
+__all__ = ["app"]

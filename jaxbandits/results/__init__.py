@@ -1,0 +1,1 @@
+"""What a study leaves behind: labelled arrays, statistics, tables, files and the store."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows no bandit: argument checks, warnings, text, files and the progress bar."""
