@@ -14,7 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxbandits as jb
-from jaxbandits.cli import commands as cli
+from jaxbandits import cli
 from jaxbandits.experiments import figures
 from jaxbandits.experiments.outline import Outline
 from jaxbandits.experiments.report import Report
@@ -45,8 +45,6 @@ GRID = '[learners.Tuned]\nkind = "CO2FTRL"\ngrid = { eta = [0.001, 0.01, 0.1] }\
 def invoke(tmp_path, monkeypatch):
     """Runs the command in this process, by default on `FILE` into the folder "out"."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cli, "process_flags", dict)
-    monkeypatch.setattr(cli, "_keep_programs", lambda folder: None)
     monkeypatch.setattr(disk, "_WAITS", ())
 
     def invoke(*options, gaps=GAPS[:1], more="", draws=False, charset="utf-8", whole=None):

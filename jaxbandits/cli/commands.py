@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import jax
 import loky
-import platformdirs
 import typer
 from rich.table import Table
 from typer.core import TyperGroup
@@ -18,11 +16,11 @@ from typer.core import TyperGroup
 from jaxbandits import experiments
 from jaxbandits.cli import terminal
 from jaxbandits.cli.terminal import console
+from jaxbandits.engine.kernel import cache as kernel_cache
 from jaxbandits.experiments import files
 from jaxbandits.experiments.cost import cost
 from jaxbandits.experiments.outline import Outline
 from jaxbandits.experiments.ownership import refuse_foreign
-from jaxbandits.kernels.fusion import process_flags
 from jaxbandits.results.result import Result
 from jaxbandits.results.store import Store
 from jaxbandits.runner.schedule import Placement
@@ -51,7 +49,6 @@ Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_defa
 @app.callback()
 def main() -> None:
     """Simulate linear contextual and combinatorial bandits."""
-    os.environ.update(process_flags())
     warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
 
 
@@ -74,16 +71,15 @@ def run(
     cache_dir: Annotated[
         Path | None,
         typer.Option(
-            envvar="JAXBANDITS_CACHE",
-            help="Where compiled programs are kept.",
-            show_default="the user's cache",
+            help="Where compiled kernels are kept.",
+            show_default=f"${kernel_cache.VARIABLE}, or the user's cache",
         ),
     ] = None,
     cache: Annotated[bool, typer.Option(help="Whether to keep them.")] = True,
 ) -> None:
     """Run an experiment, or resume it, and write its tables and figures."""
     with _plain_errors(), contextlib.ExitStack() as stack:
-        _keep_programs((cache_dir or platformdirs.user_cache_path("jaxbandits")) if cache else None)
+        _keep_kernels(cache, cache_dir)
         store = Store(out or Path("results") / text.for_file_name(Path(name_or_file).stem))
         placement = Placement(workers, None, store, _shard(shard))
         placement.check()
@@ -179,17 +175,12 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
-def _keep_programs(folder: Path | None) -> None:
-    """Turn on JAX's persistent compilation cache, here and in the worker processes."""
-    settings: dict[str, Any] = {"jax_enable_compilation_cache": folder is not None}
-    if folder is not None:
-        settings |= {
-            "jax_compilation_cache_dir": str(folder.resolve()),
-            "jax_persistent_cache_min_compile_time_secs": 0.0,
-        }
-    for name, value in settings.items():
-        jax.config.update(name, value)
-        os.environ[name.upper()] = str(value)
+def _keep_kernels(wanted: bool, folder: Path | None) -> None:
+    """Through the environment, which worker processes inherit."""
+    if not wanted:
+        os.environ[kernel_cache.VARIABLE] = kernel_cache.OFF
+    elif folder is not None:
+        os.environ[kernel_cache.VARIABLE] = str(folder.expanduser().resolve())
 
 
 def _shard(given: str | None) -> tuple[int, int] | None:
