@@ -1,5 +1,6 @@
 """One step of any optax optimiser on the logarithm of the regret."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -28,13 +29,13 @@ class Descent:
     def __init__(self, optimizer: Any, objective: Objective, start: Point) -> None:
         import optax  # slow to import, and needed only here
 
-        self._step: Any = functools.partial(self._update, _unavailable)
+        self._step = careful.jit(functools.partial(self._update, objective))
         try:
             self._optimizer = optax.with_extra_args_support(optimizer)
             self._state = optimizer.init(start)
-            self._step(start, self._state, jnp.ones(()), jax.tree.map(jnp.ones_like, start), None)
-        except _Searches:  # a line search is a loop in JAX, which would compile at every step
-            self._step = careful.jit(functools.partial(self._update, objective))
+            trial = functools.partial(self._update, _unavailable)
+            with contextlib.suppress(_Searches):
+                jax.eval_shape(trial, start, self._state, 1.0, start, None)
         except (AttributeError, TypeError, ValueError) as error:
             raise TypeError(
                 "optimizer must be an optax optimiser, such as optax.adam(0.2), that needs no more "
@@ -42,8 +43,8 @@ class Descent:
             ) from error
 
     def step(self, point: Point, regret: Array, gradient: Point, seeds: Any) -> Point:
-        updates, self._state = self._step(point, self._state, regret, gradient, seeds)
-        return jax.tree.map(jnp.add, point, updates)
+        point, self._state = self._step(point, self._state, regret, gradient, seeds)
+        return point
 
     def _update(
         self, objective: Objective, point: Point, state: Any, *measured: Any
@@ -52,7 +53,7 @@ class Descent:
         slopes = jax.tree.map(lambda x: x / jnp.maximum(jnp.abs(regret), 1), gradient)
         # Past the best η the tangent has heavy tails.
         clipped = jax.tree.map(lambda x: jnp.clip(x, -1, 1), slopes)
-        return self._optimizer.update(
+        updates, state = self._optimizer.update(
             clipped,
             state,
             point,
@@ -60,6 +61,7 @@ class Descent:
             grad=slopes,
             value_fn=lambda other: _logarithm(objective(other, seeds)),
         )
+        return jax.tree.map(jnp.add, point, updates), state
 
 
 def _logarithm(regret: Float[Array, ""]) -> Float[Array, ""]:

@@ -1,52 +1,75 @@
 """Expected regret as a function that JAX can differentiate."""
 
-import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import equinox as eqx
 import jax
-import jax.flatten_util
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
-from jax import lax
-from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int
 
 from jaxbandits.estimators.summed import Summed
 from jaxbandits.game import environment
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Game
-from jaxbandits.gradients import rules
-from jaxbandits.gradients.tunable import Tunable, ceilings
-from jaxbandits.identity import traces
-from jaxbandits.identity.reach import Reach
+from jaxbandits.gradients import differentiable
+from jaxbandits.gradients.tunable import Tunable
 from jaxbandits.kernels import careful
-from jaxbandits.kernels.fusion import CPU_OPTIONS
 from jaxbandits.kernels.psi import LARGEST_FACTORED
 from jaxbandits.learners import FromNumPy, Learner, OnePerContext
 from jaxbandits.learners.base import EstimatingLearner
 from jaxbandits.problem import Problem
-from jaxbandits.runner import arguments, tracing
-from jaxbandits.runner import program as programs
-from jaxbandits.runner.footprint import footprint
+from jaxbandits.runner import arguments
 from jaxbandits.support import checks, parameters
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Rule = Literal["auto", "tangent", "differences"]
+Engine = Literal["auto", "kernel", "xla"]
+Seeds = int | Iterable[int] | Int[Array, " seeds"]
+STEP = 0.2
 
 
-@careful.eagerly()
+class Objective:
+    """Each seed's regret as a function of a learner like `learner`, with the rest settled once."""
+
+    @careful.eagerly()
+    def __init__(
+        self, env: Environment, learner: Learner, horizon: int, rule: str, step: float, engine: str
+    ) -> None:
+        self.env, self.problem = env, environment.checked(env).problem(horizon)
+        self.learner = _checked(learner, env).resolve(self.problem)
+        asked = checks.one_of("rule", rule, ("auto", "tangent", "differences"))
+        self.method = differentiable.Method(
+            int(self.problem.horizon),
+            _rule(env, self.problem, self.learner, asked),
+            checks.positive_number("step", step),
+            checks.one_of("engine", engine, ("auto", "kernel", "xla")),
+        )
+
+    @careful.eagerly()
+    def regrets(self, seeds: Seeds, learner: Learner | None = None) -> Float[Array, " seeds"]:
+        """Those of the first learner, unless another is given."""
+        env, problem = self.env, self.problem
+        resolved = self.learner if learner is None else _checked(learner, env).resolve(problem)
+        numbers = seeds if isinstance(seeds, jax.core.Tracer) else arguments.seed_numbers(seeds)
+        game = Game(env, problem, resolved)
+        return differentiable.regrets(self.method, game, numbers.astype(np.uint32))
+
+
 def expected_regret(
     env: Environment,
     learner: Learner,
     *,
     horizon: int,
-    seeds: int | Iterable[int] | Int[Array, " seeds"],
+    seeds: Seeds,
     rule: Rule = "auto",
-    step: float = 0.2,
+    step: float = STEP,
     per_seed: bool = False,
+    engine: Engine = "auto",
 ) -> Float[Array, "*seeds"]:
     """The mean regret at the horizon: the value that `simulate` gives, as a pure JAX function.
 
@@ -61,37 +84,15 @@ def expected_regret(
         rule: "tangent" or "differences". By default, the one that `rule_for` names.
         step: For differences, the step in the logarithm of each hyperparameter.
         per_seed: Return each seed's regret, so that `jacfwd` gives each seed's gradient.
+        engine: As in `simulate`.
     """
-    problem = environment.checked(env).problem(horizon)
-    learner = _checked(learner, env).resolve(problem)
-    chosen = _rule(
-        env, problem, learner, checks.one_of("rule", rule, ("auto", "tangent", "differences"))
-    )
-    numbers = seeds if isinstance(seeds, jax.core.Tracer) else arguments.seed_numbers(seeds)
-    game = Game(env, problem, learner)
-    program, arrays = programs.split(game)
-    paths = [
-        jax.tree_util.keystr(path, simple=True, separator=".").removeprefix("learner.")
-        for path, leaf in jax.tree.leaves_with_path(game)
-        if programs.is_data(leaf)
-    ]
-    plan = _Plan(
-        program,
-        int(problem.horizon),
-        footprint(program).batch_size(len(numbers)),
-        chosen,
-        checks.positive_number("step", step),
-        tuple(ceilings(learner, paths)),
-    )
-    regrets = _regrets(plan, arrays, numbers.astype(np.uint32))
-    return regrets if per_seed else regrets.mean()
+    regrets = Objective(env, learner, horizon, rule, step, engine).regrets(seeds)
+    return jnp.asarray(regrets if per_seed else regrets.mean())
 
 
-@careful.eagerly()
 def rule_for(env: Environment, learner: Learner, *, horizon: int) -> str:
     """The rule used by default: "tangent" where it applies, and else "differences"."""
-    problem = environment.checked(env).problem(horizon)
-    return _rule(env, problem, _checked(learner, env).resolve(problem), "auto")
+    return Objective(env, learner, horizon, "auto", STEP, "auto").method.rule
 
 
 @careful.eagerly()
@@ -103,19 +104,18 @@ def estimate(
     horizon: int,
     seeds: int | Iterable[int],
     rule: Rule = "auto",
-    step: float = 0.2,
-) -> pd.DataFrame:
+    step: float = STEP,
+    engine: Engine = "auto",
+) -> "pd.DataFrame":
     """For each of `names`: d regret / d ln(value), its standard error, and the rule used."""
-    tunable = Tunable(_checked(learner, env), names, env.problem(horizon))
-    flat, unflatten = jax.flatten_util.ravel_pytree(tunable.start)
+    import pandas as pd
 
-    def regrets(logs: Float[Array, " n"]) -> Float[Array, " seeds"]:
-        moved = tunable.learner_at(unflatten(flat * jnp.exp(logs)))
-        return expected_regret(
-            env, moved, horizon=horizon, seeds=seeds, rule=rule, step=step, per_seed=True
-        )
-
-    slopes = np.asarray(jax.jacfwd(regrets)(jnp.zeros_like(flat)), float)
+    objective = Objective(env, learner, horizon, rule, step, engine)
+    tunable = Tunable(learner, names, objective.problem)
+    start = dict(sorted(tunable.start.items()))
+    flat = np.concatenate([value.ravel() for value in start.values()])
+    by_path = jax.jacfwd(lambda values: objective.regrets(seeds, tunable.learner_at(values)))(start)
+    slopes = flat * np.hstack([np.asarray(x).reshape(len(x), -1) for x in by_path.values()])
     if len(failed := arguments.seed_numbers(seeds)[~np.isfinite(slopes).all(1)]):
         raise FloatingPointError(
             f"The gradient is not finite for the seeds {failed[:20].tolist()}. "
@@ -123,7 +123,7 @@ def estimate(
         )
     labels = [
         f"{path}[{i}]" if value.ndim else path
-        for path, value in sorted(tunable.start.items())
+        for path, value in start.items()
         for i in range(value.size)
     ]
     table = pd.DataFrame(
@@ -134,7 +134,7 @@ def estimate(
         },
         labels,
     )
-    return table.assign(rule=rule_for(env, learner, horizon=horizon) if rule == "auto" else rule)
+    return table.assign(rule=objective.method.rule)
 
 
 def _checked(learner: Learner, env: Environment) -> Learner:
@@ -198,92 +198,3 @@ def _rule(env: Environment, problem: Problem, learner: Learner, asked: str) -> s
 
 def _rows_of_psi(learner: Any, problem: Problem) -> int:
     return learner.estimation_problem(problem).contexts.d * problem.actions.K
-
-
-class _Plan(NamedTuple):
-    program: programs.Program
-    horizon: int
-    batch: int
-    rule: str
-    step: float
-    ceilings: tuple[float, ...]
-    slopes: str = ""  # a hash of the derivatives of the user's code, which has rules of its own
-
-    @property
-    def edition(self) -> Any:
-        return self.program.edition
-
-
-def _game_at(
-    program: programs.Program, moving: tuple[int, ...], arrays: list[Array]
-) -> rules.GameAt:
-    def game_at(values: Sequence[Array]) -> Game:
-        moved = dict(zip(moving, values, strict=True))
-        return program.game(moved.get(i, array) for i, array in enumerate(arrays))
-
-    return game_at
-
-
-def _evaluate(plan: _Plan, moving: tuple[int, ...], arrays: list[Array], seeds: Array) -> Any:
-    """The regrets or, if any arrays are `moving`, the gradients with respect to those."""
-    game_at = _game_at(plan.program, moving, arrays)
-
-    def one_batch(seeds: Array) -> Any:
-        values = [arrays[i] for i in moving]
-        if not moving:
-            return rules.regrets(game_at(values), seeds, plan.horizon)
-        if plan.rule == "tangent":
-            return rules.tangent(game_at, values, seeds, plan.horizon)
-        return rules.differences(
-            game_at, values, seeds, plan.horizon, [plan.ceilings[i] for i in moving], plan.step
-        )
-
-    batches = lax.map(one_batch, jnp.resize(seeds, (-(-len(seeds) // plan.batch), plan.batch)))
-    return jax.tree.map(
-        lambda x: jnp.moveaxis(x, -1, 1).reshape(-1, *x.shape[1:-1])[: len(seeds)], batches
-    )
-
-
-_compiled = programs.compiled(_evaluate, 2, CPU_OPTIONS)
-
-
-def _with_slopes(plan: _Plan, moving: tuple[int, ...]) -> _Plan:
-    program = plan.program
-    if program.code is None or plan.rule != "tangent":
-        return plan
-    if moving not in program.slopes:
-
-        def one_round(arrays: list[Array], seed: Array, t: Array, carry: Any) -> Any:
-            values, game_at = [arrays[i] for i in moving], _game_at(program, moving, arrays)
-            later = eqx.filter(carry.learner, eqx.is_inexact_array)
-            return rules.pull_back(game_at, values, seed, t, carry, later)
-
-        traced = jax.make_jaxpr(careful.afresh(one_round))(
-            program.shapes, tracing.SEED, tracing.ROUND, programs.carry_of_one_seed(program)
-        )
-        program.slopes[moving] = traces.fingerprint(traced, Reach())
-    return plan._replace(slopes=program.slopes[moving])
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _regrets(plan: _Plan, arrays: list[Array], seeds: Array) -> Float[Array, " seeds"]:
-    return _compiled(plan._replace(rule="", step=0.0), (), arrays, seeds)
-
-
-def _regrets_jvp(
-    plan: _Plan, primals: tuple[Any, Any], tangents: tuple[Any, Any]
-) -> tuple[Array, Array]:
-    moving = tuple(
-        i for i, tangent in enumerate(tangents[0]) if not isinstance(tangent, SymbolicZero)
-    )
-    value = _regrets(plan, *primals)
-    gradients = _compiled(_with_slopes(plan, moving), moving, *primals)
-    # A seed that failed must not pass for one with a gradient of zero.
-    change = sum(
-        jnp.tensordot(g, tangents[0][i], g.ndim - 1, precision="highest")
-        for i, g in zip(moving, gradients, strict=True)
-    )
-    return value, change * (1 + 0 * value)
-
-
-_regrets.defjvp(_regrets_jvp, symbolic_zeros=True)

@@ -1,133 +1,164 @@
-"""One batch's final regrets, and their gradients by the two rules. Seeds are the last axis."""
+"""One seed's final regret, and its gradient by the tangent. Any engine runs them."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.flatten_util
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from jaxbandits.game import rollout
 from jaxbandits.game.play import Carry, Game
-from jaxbandits.kernels.lanes import vmap_last
 
 GameAt = Callable[[Sequence[Array]], Game]
 """The game, given the hyperparameters that are being differentiated."""
 
-_KEPT_ENTRIES = 2**25  # of past states; beyond this, they are computed a second time
+Pass = Callable[[Carry, Bool[Array, ""]], tuple[dict[str, Array], Any]]
+"""From the first carry, and whether this pass is the last: the final readings, and anything."""
+
+_KEPT_ENTRIES = 2**18  # of one seed's past states; beyond this, they are computed a second time
+_KEPT_ROUNDS = 2**13
+_LEAST_BLOCKS = 16
 
 
-def regrets(game: Game, seeds: UInt32[Array, " seeds"], horizon: int) -> Float[Array, " seeds"]:
+class Memory(NamedTuple):
+    """Room for the learner's states: in every round of one block, and before each block."""
+
+    rounds: int
+    blocks: int
+
+
+def memory(horizon: int, state: Any) -> Memory:
+    """It grows as √T, in steps so coarse that most horizons share a program."""
+    entries = max(1, sum(leaf.size for leaf in jax.tree.leaves(state)))
+    rounds = max(_power_of_two(math.sqrt(horizon)), min(_KEPT_ENTRIES // entries, _KEPT_ROUNDS))
+    return Memory(rounds, max(_power_of_two(horizon / rounds), min(rounds, _LEAST_BLOCKS)))
+
+
+def _power_of_two(least: float) -> int:
+    return 1 << (math.ceil(least) - 1).bit_length()
+
+
+def regret(game: Game, seed: UInt32[Array, ""], horizon: Int[Array, ""]) -> Float[Array, ""]:
     """The plain run."""
-    first, stops = rollout.start(game, seeds), jnp.array([0, horizon], jnp.int32)
 
-    def final(carry: Carry) -> dict[str, Array]:
-        return rollout.advance(game, seeds, carry, stops, jnp.int32(1))[1]
+    def one_pass(first: Carry, _: Bool[Array, ""]) -> tuple[dict[str, Array], None]:
+        last = lax.fori_loop(jnp.int32(1), horizon + 1, functools.partial(_play, game, seed), first)
+        return game.read(horizon, last), None
 
-    if game.rounds is not None:
-        first = rollout.with_comparators(first, final(first)["comparator"][1:])
-    return final(first)["regret"][1]
+    return _passes(game, seed, one_pass)[0]
 
 
-def differences(
+def tangent(
     game_at: GameAt,
     values: Sequence[Array],
-    seeds: UInt32[Array, " seeds"],
-    horizon: int,
-    ceilings: Sequence[float],
-    step: float,
-) -> list[Array]:
-    """Central differences on shared draws, between value·e^±step, or from 0 to step/10."""
-    flat, unflatten = jax.flatten_util.ravel_pytree(list(values))
-    ceiling = np.repeat(ceilings, [value.size for value in values])
-    upper = jnp.minimum(jnp.where(flat == 0, step / 10, flat * math.exp(step)), ceiling)
-    lower = flat * math.exp(-step)
-    moved = jnp.where(jnp.eye(len(flat), dtype=bool), jnp.stack([upper, lower])[:, None], flat)
-    finals = lax.map(
-        lambda point: regrets(game_at(unflatten(point)), seeds, horizon),
-        moved.reshape(-1, len(flat)),
-    )
-    above, below = jnp.split(finals, 2)
-    return jax.vmap(unflatten, 1, -1)((above - below) / (upper - lower)[:, None])
+    seed: UInt32[Array, ""],
+    horizon: Int[Array, ""],
+    room: Memory,
+    wanted: Bool[Array, ""],
+) -> tuple[Float[Array, ""], list[Array]]:
+    """The regret and, if it is `wanted`, its gradient: reverse mode through the expected loss of
+    each round, with the estimator's tangent. The comparator does not depend on the learner.
 
+    Of n blocks, it visits 0, 1, ..., n − 1, ..., 1, 0. Every visit plays its block, and those from
+    the turn on then reverse it. So the program holds a round once in each direction.
+    """
+    game, turn = game_at(values), (horizon - 1) // room.rounds
 
-def _respond(
-    game: Game, seed: Array, t: Array, carry: Carry, with_tangent: bool
-) -> tuple[Any, Float[Array, ""]]:
-    # Stored, or the compiler repeats the cipher inside each consumer.
-    uniforms = lax.optimization_barrier(game.draw(seed, t))
-    shown = game.show(t, carry, uniforms)
-    state, decision = game.respond(seed, t, carry, uniforms, shown, with_tangent)
-    return state, shown.means @ jnp.asarray(decision.marginals)
+    def one_pass(first: Carry, is_last: Bool[Array, ""]) -> tuple[dict[str, Array], list[Array]]:
+        def visit(i: Int[Array, ""], loop: tuple[Any, ...]) -> tuple[Any, ...]:
+            carry, starts, states, final, adjoint = loop
+            block = turn - jnp.abs(turn - i)
+            before = block * room.rounds
+            length = jnp.minimum(room.rounds, horizon - before)
+
+            def forward(j: Int[Array, ""], loop: tuple[Carry, Any]) -> tuple[Carry, Any]:
+                carry, states = loop
+                return _play(game, seed, before + j + 1, carry), _put(states, j, carry.learner)
+
+            def backward(k: Int[Array, ""], adjoint: tuple[Any, Any]) -> tuple[Any, Any]:
+                (later, total), j = adjoint, length - 1 - k
+                then = first._replace(learner=_get(states, j))
+                earlier, terms = pull_back(game_at, values, seed, before + j + 1, then, later)
+                return earlier, jax.tree.map(jnp.add, total, terms)
+
+            start = _either(i <= turn, carry.learner, _get(starts, block))
+            carry, states = lax.fori_loop(
+                jnp.int32(0), length, forward, (carry._replace(learner=start), states)
+            )
+            reversed_rounds = jnp.where(reverses & (i >= turn), length, 0)
+            adjoint = lax.fori_loop(jnp.int32(0), reversed_rounds, backward, adjoint)
+            final = _either(i == turn, carry, final)
+            return carry, _put(starts, block, start), states, final, adjoint
+
+        reverses = wanted & is_last
+        starts, states = (_blank(first.learner, count) for count in (room.blocks, room.rounds))
+        zeros = jax.tree.map(jnp.zeros_like, (floats(first.learner), list(values)))
+        visits = 1 + turn + jnp.where(reverses, turn, 0)
+        *_, final, (_, gradient) = lax.fori_loop(
+            jnp.int32(0), visits, visit, (first, starts, states, first, zeros)
+        )
+        return game.read(horizon, final), gradient
+
+    return _passes(game, seed, one_pass)
 
 
 def pull_back(
     game_at: GameAt, values: Sequence[Array], seed: Array, t: Array, carry: Carry, later: Any
 ) -> tuple[Any, list[Array]]:
-    """One seed's round in reverse: from the slopes of its next state, those of its state, and the
+    """One round in reverse: from the slopes of the next state, those of this round's state, and the
     round's share of the gradient.
     """
-    floats, counters = eqx.partition(carry.learner, eqx.is_inexact_array)
 
-    def step(floats: Any, values: Sequence[Array]) -> tuple[Any, Array]:
-        moved = carry._replace(learner=eqx.combine(floats, counters))
-        state, loss = _respond(game_at(values), seed, t, moved, True)
-        return eqx.filter(state, eqx.is_inexact_array), loss
+    def step(state: Any, values: Sequence[Array]) -> tuple[Any, Float[Array, ""]]:
+        game, moved = game_at(values), carry._replace(learner=eqx.combine(state, carry.learner))
+        uniforms = game.draw(seed, t)
+        shown = game.show(t, moved, uniforms)
+        state, decision = game.respond(seed, t, moved, uniforms, shown, with_tangent=True)
+        return floats(state), shown.means @ jnp.asarray(decision.marginals)
 
-    return jax.vjp(step, floats, list(values))[1]((later, jnp.ones(())))
+    return jax.vjp(step, floats(carry.learner), list(values))[1]((later, jnp.ones(())))
 
 
-def tangent(
-    game_at: GameAt, values: Sequence[Array], seeds: UInt32[Array, " seeds"], horizon: int
-) -> list[Array]:
-    """Reverse mode through the expected loss of each round, with the estimator's tangent.
+def floats(state: Any) -> Any:
+    return eqx.filter(state, eqx.is_inexact_array)
 
-    The comparator does not depend on the learner, so it is left out. A long run keeps only every
-    √T-th state, and plays each block again on the way back.
-    """
-    game = game_at(values)
-    first = rollout.start(game, seeds)._replace(ledger=None)  # type: ignore[arg-type]
 
-    def forward(state: Any, t: Int[Array, ""]) -> tuple[Any, Any]:
-        step = vmap_last(lambda seed, carry: _respond(game, seed, t, carry, False)[0])
-        return step(seeds, first._replace(learner=state)), state
+def _play(game: Game, seed: UInt32[Array, ""], t: Int[Array, ""], carry: Carry) -> Carry:
+    return game.play(seed, t, carry, game.draw(seed, t))[0]
 
-    def backward(adjoint: tuple[Any, Any], row: tuple[Array, Any]) -> tuple[tuple[Any, Any], None]:
-        t, state = row
 
-        def one_seed(seed: Array, carry: Carry, later: Any, total: list[Array]) -> tuple[Any, Any]:
-            earlier, terms = pull_back(game_at, values, seed, t, carry, later)
-            new = earlier, jax.tree.map(jnp.add, total, terms)
-            return jax.tree.map(lambda x: jnp.where(t <= horizon, x, 0), new)
+def _passes(game: Game, seed: UInt32[Array, ""], one_pass: Pass) -> tuple[Float[Array, ""], Any]:
+    """The last pass's regret and second result. A first pass finds the comparator, if need be."""
+    first = game.start(seed)
+    books = first.ledger._replace(losses=None)  # they serve only the regret in hindsight
 
-        return vmap_last(one_seed)(seeds, first._replace(learner=state), *adjoint), None
+    def against(comparators: Any, is_last: Bool[Array, ""]) -> tuple[Any, tuple[Array, Any]]:
+        carry = first._replace(ledger=books._replace(comparators=comparators))
+        readings, more = one_pass(carry, is_last)
+        found = None if comparators is None else readings["comparator"][None]
+        return found, (readings["regret"], more)
 
-    def block_backward(
-        adjoint: tuple[Any, Any], block: tuple[Array, Any]
-    ) -> tuple[tuple[Any, Any], None]:
-        rounds, start = block
-        return lax.scan(
-            backward, adjoint, (rounds, lax.scan(forward, start, rounds)[1]), reverse=True
-        )[0], None
+    if books.comparators is None:
+        return against(None, jnp.bool_(True))[1]
+    both = lax.scan(against, books.comparators, jnp.array([False, True]))[1]
+    return jax.tree.map(lambda x: x[1], both)
 
-    is_short = horizon * sum(leaf.size for leaf in jax.tree.leaves(first.learner)) <= _KEPT_ENTRIES
-    length = horizon if is_short else math.isqrt(horizon)
-    blocks = jnp.arange(1, math.ceil(horizon / length) * length + 1, dtype=jnp.int32).reshape(
-        -1, length
-    )
-    totals = [jnp.zeros((*value.shape, len(seeds))) for value in values]
-    last = jax.tree.map(jnp.zeros_like, eqx.filter(first.learner, eqx.is_inexact_array)), totals
-    with jax.default_matmul_precision("highest"):
-        if is_short:
-            return block_backward(last, (blocks[0], first.learner))[0][1]
-        starts = lax.scan(
-            lambda state, rounds: (lax.scan(forward, state, rounds)[0], state),
-            first.learner,
-            blocks,
-        )[1]
-        return lax.scan(block_backward, last, (blocks, starts), reverse=True)[0][1]
+
+def _blank(state: Any, count: int) -> Any:
+    return jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), state)
+
+
+def _get(rows: Any, i: Int[Array, ""]) -> Any:
+    return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, i, keepdims=False), rows)
+
+
+def _put(rows: Any, i: Int[Array, ""], state: Any) -> Any:
+    return jax.tree.map(lambda x, row: lax.dynamic_update_index_in_dim(x, row, i, 0), rows, state)
+
+
+def _either(condition: Bool[Array, ""], one: Any, other: Any) -> Any:
+    return jax.tree.map(lambda x, y: jnp.where(condition, x, y), one, other)

@@ -6,15 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from jaxtyping import Array, Float
 
-from jaxbandits.game import environment
 from jaxbandits.game.environment import Environment
 from jaxbandits.gradients.descent import Descent
-from jaxbandits.gradients.objective import Rule, expected_regret, rule_for
+from jaxbandits.gradients.objective import STEP, Engine, Objective, Rule
 from jaxbandits.gradients.tunable import Tunable
 from jaxbandits.learners import Learner
 from jaxbandits.results import statistics
@@ -24,6 +21,7 @@ from jaxbandits.support.alerts import RunWarning
 from jaxbandits.support.progress import progress_bar
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 FIRST_TRAINING_SEED = 2**31  # so that the seeds 0, 1, 2, ... of later runs are unseen
@@ -46,7 +44,7 @@ class Tuned:
     regret: float
     interval: tuple[float, float]
     initial_regret: float
-    history: pd.DataFrame = dataclasses.field(repr=False)
+    history: "pd.DataFrame" = dataclasses.field(repr=False)
     rule: str
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -69,12 +67,14 @@ def tune(
     test_seeds: int = 256,
     rule: Rule = "auto",
     progress: bool | None = None,
+    engine: Engine = "auto",
 ) -> Tuned:
     """Move the hyperparameters `names` to lower the expected regret at the horizon.
 
     What a learner lists in `at_most_one`, such as γ, moves as a logit and the rest as logarithms,
     so all stay in range. A step whose regret or gradient is not finite is reported and skipped, and
-    the next starts from the point before. It runs in this process.
+    the next starts from the point before. It runs in this process, on
+    every core.
 
     Args:
         env: An environment, or several, whose mean regret is lowered.
@@ -88,29 +88,24 @@ def tune(
         test_seeds: How many unseen seeds give the final regret.
         rule: As in `expected_regret`.
         progress: Whether to show a progress bar.
+        engine: As in `simulate`.
     """
     import optax  # slow to import, and needed only here
+    import pandas as pd
 
-    envs = [environment.checked(one) for one in (env if isinstance(env, Sequence) else [env])]
+    envs = env if isinstance(env, Sequence) else [env]
     checks.whole_number("The number of environments", len(envs))
     steps = checks.whole_number("steps", steps, 1, 20_000)
     seeds = checks.whole_number("seeds", seeds, 1, 100_000)
     test_seeds = checks.whole_number("test_seeds", test_seeds, 1, 1_000_000)
-    used = (
-        "/".join(sorted({rule_for(one, learner, horizon=horizon) for one in envs}))
-        if rule == "auto"
-        else rule
-    )
-    tunable = Tunable(learner, names, envs[0].problem(horizon))
+    objectives = [Objective(one, learner, horizon, rule, STEP, engine) for one in envs]
+    tunable = Tunable(learner, names, objectives[0].problem)
     if optimizer is None:
         optimizer = optax.adam(optax.cosine_decay_schedule(0.4, steps, 0.05), b1=0.5, b2=0.8)
 
     def regrets(learner: Learner, numbers: Any) -> Float[Array, " seeds"]:
-        each = [
-            expected_regret(one, learner, horizon=horizon, seeds=numbers, rule=rule, per_seed=True)
-            for one in envs
-        ]
-        return jnp.stack(each).mean(0)
+        first, *others = (one.regrets(numbers, learner) for one in objectives)
+        return sum(others, first) / len(objectives)
 
     def objective(free: dict[str, Array], numbers: Any) -> Float[Array, ""]:
         return regrets(tunable.learner_at(tunable.bounded(free)), numbers).mean()
@@ -169,5 +164,5 @@ def tune(
         (final["ci_low"], final["ci_high"]),
         float(before.mean()),
         history,
-        used,
+        "/".join(sorted({one.method.rule for one in objectives})),
     )

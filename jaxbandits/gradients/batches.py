@@ -1,0 +1,121 @@
+"""Runs a compiled function of one seed for an array of lanes, with concrete or traced values.
+
+The lanes have as many axes as the seeds. Each of a lane's own arrays starts with those axes, at
+full length or at length 1, so a value that many lanes share is not copied for them all.
+"""
+
+import functools
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import loky
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Int, Shaped, UInt32
+
+from jaxbandits.engine.base import Lanes
+
+_MOST_IN_A_CALL = 256  # lanes of a kernel; Ctrl-C waits for the calls that have begun
+
+
+class Own(NamedTuple):
+    """What each lane has for itself."""
+
+    seed: UInt32[Array, "*lanes"]
+    arrays: list[Shaped[Array, "*lanes_and_more"]]
+
+    @property
+    def lanes(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*(x.shape[: self.seed.ndim] for x in jax.tree.leaves(self)))
+
+    def at(self, numbers: Int[Array | np.ndarray, " n"]) -> "Own":
+        """The lanes with these flat `numbers`, along the last axis."""
+        xp, lanes = namespace(self, numbers), self.lanes
+        index = xp.unravel_index(numbers, lanes)
+
+        def taken(x: Any) -> Any:
+            within = tuple(i % size for i, size in zip(index, x.shape, strict=False))
+            return xp.moveaxis(xp.asarray(x)[within], 0, -1)
+
+        return jax.tree.map(taken, self)
+
+
+def is_traced(*values: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def namespace(*values: Any) -> Any:
+    """NumPy for concrete values, as JAX would compile each operation."""
+    return jnp if is_traced(values) else np
+
+
+def on_xla(function: Lanes, width: int, shared: Any, own: Own) -> Any:
+    """Batches of `width` lanes, one after another."""
+    count = math.prod(own.lanes)
+    batches = np.resize(np.arange(count, dtype=np.int32), (math.ceil(count / width), width))
+    if not is_traced(own):
+        return _joined([function(shared, own.at(numbers)) for numbers in batches], own.lanes)
+    stacked = lax.map(lambda numbers: function(shared, own.at(numbers)), batches)
+    return _joined([jax.tree.map(_end_to_end, stacked)], own.lanes)
+
+
+def on_kernel(kernel: Lanes, width: int, shapes: Any, shared: Any, own: Own) -> Any:
+    """Groups of `width` lanes, on every core. `shapes` are those of one lane's results."""
+    if not is_traced(own):
+        return _on_threads(kernel, width, shared, own)
+
+    def called_back(words: Own) -> Any:
+        given = jax.tree.map(_from_words, words, dtypes)
+        return jax.tree.map(_as_words, _on_threads(kernel, width, shared, given))
+
+    # A callback's thread may not know that 64 bits are on, and JAX would round what passes.
+    dtypes = jax.tree.map(lambda x: x.dtype, own)
+    results = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*own.lanes, *x.shape), x.dtype), shapes)
+    words = jax.pure_callback(
+        called_back,
+        jax.eval_shape(functools.partial(jax.tree.map, _as_words), results),
+        jax.tree.map(_as_words, own),
+        vmap_method="expand_dims",  # so each mapped axis is one more axis of lanes
+    )
+    return jax.tree.map(lambda x, like: _from_words(x, like.dtype), words, shapes)
+
+
+def _on_threads(kernel: Lanes, width: int, shared: Any, own: Own) -> Any:
+    count, cores = math.prod(own.lanes), _cores()
+    calls = cores * math.ceil(count / cores / _MOST_IN_A_CALL)
+    size = width * math.ceil(count / calls / width)
+    pieces = np.split(np.arange(count), range(size, count, size))
+    with ThreadPoolExecutor(cores) as threads:
+        results = list(threads.map(lambda numbers: kernel(shared, own.at(numbers)), pieces))
+    return _joined(results, own.lanes)
+
+
+_cores = functools.cache(loky.cpu_count)
+
+
+def _end_to_end(x: Shaped[Array, "batches *shape width"]) -> Shaped[Array, "*shape lanes"]:
+    return jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1)
+
+
+def _joined(results: list[Any], lanes: tuple[int, ...]) -> Any:
+    """From lanes along the last axis, with any padding, to their own axes in front."""
+    xp = namespace(results)
+
+    def join(*pieces: Any) -> Any:
+        rows = xp.moveaxis(xp.concatenate(pieces, -1), -1, 0)[: math.prod(lanes)]
+        return rows.reshape(*lanes, *rows.shape[1:])
+
+    return jax.tree.map(join, *results)
+
+
+def _as_words(x: Any) -> Any:
+    """An array of 64 bits an entry as pairs of 32."""
+    return x[..., None].copy().view(np.uint32) if x.dtype.itemsize == 8 else x
+
+
+def _from_words(x: Any, dtype: np.dtype) -> Any:
+    x = namespace(x).asarray(x)
+    return x.view(dtype)[..., 0] if dtype.itemsize == 8 else x

@@ -1,0 +1,165 @@
+"""Each seed's regret in one game, with a derivative that JAX takes from one of the two rules."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, Float, UInt32
+
+from jaxbandits.game.play import Game
+from jaxbandits.gradients import programs
+from jaxbandits.gradients.batches import Own, is_traced, namespace
+from jaxbandits.gradients.programs import Plan, Shared, Tangent
+from jaxbandits.gradients.tunable import ceilings
+from jaxbandits.runner.program import is_data, split
+
+_MOST_OWN_ENTRIES = 64  # a learner's larger arrays are shared by the lanes, unless they are traced
+
+Traced = dict[int, Array]
+"""Some of a game's arrays, by their places among them all."""
+Slopes = dict[int, Float[Array, "seeds *shape"]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """How regrets and their gradients are found.
+
+    Attributes:
+        reversible: The latest reverse pass of each plain plan. Its program gives the plain values
+            too, so a tuning compiles no second one.
+    """
+
+    horizon: int
+    rule: str
+    step: float
+    engine: str
+    reversible: dict[Plan, Tangent] = dataclasses.field(default_factory=dict)
+
+
+def regrets(method: Method, game: Game, seeds: UInt32[Array, " seeds"]) -> Float[Array, " seeds"]:
+    """A NumPy array if nothing is traced."""
+    program, arrays = split(game)
+    paths = [
+        jax.tree_util.keystr(path, simple=True, separator=".")
+        for path, leaf in jax.tree.leaves_with_path(game)
+        if is_data(leaf)
+    ]
+    traced = {i: x for i, x in enumerate(arrays) if is_traced(x)}
+    own = tuple(
+        i
+        for i, (path, x) in enumerate(zip(paths, arrays, strict=True))
+        if i in traced
+        or (path.startswith("learner.") and x.dtype.kind == "f" and x.size <= _MOST_OWN_ENTRIES)
+    )
+    runs = _Runs(
+        method,
+        Plan(program, own, method.engine),
+        [None if i in traced else x for i, x in enumerate(arrays)],
+        ceilings(game.learner, (path.removeprefix("learner.") for path in paths)),
+    )
+    return _regrets(runs, traced, seeds) if traced else runs.regrets({}, seeds)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Runs:
+    """A game without its traced arrays."""
+
+    method: Method
+    plan: Plan
+    arrays: list[Any]
+    ceilings: list[float]
+
+    def regrets(self, traced: Traced, seeds: Array) -> Float[Array, " seeds"]:
+        tangent = self.method.reversible.get(self.plan)
+        return self._at(_one_point(traced), seeds, tangent)[0][0]
+
+    def tangent(self, moving: tuple[int, ...], traced: Traced, seeds: Array) -> tuple[Any, Slopes]:
+        known = self.method.reversible
+        if self.plan not in known or known[self.plan].moving != moving:
+            known[self.plan] = programs.tangent_of(self.plan.program, moving, self.method.horizon)
+        finals, gradients = self._at(_one_point(traced), seeds, known[self.plan], reverses=True)
+        return finals[0], {i: one[0] for i, one in zip(moving, gradients, strict=True)}
+
+    def differences(
+        self, moving: tuple[int, ...], traced: Traced, seeds: Array
+    ) -> tuple[Any, Slopes]:
+        """Central differences on shared draws, between value·e^±step, or from 0 to step/10."""
+        xp, step = namespace(traced, seeds), self.method.step
+        sizes = [traced[i].size for i in moving]
+
+        def unflattened(rows: Float[Array, "n entries"]) -> dict[int, Array]:
+            pieces = zip(moving, xp.split(rows, np.cumsum(sizes)[:-1], 1), strict=True)
+            return {i: x.reshape(len(rows), *traced[i].shape) for i, x in pieces}
+
+        flat = xp.concatenate([xp.asarray(traced[i]).ravel() for i in moving])
+        ceiling = np.repeat([self.ceilings[i] for i in moving], sizes).astype(flat.dtype)
+        upper = xp.minimum(xp.where(flat == 0, step / 10, flat * math.exp(step)), ceiling)
+        lower, alone = flat * math.exp(-step), np.eye(len(flat), dtype=bool)
+        points = xp.vstack([flat, xp.where(alone, upper, flat), xp.where(alone, lower, flat)])
+        finals = self._at(_one_point(traced) | unflattened(points), seeds)[0]
+        above, below = finals[1 : 1 + len(flat)], finals[1 + len(flat) :]
+        return finals[0], unflattened((above - below).T / (upper - lower))
+
+    def _at(
+        self, points: Traced, seeds: Array, tangent: Tangent | None = None, reverses: bool = False
+    ) -> tuple[Float[Array, "points seeds"], list[Float[Array, "points seeds *shape"]]]:
+        """`points` has the traced arrays' values: one row for all points, or a row for each."""
+        shared, own = self.plan.split(self.arrays)
+        rows = [
+            points[i] if x is None else x[None] for i, x in zip(self.plan.own, own, strict=True)
+        ]
+        return programs.run(
+            self.plan._replace(tangent=tangent),
+            Shared(shared, np.int32(self.method.horizon), np.bool_(reverses)),
+            Own(namespace(seeds).asarray(seeds)[None], [x[:, None] for x in rows]),
+        )
+
+
+def _one_point(traced: Traced) -> Traced:
+    return {i: namespace(x).asarray(x)[None] for i, x in traced.items()}
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _regrets(runs: _Runs, traced: Traced, seeds: Array) -> Float[Array, " seeds"]:
+    return jnp.asarray(runs.regrets(traced, seeds))
+
+
+def _regrets_jvp(
+    runs: _Runs, primals: Sequence[Any], tangents: Sequence[Any]
+) -> tuple[Float[Array, " seeds"], Float[Array, " seeds"]]:
+    changes = {i: one for i, one in tangents[0].items() if not isinstance(one, SymbolicZero)}
+    value, slopes = _with_slopes(runs, tuple(changes), *primals)
+    return value, sum(
+        jnp.tensordot(slopes[i], change, jnp.ndim(change), precision="highest")
+        for i, change in changes.items()
+    )
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _with_slopes(
+    runs: _Runs, moving: tuple[int, ...], traced: Traced, seeds: Array
+) -> tuple[Float[Array, " seeds"], Slopes]:
+    rule = runs.tangent if runs.method.rule == "tangent" else runs.differences
+    with np.errstate(all="ignore"):
+        value, slopes = rule(moving, traced, seeds)
+        # A seed that failed must not pass for one with a gradient of zero.
+        return jax.tree.map(
+            jnp.asarray, (value, {i: (x.T + 0 * value).T for i, x in slopes.items()})
+        )
+
+
+def _no_second_derivative(*_: Any) -> NoReturn:
+    raise TypeError(
+        "expected_regret has first derivatives only. For a second, take a difference of two "
+        "gradients on the same seeds."
+    )
+
+
+_regrets.defjvp(_regrets_jvp, symbolic_zeros=True)
+_with_slopes.defjvp(_no_second_derivative)
