@@ -1,0 +1,114 @@
+"""Chooses an engine for a function, and holds the kernel to JAX's own answers before it is used."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, get_args
+
+import jax
+import numpy as np
+
+from jaxbandits.engine import kernel, stepwise, xla
+from jaxbandits.engine.base import Lanes, OneLane, Unsupported
+from jaxbandits.engine.kernel import cache
+from jaxbandits.identity.description import digest
+from jaxbandits.support import checks
+
+Request = Literal["auto", "kernel", "xla"]
+
+Trial = Callable[[Lanes], Any]
+"""Makes a few short calls with a few lanes. The first should hold no choice that a tie can flip."""
+
+_TOO_MANY_FOR_TIES = 4
+_RELATIVE, _OF_THE_LARGEST, _ABSOLUTE = 2e-3, 2e-4, 1e-5
+
+
+class Mismatch(ValueError):
+    """A kernel's results are not JAX's."""
+
+
+class Choice(NamedTuple):
+    """The engine, the function compiled by it, and what went wrong with the kernel, if anything."""
+
+    engine: Literal["kernel", "xla"]
+    lanes: Lanes
+    trouble: str = ""
+
+
+def checked(engine: Any) -> Request:
+    return checks.one_of("engine", engine, get_args(Request))
+
+
+def tries_kernel(engine: Request) -> bool:
+    return engine == "kernel" or (engine == "auto" and jax.default_backend() == "cpu")
+
+
+def chosen(
+    engine: Request, function: OneLane, shared: Any, own: Any, trial: Trial | None = None
+) -> Choice:
+    """`shared` and `own` are the shapes of one lane's arguments.
+
+    With a `trial`, a kernel must agree with JAX on its calls, once on each machine. If it does not,
+    or cannot be made, "auto" gives XLA and the reason, and "kernel" raises it.
+    """
+    trouble = ""
+    try:
+        if tries_kernel(engine):
+            fast = kernel.compiled(function, shared, own)
+            if engine == "kernel" or fast.beats_xla:
+                if trial is not None:
+                    check = functools.partial(_check, fast, function, (shared, own), trial)
+                    cache.fetched(digest(["agrees with JAX", fast.digest]), check)
+                return Choice("kernel", fast)
+    except (Unsupported, Mismatch) as error:
+        if engine == "kernel":
+            raise
+        trouble = str(error)
+    return Choice("xla", xla.compiled(function), trouble)
+
+
+def _check(fast: Lanes, function: OneLane, shapes: tuple[Any, Any], trial: Trial) -> bytes:
+    """One lane of each call is compared, and all of them only if one of those differs."""
+    calls = []
+
+    def recorded(shared: Any, own: Any) -> Any:
+        calls.append((shared, own, fast(shared, own)))
+        return calls[-1][-1]
+
+    trial(recorded)
+    with kernel.tracing():
+        traced = jax.make_jaxpr(function)(*shapes)
+    count = jax.tree.leaves(calls[0][-1])[0].shape[-1]
+
+    @functools.cache
+    def difference(call: int, lane: int) -> tuple[int, str, float, float] | None:
+        shared, own, results = calls[call]
+        own, results = jax.tree.map(lambda x: np.asarray(x)[..., lane], (own, results))
+        expected = stepwise.evaluated(traced, jax.tree.leaves((shared, own)))
+        for (path, given), right in zip(jax.tree.leaves_with_path(results), expected, strict=True):
+            if (wrong := ~_agree(given, right := np.asarray(right))).any():
+                name = jax.tree_util.keystr(path, simple=True, separator=".")
+                return call, name, given[wrong][0].item(), right[wrong][0].item()
+        return None
+
+    if any(difference(call, call % count) for call in range(len(calls))):
+        found = [difference(call, lane) for call in range(len(calls)) for lane in range(count)]
+        # Lanes that all do the same meet the same tie, so they count once.
+        distinct = {repr(one): one for one in found if one}
+        wrong = sum(map(bool, found))
+        if all(found[:count]) or len(distinct) >= _TOO_MANY_FOR_TIES or wrong > 2 * count:
+            _, name, given, right = next(iter(distinct.values()))
+            raise Mismatch(
+                f"The kernel disagrees with JAX in {wrong} of {len(found)} samples, first in "
+                f"{name}: {given:g} against {right:g}. Unless the code magnifies rounding errors, "
+                "this is a bug in jaxbandits: please report it."
+            )
+    return b"passed"
+
+
+def _agree(given: np.ndarray, right: np.ndarray) -> np.ndarray:
+    if right.dtype.kind != "f":
+        return given == right
+    largest = np.abs(right).max(initial=0, where=np.isfinite(right))
+    return np.isclose(
+        given, right, _RELATIVE, _ABSOLUTE + _OF_THE_LARGEST * largest, equal_nan=True
+    )
