@@ -41,7 +41,7 @@ class Systematic(Distribution):
         return Systematic((1 - share) * self.marginals + share * other.mean(), self.m)
 
 
-class _Few(Listed):
+class ListedWithMoments(Listed):
     """Listed pairs or triples, whose moments come by a faster way than the list."""
 
     packed: Float[Array, " pairs"]
@@ -53,7 +53,7 @@ class _Few(Listed):
         if not isinstance(mixed := super().mix(other, share), Listed):
             return mixed
         packed = (1 - share) * self.packed + share * other.pair_moments()
-        return _Few(self.table, mixed.probabilities, packed)
+        return ListedWithMoments(self.table, mixed.probabilities, packed)
 
 
 class Chain(Distribution):
@@ -129,7 +129,9 @@ class _Subsets(ActionSet):
         chances = projection.softmin(table @ costs, eta)
         if self.m > 3:
             return Listed(table, chances)
-        return _Few(table, chances, subsets.few_pair_moments(projection.scores(costs, eta), self.m))
+        return ListedWithMoments(
+            table, chances, subsets.few_pair_moments(projection.scores(costs, eta), self.m)
+        )
 
     def entropic_projection(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]

@@ -4,5 +4,16 @@ from jaxbandits.estimators.base import Estimator, Policy, Resampling
 from jaxbandits.estimators.exact import Exact
 from jaxbandits.estimators.mgr import MGR
 from jaxbandits.estimators.plug_in import PlugIn, resolved
+from jaxbandits.estimators.summed import Summed, Support
 
-__all__ = ["MGR", "Estimator", "Exact", "PlugIn", "Policy", "Resampling", "resolved"]
+__all__ = [
+    "MGR",
+    "Estimator",
+    "Exact",
+    "PlugIn",
+    "Policy",
+    "Resampling",
+    "Summed",
+    "Support",
+    "resolved",
+]

@@ -28,7 +28,9 @@ class Support(NamedTuple):
 
 
 class Summed(Estimator):
-    """Nothing is inverted: a played sub-action takes one d × d solve, and Ψ one of size dK.
+    """The base of `Exact` and `PlugIn`. A subclass says in `support` which contexts to sum over.
+
+    Nothing is inverted: a played sub-action takes one d × d solve, and Ψ one of size dK.
 
     While regret is differentiated, each estimate gets the variance-matched tangent
 
@@ -64,9 +66,10 @@ class Summed(Estimator):
             linalg.pair_numbers(problem.contexts.d)
         ]
 
-    def _psi(self, problem: Problem, policy: Policy, round: Round) -> Float[Array, "dK dK"]:
-        packed = self.moments(problem, policy, round, invertible_moments(problem))
-        return psi.unpacked(packed, problem.contexts.d, problem.actions.K)
+    def _packed_psi(
+        self, problem: Problem, policy: Policy, round: Round
+    ) -> Float[Array, "d_pairs K_pairs"]:
+        return self.moments(problem, policy, round, invertible_moments(problem))
 
     def directions(
         self, problem: Problem, policy: Policy, round: Round, chosen: Float[Array, "n K"]
@@ -84,9 +87,8 @@ class Summed(Estimator):
         """Ψ⁻¹(x Aᵀ)."""
         x, whitener = round.context.x, problem.contexts.whitener
         if x.size * action.size <= psi.LARGEST_FACTORED:
-            (basis, _), matrix = self.basis(problem), self._psi(problem, policy, round)
-            solved = linalg.solve_positive_definite(matrix, jnp.outer(basis @ x, action).ravel())
-            return basis.T @ solved.reshape(x.size, -1)
+            (basis, _), packed = self.basis(problem), self._packed_psi(problem, policy, round)
+            return basis.T @ psi.solve_packed(packed, jnp.outer(basis @ x, action))
         target = jnp.outer(whitener @ x, action)
         points, weights, packed = self.support(problem, policy, round, invertible_moments(problem))
         moments = packed[:, linalg.pair_numbers(problem.actions.K)]
@@ -119,7 +121,7 @@ class Summed(Estimator):
         estimate = self.tensor_direction(problem, policy, round, feedback.action) * feedback.loss
         if round.truth is None:
             return estimate
-        matrix = self._psi(problem, policy, round)
+        matrix = psi.unpacked(self._packed_psi(problem, policy, round), *estimate.shape)
         return _with_tangent(
             self.basis(problem),
             estimate,

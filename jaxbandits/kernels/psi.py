@@ -6,10 +6,11 @@ from typing import Any, Literal
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxbandits.kernels.linalg import pair_numbers, solve_positive_definite
+from jaxbandits.kernels.linalg import packed_moments, pair_numbers, solve_positive_definite
 
 Route = Literal["kronecker", "blocks", "cholesky", "cg"]
 
@@ -43,7 +44,7 @@ def solve_psi(
     Args:
         points: The contexts x_c, which must span R^d.
         weights: Their probabilities.
-        moments: The positive definite E[A Aᵀ | x_c], or one matrix for all contexts.
+        moments: The symmetric positive definite E[A Aᵀ | x_c], or one matrix for all contexts.
         b: The right-hand side.
         route: By default "kronecker" for one matrix of moments, "blocks" for d contexts,
             "cholesky" up to 256 unknowns, and "cg" beyond.
@@ -75,15 +76,21 @@ def solve_psi(
             duals = solve_positive_definite(covariance, points.T)
             value = (duals * weights) @ jax.vmap(solve_positive_definite)(each, duals.T @ b)
         elif route == "cholesky":
-            pairs = (points[:, :, None] * points[:, None, :]).reshape(C, -1).T * weights
-            psi = (pairs @ each.reshape(C, -1)).reshape(d, d, K, K).transpose(0, 2, 1, 3)
-            value = solve_positive_definite(psi.reshape(d * K, -1), b.ravel()).reshape(d, K)
+            triangles = each[:, *np.triu_indices(K)]
+            value = solve_packed(packed_moments(points, triangles * weights[:, None]), b)
         else:
             value, iterations = conjugate_gradients(
                 points, weights, each, b, tolerance, max_iterations
             )
     converged = jnp.isfinite(value).all()
     return Solution(jnp.where(converged, value, jnp.nan), converged, iterations, route)
+
+
+def solve_packed(
+    packed: Float[Array, "d_pairs K_pairs"], b: Float[Array, "d K"]
+) -> Float[Array, "d K"]:
+    """Ψ⁻¹(b) by factoring Ψ, which is given as its two packed triangles."""
+    return solve_positive_definite(unpacked(packed, *b.shape), b.ravel()).reshape(b.shape)
 
 
 def unpacked(packed: Float[Array, "d_pairs K_pairs"], d: int, K: int) -> Float[Array, "dK dK"]:

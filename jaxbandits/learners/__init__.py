@@ -6,9 +6,11 @@ from jaxbandits.learners.base import Learner
 from jaxbandits.learners.co2_ftrl import CO2FTRL
 from jaxbandits.learners.comb_ucb import CombUCB1
 from jaxbandits.learners.comband import ComBand
-from jaxbandits.learners.corral import Corral, DataDependentCorral
+from jaxbandits.learners.corral import Corral
+from jaxbandits.learners.data_dependent_corral import DataDependentCorral
 from jaxbandits.learners.epochs import BoBWMWULC, BoBWRealLinExp3, Epochs
 from jaxbandits.learners.exp3_tensor import Exp3Tensor
+from jaxbandits.learners.exploring import LinearLeader, Tuning
 from jaxbandits.learners.from_numpy import FromNumPy
 from jaxbandits.learners.ftrl_lc import FTRLLC, CombinatorialFTRLLC
 from jaxbandits.learners.least_squares import LinTS, LinUCB
@@ -45,6 +47,7 @@ __all__ = [
     "Learner",
     "LinTS",
     "LinUCB",
+    "LinearLeader",
     "OnePerContext",
     "Predictor",
     "Problem",
@@ -55,5 +58,6 @@ __all__ = [
     "ScheduleOf",
     "StableLearner",
     "TsallisINF",
+    "Tuning",
     "Uniform",
 ]

@@ -9,10 +9,12 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxbandits.estimators import Estimator
 from jaxbandits.kernels import randomness
-from jaxbandits.learners import corral as corrals
+from jaxbandits.learners import corral_base
 from jaxbandits.learners.adaptive_real_lin_exp3 import AdaptiveRealLinExp3
 from jaxbandits.learners.base import FeedbackKind, Learner
-from jaxbandits.learners.corral import Corral, CorralBase, DataDependentCorral, Mode
+from jaxbandits.learners.corral import Corral
+from jaxbandits.learners.corral_base import CorralBase, Mode
+from jaxbandits.learners.data_dependent_corral import DataDependentCorral
 from jaxbandits.learners.mwu_lc import MWULC
 from jaxbandits.learners.predictors import Predictor
 from jaxbandits.problem import Decision, Feedback, Problem, Round
@@ -23,7 +25,7 @@ from jaxbandits.support.parameters import updated
 class State(NamedTuple):
     """The epoch's Corral and plays of each arm, the last epoch's length, and the switches."""
 
-    corral: corrals.State
+    corral: corral_base.State
     plays: Int[Array, " K"]
     previous: Float[Array, ""]
     switches: Int[Array, ""]

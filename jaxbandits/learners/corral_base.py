@@ -1,0 +1,250 @@
+"""What both Corrals share: a choice, in each round, between a candidate arm and a base learner."""
+
+import abc
+import dataclasses
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from jaxbandits.actions import Arms
+from jaxbandits.kernels import weights
+from jaxbandits.kernels.linalg import compensated_add
+from jaxbandits.learners.assumptions import require_arms
+from jaxbandits.learners.base import FeedbackKind, Learner
+from jaxbandits.learners.predictors import Predictor, or_zero
+from jaxbandits.learners.stable import StableLearner
+from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
+
+Mode = Literal["all", "exclude"]
+
+
+class Sums(NamedTuple):
+    """Sums over the rounds, or one round's terms of them.
+
+    Attributes:
+        difference: Z, the base's estimated loss less the candidate's.
+        variance: The sum under the root in the bonus B.
+        error: U, which sets the rate of `DataDependentCorral`.
+    """
+
+    difference: Float[Array, ""]
+    variance: Float[Array, ""]
+    error: Float[Array, ""]
+
+
+def _totals(compensated: Float[Array, "2 3"]) -> Sums:
+    return Sums(*compensated[0])
+
+
+class State(NamedTuple):
+    """`sums` holds the `Sums` as one compensated array, as stores have it. `q` is the latest."""
+
+    base: Any
+    predictor: Any
+    candidate: Int[Array, ""]
+    sums: Float[Array, "2 3"]
+    bonus: Float[Array, ""]
+    least_chance: Float[Array, ""]
+    q: Float[Array, ""]
+
+    @property
+    def totals(self) -> Sums:
+        return _totals(self.sums)
+
+
+class Memo(NamedTuple):
+    """The base's decision over its own arms, whether it was heard, and the chances q and 1 − q."""
+
+    proposal: Decision
+    heard: Bool[Array, ""]
+    chances: weights.Pair
+
+
+class CorralBase(Learner):
+    """What Algorithms 4 and 5 share. The base's proposal is played with probability q."""
+
+    base: StableLearner
+    mode: str
+    scale: float
+    c1: Any
+    c2: Any
+    candidate: int
+    predictor: Predictor | None
+    feedback: ClassVar[FeedbackKind] = "semi"
+
+    def _set(
+        self,
+        base: StableLearner,
+        mode: Mode,
+        scale: float,
+        c1: float | None,
+        c2: float | None,
+        candidate: int,
+    ) -> None:
+        self.base = checks.instance(
+            "base", base, StableLearner, "jb.learners.AdaptiveRealLinExp3()"
+        )
+        if getattr(base, "predictor", None) is not None:
+            raise ValueError(
+                "base must have no predictor of its own: give it to DataDependentCorral, which "
+                "sees every arm."
+            )
+        self.mode = checks.one_of("mode", mode, ("all", "exclude"))
+        self.scale = checks.positive_number("scale", scale)
+        self.c1, self.c2 = (
+            None if c is None else checks.positive_number(name, c)
+            for name, c in (("c1", c1), ("c2", c2))
+        )
+        self.candidate = checks.whole_number("candidate", candidate, 0)
+
+    @property
+    def name(self) -> str:
+        return f"Corral({self.base.name})"
+
+    def _base_problem(self, problem: Problem) -> Problem:
+        return dataclasses.replace(
+            problem, actions=Arms(problem.actions.K - (self.mode == "exclude"))
+        )
+
+    def resolve(self, problem: Problem) -> Self:
+        require_arms(self.name, problem, "CombinatorialFTRLLC")
+        checks.whole_number("candidate", self.candidate, 0, problem.actions.K - 1)
+        if self.mode == "exclude" and problem.actions.K == 1:
+            raise ValueError('mode="exclude" leaves the base no arm when K = 1. Use mode="all".')
+        inner = self._base_problem(problem)
+        base = self.base.resolve(inner)
+        c1, c2 = (max(1.0, c) for c in base.stability(inner))  # a base with one arm has zeros
+        predictor = self.predictor and self.predictor.resolve(problem)
+        return updated(
+            self,
+            base=base,
+            c1=c1 if self.c1 is None else self.c1,
+            c2=c2 if self.c2 is None else self.c2,
+            predictor=predictor,
+        )
+
+    def broken_assumptions(self, problem: Problem) -> list[str]:
+        return self.base.broken_assumptions(self._base_problem(problem))
+
+    def draws(self, problem: Problem) -> int:
+        return self.base.draws(self._base_problem(problem)) + 1
+
+    def constants(self) -> tuple[Float[ArrayLike, ""], Float[ArrayLike, ""]]:
+        """c₁ and c₂, scaled."""
+        return self.scale**2 * self.c1, self.scale * self.c2
+
+    @abc.abstractmethod
+    def leader(
+        self, problem: Problem, state: State, t: Int[Array, ""], advantage: Float[Array, "*n"]
+    ) -> weights.Pair:
+        """q̄ and 1 − q̄, if the proposal is predicted to lose `advantage` more than the candidate."""
+
+    @abc.abstractmethod
+    def terms(self, memo: Memo, error: Float[Array, ""], advantage: Float[Array, ""]) -> Sums:
+        """What a round adds to `State.sums`, given its loss less the prediction."""
+
+    def _chances(
+        self, problem: Problem, state: State, t: Int[Array, ""], advantage: Float[Array, "*n"]
+    ) -> weights.Pair:
+        floor = 0.25 / t.astype(float) ** 2
+        q, rest = self.leader(problem, state, t, advantage)
+        return (1 - 2 * floor) * q + floor, (1 - 2 * floor) * rest + floor
+
+    def _arms(
+        self, problem: Problem, state: State
+    ) -> tuple[Float[Array, " K"], Float[Array, "K k"]]:
+        """The candidate, and in columns the base's arms, as one-hot vectors."""
+        arms, own = jnp.arange(problem.actions.K), jnp.arange(self._base_problem(problem).actions.K)
+        if self.mode == "exclude":
+            own += own >= state.candidate
+        return (arms == state.candidate).astype(float), (arms[:, None] == own).astype(float)
+
+    def _base_round(
+        self, problem: Problem, state: State, round: Round, chance: Float[Array, ""]
+    ) -> Round:
+        prediction = None
+        if self.predictor is not None:
+            prediction = self.predictor.predict(state.predictor) @ self._arms(problem, state)[1]
+        return dataclasses.replace(
+            round, uniforms=round.uniforms[:-1], chance=chance, prediction=prediction
+        )
+
+    def restarted(
+        self, problem: Problem, predictor: Any, candidate: Int[Array, ""], key: PRNGKeyArray
+    ) -> State:
+        """A first state, but for the predictor's."""
+        base, zero = self.base.init(self._base_problem(problem), key), jnp.zeros(())
+        return State(
+            base,
+            predictor,
+            candidate,
+            sums=jnp.zeros((2, 3)),
+            bonus=zero,
+            least_chance=jnp.ones(()),
+            q=zero,
+        )
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+        return self.restarted(
+            problem, or_zero(self.predictor).init(problem), jnp.int32(self.candidate), key
+        )
+
+    def act(self, problem: Problem, state: State, round: Round) -> Decision:
+        candidate, arms = self._arms(problem, state)
+        lowest = self._chances(
+            problem, state, round.t, jnp.asarray(2.0 * (self.predictor is not None))
+        )
+        proposal = self.base.act(
+            self._base_problem(problem),
+            state.base,
+            self._base_round(problem, state, round, lowest[0]),
+        )
+        each = lowest  # the chances for each arm that the base might propose
+        if self.predictor is not None:
+            predicted = round.context.x @ self.predictor.predict(state.predictor)
+            each = self._chances(problem, state, round.t, predicted @ arms - predicted @ candidate)
+        q, rest = (jnp.sum(chance * proposal.action) for chance in each)
+        followed, overruled = (chance * jnp.asarray(proposal.marginals) for chance in each)
+        heard, marginals = round.uniforms[-1] < q, arms @ followed + overruled.sum() * candidate
+        return Decision(
+            jnp.where(heard, arms @ proposal.action, candidate),
+            marginals,
+            Memo(proposal, heard, (q, rest)),
+        )
+
+    def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
+        (proposal, heard, (q, _)), x, loss = feedback.memo, round.context.x, feedback.loss.sum()
+        candidate, arms = self._arms(problem, state)
+        c1, c2 = self.constants()
+        predictor = or_zero(self.predictor)
+        predicted = x @ predictor.predict(state.predictor)
+        advantage = predicted @ (arms @ proposal.action - candidate)
+        terms = self.terms(feedback.memo, loss - predicted @ feedback.action, advantage)
+        sums = compensated_add(state.sums, jnp.stack(terms))
+        least = jnp.minimum(state.least_chance, q)
+        bonus = jnp.sqrt(c1 * _totals(sums).variance) + c2 / least
+
+        told = Feedback(
+            proposal.action, proposal.action * jnp.where(heard, loss, 0), proposal.memo, heard
+        )
+        base = self.base.update(
+            self._base_problem(problem),
+            state.base,
+            self._base_round(problem, state, round, q),
+            told,
+        )
+        learnt = predictor.update(problem, state.predictor, x, feedback.action, loss)
+        return state._replace(
+            base=base, predictor=learnt, sums=sums, bonus=bonus, least_chance=least, q=q
+        )
+
+    def trace(
+        self, problem: Problem, state: State, t: Int[Array, ""]
+    ) -> dict[str, Float[ArrayLike, ""]]:
+        return self.base.trace(self._base_problem(problem), state.base, t) | {
+            "q": state.q,
+            "candidate": state.candidate,
+        }
