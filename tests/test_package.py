@@ -1,6 +1,8 @@
 """The package as a whole: its layers, its import, and its installation."""
 
 import ast
+import importlib
+import json
 import subprocess
 import sys
 
@@ -11,34 +13,84 @@ import jaxbandits as jb
 from tests.helpers import ROOT, python
 
 LAYERS = [
-    "alerts checks faults identity text progress disk reference",
-    "kernels parameters statistics tables archive",
-    "actions contexts description plots",
-    "problem records",
-    "estimators losses store edges result_file terminal",
-    "regimes",
-    "environment learners",
-    "ledger instances data grids",
+    "support reference",
+    "identity kernels",
+    "actions contexts",
+    "problem",
+    "estimators losses",
+    "learners",
     "game",
-    "rollout result",
-    "runner",
+    "engine instances data",
+    "results",
+    "plots runner",
     "gradients testing",
     "experiments",
     "cli",
     "__init__ __main__",
 ]
 LEVELS = {name: level for level, line in enumerate(LAYERS) for name in line.split()}
+PACKAGE = ROOT / "jaxbandits"
+
+
+def may_import(own, other):
+    if own == "engine":  # it knows no bandit
+        return other in ("support", "kernels")
+    return LEVELS[other] < LEVELS[own] and other != "reference"
+
+
+def imported(path):
+    """The parts of the package that a file imports, in any form and at any depth."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                top, *inside = (prefix + alias.name).split(".")
+                if top == "jaxbandits":
+                    yield inside[0] if inside else "__init__"
 
 
 def test_each_layer_imports_only_from_those_before_it():
-    for path in (ROOT / "jaxbandits").rglob("*.py"):
-        own = path.relative_to(ROOT / "jaxbandits").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxbandits"):
-                for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert other == own or (LEVELS[other] < LEVELS[own] and other != "reference"), (
-                        f"{path} imports {other}"
-                    )
+    against = set()
+    for path in PACKAGE.rglob("*.py"):
+        place = path.relative_to(PACKAGE)
+        own = place.parts[0].removesuffix(".py")
+        assert own in LEVELS, f"{own} has no layer"
+        against |= {
+            (place.as_posix(), other)
+            for other in imported(path)
+            if other != own and not may_import(own, other)
+        }
+    assert against == {("results/result.py", "plots")}  # inside `Result.plot` and its kin
+
+
+def test_every_name_of_the_first_release_still_imports():
+    offered = json.loads((ROOT / "tests" / "data" / "names_0.1.0.json").read_text())
+    missing = [
+        f"{module}.{name}"
+        for module, names in offered.items()
+        for name in names.split()
+        if not hasattr(importlib.import_module(module), name)
+    ]
+    assert not missing
+    assert [name for name in offered["jaxbandits"].split() if name not in dir(jb)] == []
+
+
+def test_slow_libraries_load_only_when_used():
+    script = """
+import sys
+import jaxbandits as jb
+slow = "pandas xarray optax scipy pydantic loky rich matplotlib".split()
+def show():
+    print(*(name for name in slow if name in sys.modules))
+show()
+env = jb.instances.stochastic(d=2, K=3, m=1)
+result = jb.simulate(env, jb.learners.CO2FTRL(0.1, 0.1), horizon=10, seeds=2)
+show()
+result.plot()
+show()
+"""
+    assert python("-c", script).stdout.splitlines() == ["", "", "scipy matplotlib"]
 
 
 def test_import_has_no_side_effects():

@@ -6,12 +6,12 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
-from scipy import linalg
 
 from jaxbandits.actions.base import MOST_LISTED_ACTIONS, ActionSet
 from jaxbandits.actions.distributions import Distribution, Listed
 from jaxbandits.kernels import designs, projection, sampling
 from jaxbandits.support import checks
+from jaxbandits.support.lazy import scipy
 
 MOST_ENTRIES = 2_000_000
 
@@ -118,7 +118,7 @@ def _table(entries: bytes, K: int) -> Float[np.ndarray, "N K"]:
 
 @functools.lru_cache(maxsize=16)
 def _span(entries: bytes, K: int) -> Float[np.ndarray, "K rank"]:
-    return linalg.orth(_table(entries, K).T)
+    return scipy.linalg.orth(_table(entries, K).T)
 
 
 @functools.lru_cache(maxsize=16)

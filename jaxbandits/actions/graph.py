@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 from jaxtyping import Float
-from scipy import linalg
 
 from jaxbandits.actions.edges import Edges
 from jaxbandits.kernels import dag, designs
 from jaxbandits.support import checks
+from jaxbandits.support.lazy import scipy
 
 _LARGEST_LAYOUT = 2_000_000
 _BEAM = 256
@@ -133,7 +133,7 @@ class Graph:
                 balance[node][k], balance[head][k] = 1, -1
         inner = [row for node, row in balance.items() if node not in (self.source, self.target)]
         unused = np.eye(self.K)[self.cover.max(0) == 0]
-        return linalg.null_space(np.vstack([np.zeros(self.K), *inner, unused]))
+        return scipy.linalg.null_space(np.vstack([np.zeros(self.K), *inner, unused]))
 
     @functools.cached_property
     def design(self) -> tuple[Float[np.ndarray, "n K"], Float[np.ndarray, " n"]]:
@@ -164,7 +164,7 @@ class Graph:
             paths.append(
                 max(self._best(direction), self._best(-direction), key=lambda a: abs(a @ direction))
             )
-            missed = missed @ linalg.null_space((paths[-1] @ missed)[None])
+            missed = missed @ scipy.linalg.null_space((paths[-1] @ missed)[None])
         return np.array(paths)
 
     def _longest(self, whitener: Float[np.ndarray, "K rank"]) -> Float[np.ndarray, "n K"]:

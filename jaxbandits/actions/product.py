@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
-from scipy import linalg
 
 from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet
 from jaxbandits.actions.distributions import Distribution
 from jaxbandits.kernels import projection, sampling
 from jaxbandits.support import checks
+from jaxbandits.support.lazy import scipy
 
 
 class Product(ActionSet):
@@ -96,7 +96,7 @@ class Product(ActionSet):
     def span(self) -> Float[np.ndarray, "K rank"]:
         """The vectors whose groups all have the same sum."""
         members = (self.groups == np.arange(self.m)[:, None]).astype(float)
-        return linalg.null_space(members - members[0])
+        return scipy.linalg.null_space(members - members[0])
 
 
 class Independent(Distribution):

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
-from scipy import special
 
 from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
 from jaxbandits.identity import traces
 from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import careful, randomness
 from jaxbandits.support import checks
+from jaxbandits.support.lazy import scipy
 
 _KNOTS, _REACH = 2048, 5.5  # no normal drawn from 24 bits lies further out
 
@@ -65,13 +65,15 @@ class TruncatedGaussian(_Isotropic):
         d = _dimension(d)
         self.std = d**-0.5 if std is None else checks.positive_number("std", std)
         self.radius = checks.positive_number("radius", radius)
-        inside, wider = special.gammainc([d / 2, d / 2 + 1], (self.radius / self.std) ** 2 / 2)
+        inside, wider = scipy.special.gammainc(
+            [d / 2, d / 2 + 1], (self.radius / self.std) ** 2 / 2
+        )
         if wider < 1e-280:
             raise ValueError(
                 "radius is so small beside std that the contexts are uniform: use Ball."
             )
-        levels = inside * special.ndtr(np.linspace(-_REACH, _REACH, _KNOTS + 1))
-        lengths = self.std * np.sqrt(2 * special.gammaincinv(d / 2, levels))
+        levels = inside * scipy.special.ndtr(np.linspace(-_REACH, _REACH, _KNOTS + 1))
+        lengths = self.std * np.sqrt(2 * scipy.special.gammaincinv(d / 2, levels))
         self._lengths = np.stack([lengths[:-1], np.diff(lengths)], axis=1)
         self._set(d, d * self.std**2 * wider / inside, self.radius)
 

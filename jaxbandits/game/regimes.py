@@ -1,6 +1,6 @@
 """The quantities in which the bounds of Kuroki et al. (2023) are stated."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Int, UInt32
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, FiniteContexts
 from jaxbandits.kernels import careful, randomness
-from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.losses import LossProcess
+from jaxbandits.losses.base import summed_theta
 from jaxbandits.problem import Problem
 
 _BLOCK = 4096
@@ -77,23 +77,6 @@ def describe(problem: Problem, losses: LossProcess, seed: UInt32[Array, ""]) -> 
     count = problem.contexts.count if isinstance(problem.contexts, FiniteContexts) else _BLOCK
     smallest = float(lax.map(gap, jnp.arange(count, dtype=jnp.int32), batch_size=64).min())
     return Regime("corrupted" if clean[1] else "stochastic", smallest, clean[1], *sums.tolist())  # type: ignore[union-attr]
-
-
-def summed_theta(losses: LossProcess, state: Any, horizon: Any) -> Float[Array, "d K"] | None:
-    """A positive multiple of an oblivious Σ_t Θ_t; None for stationary losses without a Θ."""
-    first = losses.theta(state, jnp.int32(1))
-    if losses.stationary:
-        return first
-    if first is None:
-        raise ValueError(
-            f"The best policy for {type(losses).__name__} is not known in advance, as it defines "
-            "no theta."
-        )
-
-    def add(t: Int[Array, ""], total: Float[Array, "2 d K"]) -> Float[Array, "2 d K"]:
-        return compensated_add(total, jnp.asarray(losses.theta(state, t + 1)))
-
-    return lax.fori_loop(jnp.int32(0), jnp.int32(horizon), add, jnp.zeros((2, *first.shape))).sum(0)
 
 
 def _gap(actions: ActionSet, costs: Float[Array, " K"]) -> Float[Array, ""]:

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
-from scipy import linalg
 
 from jaxbandits.kernels.linalg import solve_positive_definite
+from jaxbandits.support.lazy import scipy
 
 _MOST_STEPS = 50
 _SLACK = 1e-5
@@ -70,7 +70,7 @@ def within_slabs(
 
 def barycentric_spanner(points: Float[np.ndarray, "C d"]) -> Float[np.ndarray, "d d"]:
     """d of the rows, of which every row is a combination with coefficients in [−2, 2]."""
-    basis = points[linalg.qr(points.T, mode="r", pivoting=True)[1][: points.shape[1]]]
+    basis = points[scipy.linalg.qr(points.T, mode="r", pivoting=True)[1][: points.shape[1]]]
     while (sizes := np.abs(points @ np.linalg.inv(basis))).max() > 2:
         row, place = np.unravel_index(sizes.argmax(), sizes.shape)
         basis[place] = points[row]

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbandits.contexts import FiniteContexts
-from jaxbandits.game import regimes
 from jaxbandits.learners.base import FeedbackKind, Learner, drawn
 from jaxbandits.losses import LossProcess
+from jaxbandits.losses.base import summed_theta
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 
 
@@ -49,7 +49,7 @@ class BestPolicy(_Unmoved):
                 "An adaptive adversary has no best policy in advance, so BestPolicy cannot play "
                 "it. Use Uniform as a yardstick."
             )
-        if (theta := regimes.summed_theta(losses, instance, problem.horizon)) is not None:
+        if (theta := summed_theta(losses, instance, problem.horizon)) is not None:
             return {"theta": theta}
         if not isinstance(contexts := problem.contexts, FiniteContexts):
             raise ValueError("BestPolicy needs losses that define theta, or finite contexts.")

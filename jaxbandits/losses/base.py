@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
+from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.problem import LossBounds, Problem
 
 
@@ -104,3 +106,20 @@ def bounds_between(
     return LossBounds(
         lowest - noise, highest + noise, squares.max() ** 0.5, squares.sum(-1).max() ** 0.5
     )
+
+
+def summed_theta(losses: LossProcess, state: Any, horizon: Any) -> Float[Array, "d K"] | None:
+    """A positive multiple of an oblivious Σ_t Θ_t; None for stationary losses without a Θ."""
+    first = losses.theta(state, jnp.int32(1))
+    if losses.stationary:
+        return first
+    if first is None:
+        raise ValueError(
+            f"The best policy for {type(losses).__name__} is not known in advance, as it defines "
+            "no theta."
+        )
+
+    def add(t: Int[Array, ""], total: Float[Array, "2 d K"]) -> Float[Array, "2 d K"]:
+        return compensated_add(total, jnp.asarray(losses.theta(state, t + 1)))
+
+    return lax.fori_loop(jnp.int32(0), jnp.int32(horizon), add, jnp.zeros((2, *first.shape))).sum(0)

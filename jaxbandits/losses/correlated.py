@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from scipy import special
 
 from jaxbandits.contexts import Context, Contexts
 from jaxbandits.kernels import randomness
 from jaxbandits.losses.base import LossProcess, bounds_between
 from jaxbandits.problem import LossBounds, Problem
+from jaxbandits.support.lazy import scipy
 
 
 class SharedNoise(LossProcess):
@@ -30,7 +30,7 @@ class SharedNoise(LossProcess):
     def __init__(self, K: int, epsilon: float, std: float, shared: bool) -> None:
         self.K, self.epsilon, self.std, self.shared = K, epsilon, std, shared
         z = (0.5 - epsilon - np.array([0, 1])) / std  # E[clip(Y, 0, 1)] = E[Y₊] − E[(Y − 1)₊]
-        parts = std * (z * special.ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
+        parts = std * (z * scipy.special.ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
         self._good_mean = float(parts[0] - parts[1])
 
     def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:

@@ -1,21 +1,23 @@
 """Regret over the rounds, and its spread at the horizon."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from matplotlib import colors
 from matplotlib.axes import Axes
 
 from jaxbandits.plots import style
 from jaxbandits.results import statistics
+from jaxbandits.results.readings import Curves
 from jaxbandits.support import checks
+from jaxbandits.support.lazy import pd, xr
 
 
 def curves(
-    values: xr.DataArray,
+    values: xr.DataArray | Curves,
     *,
     ax: Axes | None = None,
     band: Literal["ci", "quantiles"] | None = "ci",
@@ -27,10 +29,8 @@ def curves(
     """A mean curve for each learner of `values[learner, seed, round]`, styled by `order`."""
     checks.one_of("band", band, ("ci", "quantiles", None))
     ax = style.axes_or_new(ax)
-    labels = values["learner"].values.tolist()
-    rounds = values["round"].values
+    metric, labels, rounds, by_learner, partial = _plain(values)
     looks = style.line_styles(order or labels)
-    by_learner = values.transpose("learner", "seed", "round").values
     # matplotlib rescales after each band, and would search all the earlier lines for sticky edges.
     sticky, ax.use_sticky_edges = ax.use_sticky_edges, False
     for i, label in enumerate(labels):
@@ -57,7 +57,7 @@ def curves(
     ax.use_sticky_edges = sticky
     ax.autoscale_view()
     ax.set_xlabel("Round")
-    style.label_metric(ax, values.name, values.attrs.get("partial", False))
+    style.label_metric(ax, metric, partial)
     if log:
         ax.set_xscale("log")
         ax.set_yscale("log", nonpositive="mask")
@@ -71,14 +71,12 @@ def curves(
 
 
 def boxes(
-    values: xr.DataArray, *, ax: Axes | None = None, order: Sequence[str] | None = None
+    values: xr.DataArray | Curves, *, ax: Axes | None = None, order: Sequence[str] | None = None
 ) -> Axes:
     """A box for each learner: the quartiles over seeds at the last round, with Tukey's whiskers."""
     ax = style.axes_or_new(ax)
-    labels = values["learner"].values.tolist()
-    finals = [
-        row[np.isfinite(row)] for row in values.isel(round=-1).transpose("learner", "seed").values
-    ]
+    metric, labels, _, by_learner, partial = _plain(values)
+    finals = [row[np.isfinite(row)] for row in by_learner[:, :, -1]]
     drawn = ax.boxplot(
         finals,
         widths=0.6,
@@ -95,6 +93,19 @@ def boxes(
     )
     style.as_text(ax.get_xticklabels())
     ax.grid(False, axis="x")
-    style.label_metric(ax, values.name, values.attrs.get("partial", False))
+    style.label_metric(ax, metric, partial)
     style.with_thousands(ax.yaxis)
     return ax
+
+
+def _plain(values: xr.DataArray | Curves) -> Curves:
+    """A result passes `Curves`, so that its plots need not wait for xarray to load."""
+    if isinstance(values, Curves):
+        return values
+    return Curves(
+        str(values.name),
+        values["learner"].values.tolist(),
+        values["round"].values,
+        values.transpose("learner", "seed", "round").values,
+        values.attrs.get("partial", False),
+    )

@@ -1,15 +1,17 @@
 """Final regret against hyperparameters and problem sizes."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
 from jaxbandits.plots import style
 from jaxbandits.results import statistics
 from jaxbandits.support import text
+from jaxbandits.support.lazy import pd
 
 _UPRIGHT_LETTERS = 12  # what fits side by side under a narrow panel
 

@@ -1,11 +1,12 @@
 """Statistics over seeds. NaN marks a seed that is left out."""
 
+from __future__ import annotations
+
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
-from scipy import special
 
 from jaxbandits.support import checks
+from jaxbandits.support.lazy import pd, scipy
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
@@ -20,7 +21,7 @@ def mean_interval(
     mean = np.nansum(values, axis=0) / np.where(count > 0, count, np.nan)
     freedom = np.where(count > 1, count - 1, np.nan)
     deviation = np.sqrt(np.nansum((values - mean) ** 2, axis=0) / freedom)
-    half = special.stdtrit(freedom, (1 + confidence) / 2) * deviation / np.sqrt(freedom + 1)
+    half = scipy.special.stdtrit(freedom, (1 + confidence) / 2) * deviation / np.sqrt(freedom + 1)
     return {
         "mean": mean,
         "ci_low": mean - half,

@@ -1,11 +1,12 @@
 """Tables for a paper: LaTeX, Markdown and CSV."""
 
+from __future__ import annotations
+
 import math
 from typing import Literal
 
-import pandas as pd
-
 from jaxbandits.support import checks, text
+from jaxbandits.support.lazy import pd
 
 Format = Literal["latex", "markdown", "csv"]
 

@@ -1,0 +1,111 @@
+"""A study's numbers as plain arrays, with the seeds that failed told from those unfinished."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxbandits.game.play import TRACE
+from jaxbandits.results import faults
+from jaxbandits.results.records import READINGS, Manifest, Record
+from jaxbandits.support import text
+
+Metric = Literal["regret", "hindsight_regret", "loss"]
+
+
+class Curves(NamedTuple):
+    """A metric or a trace of some runs. A failed seed is NaN throughout."""
+
+    metric: str
+    learners: list[str]
+    rounds: Int[np.ndarray, " recorded"]
+    values: Float[np.ndarray, "learners seeds recorded"]
+    partial: bool
+
+
+class Readings:
+    """The records of a study's runs, in the order of its manifest."""
+
+    def __init__(self, manifest: Manifest, records: list[Record]) -> None:
+        self.runs, self.seeds, self.rounds, _ = manifest
+        self.records = records
+
+    @property
+    def names(self) -> list[str]:
+        """Each run's name."""
+        return [run.name for run in self.runs]
+
+    @property
+    def labels(self) -> list[str]:
+        """Each learner's label, which the runs of its grid share."""
+        return list(dict.fromkeys(run.learner for run in self.runs))
+
+    @property
+    def partial(self) -> bool:
+        return any((record.reached < self.rounds[-1]).any() for record in self.records)
+
+    def kept(self, prefix: str) -> list[str]:
+        """What follows `prefix` in the names of the arrays that any run has."""
+        return list(dict.fromkeys(name for record in self.records for name in record.named(prefix)))
+
+    def name_of(self, metric: str) -> str:
+        """The name under which a metric or a trace is kept."""
+        name = metric if metric in text.METRIC_NAMES else TRACE + metric
+        if name not in ("regret", "loss") and (known := self.kept(READINGS)) and name not in known:
+            raise ValueError(
+                f"metric must be one of {[one.removeprefix(TRACE) for one in known]}, got "
+                f"{metric!r}. Hindsight regret needs finite contexts, and traces need traces=True."
+            )
+        return name
+
+    def raw(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
+        blank = np.broadcast_to(np.nan, (len(self.seeds), len(self.rounds)))
+        return record.arrays.get(READINGS + name, blank)
+
+    def failed(self, record: Record) -> Bool[np.ndarray, " seeds"]:
+        played = self.rounds <= record.reached[:, None]
+        return (~np.isfinite(self.raw(record, "regret")) & played).any(1)
+
+    def sound(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
+        """`raw`, with the failed seeds NaN throughout."""
+        return np.where(self.failed(record)[:, None], np.nan, self.raw(record, name))
+
+    def curves(self, metric: str, learners: Sequence[str] | None = None) -> Curves:
+        name, records = self.name_of(metric), dict(zip(self.names, self.records, strict=True))
+        shown = self.names if learners is None else among(learners, records)
+        values = np.array([self.sound(records[one], name) for one in shown])
+        shape = len(shown), len(self.seeds), len(self.rounds)
+        return Curves(metric, shown, self.rounds, values.reshape(shape), self.partial)
+
+    def failed_seeds(self) -> dict[str, list[int]]:
+        failed = zip(self.names, map(self.failed, self.records), strict=True)
+        return {name: self.seeds[mask].tolist() for name, mask in failed if mask.any()}
+
+    def errors(self) -> dict[str, str]:
+        records = zip(self.names, self.records, strict=True)
+        return {name: record.error for name, record in records if record.error}
+
+    def failures(self) -> list[str]:
+        stopped = [
+            f"{name} did not finish, and the result is partial: {error}"
+            for name, error in self.errors().items()
+        ]
+        failed = self.failed_seeds()
+        return stopped + [
+            f"{name}: {len(seeds)} of {len(self.seeds)} seeds went non-finite and are left out "
+            f"of the statistics: {', '.join(map(str, seeds[:20]))}{', ...' * (len(seeds) > 20)}. "
+            + faults.explanation(record.arrays.get(faults.FAULT))
+            for name, record in zip(self.names, self.records, strict=True)
+            if (seeds := failed.get(name))
+        ]
+
+
+def among(learners: Sequence[str], choices: Iterable[str]) -> list[str]:
+    """`learners` as a list, once each is found in `choices`."""
+    known = dict.fromkeys(choices)
+    names = [learners] if isinstance(learners, str) else list(learners)
+    for name in names:
+        if name not in known:
+            raise ValueError(f"This result has no learner {name!r}. {text.nearest(name, known)}")
+    return names

@@ -1,0 +1,99 @@
+"""A study's statistics at the horizon, as pandas' tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxbandits.results import statistics, tables
+from jaxbandits.results.readings import Metric, Readings, among
+from jaxbandits.support import checks, text
+from jaxbandits.support.lazy import pd
+
+
+def summary(readings: Readings, metric: Metric, confidence: float) -> pd.DataFrame:
+    runs, rounds = readings.runs, readings.rounds
+    rows, late = [], rounds >= rounds[-1] / 4
+    partial, reading = readings.partial, readings.name_of(metric)
+    for run, record in zip(runs, readings.records, strict=True):
+        curves = readings.sound(record, reading)
+        intervals = statistics.mean_interval(curves, confidence)
+        row: dict[str, Any] = {name: values[-1].item() for name, values in intervals.items()}
+        row["failed_seeds"] = int(readings.failed(record).sum())
+        if partial:
+            row["unfinished_seeds"] = len(readings.seeds) - row["seeds"] - row["failed_seeds"]
+        row |= statistics.quantiles(curves[:, -1])
+        row["exponent"] = statistics.exponent(rounds[late], intervals["mean"][late])
+        loss = statistics.mean_interval(readings.sound(record, "loss")[:, -1])["mean"]
+        row["loss_per_round"] = float(loss / rounds[-1])
+        taken, used = {*row, "notes", "learner"}, run.hyperparameters | run.point
+        rows.append(row | {name + "_" * (name in taken): value for name, value in used.items()})
+    table = pd.DataFrame(rows, pd.Index([run.learner for run in runs], name="learner"))
+    return table.assign(notes=[" ".join(run.notes) for run in runs])
+
+
+def paired(readings: Readings, baseline: str, metric: Metric, confidence: float) -> pd.DataFrame:
+    last = readings.curves(metric).values[:, :, -1]
+    place = readings.names.index(among([baseline], readings.names)[0])
+    intervals = statistics.mean_interval((np.delete(last, place, 0) - last[place]).T, confidence)
+    others = pd.Index([name for name in readings.names if name != baseline], name="learner")
+    table = pd.DataFrame(intervals, others).rename(columns={"mean": "difference"})
+    return table.assign(significant=(table.ci_low > 0) | (table.ci_high < 0))
+
+
+def for_paper(
+    readings: Readings, metric: Metric, baseline: str | None, confidence: float
+) -> pd.DataFrame:
+    """Cells of text, with the paired differences from a `baseline` if there is one."""
+    means, names = summary(readings, metric, confidence), readings.names
+    heading = text.METRIC_NAMES[metric] + " (partial)" * readings.partial
+    table = pd.DataFrame(
+        {"Learner": names, heading: map(tables.with_interval, means["mean"], means.ci_high)}
+    )
+    if baseline is not None:
+        cells = {
+            name: tables.with_interval(row.difference, row.ci_high)
+            for name, row in paired(readings, baseline, metric, confidence).iterrows()
+        }
+        table[f"Difference from {baseline}"] = [cells.get(name, "") for name in names]
+    return table.assign(Seeds=means.seeds.values)
+
+
+def scaling(by_size: Mapping[Any, Readings], metric: Metric, confidence: float) -> pd.DataFrame:
+    sizes = checks.finite_array("The keys of results", list(by_size), "count")
+    parts = [
+        summary(readings, metric, confidence)[["mean", "ci_low", "ci_high"]].assign(
+            size=size, learner=readings.names
+        )
+        for size, readings in zip(sizes, by_size.values(), strict=True)
+    ]
+    table = pd.concat(parts, ignore_index=True)
+    fits = {
+        name: statistics.exponent(rows["size"].values, rows["mean"].values)
+        for name, rows in table.groupby("learner")
+    }
+    table = table.assign(exponent=table.learner.map(fits))
+    return table.set_index(["learner", "size"]).rename_axis(columns=metric)
+
+
+def finals(readings: Readings, metric: Metric) -> pd.DataFrame:
+    """A row for each run: its `learner`, its `point` as a dict, and its final interval."""
+    name, runs = readings.name_of(metric), readings.runs
+    last = np.empty((len(readings.seeds), len(runs)))
+    for i, record in enumerate(readings.records):
+        last[:, i] = readings.sound(record, name)[:, -1]
+    return pd.DataFrame(statistics.mean_interval(last)).assign(
+        learner=[run.learner for run in runs], point=[run.point for run in runs]
+    )
+
+
+def grid_finals(readings: Readings, metric: Metric, learners: Sequence[str] | None) -> pd.DataFrame:
+    """The `finals` of the gridded runs."""
+    table = finals(readings, metric)
+    labels = readings.labels if learners is None else among(learners, readings.labels)
+    table = table[table.learner.isin(labels) & table.point.map(bool)]
+    if table.empty:
+        raise ValueError("This plot needs a grid: pass jb.grid(learner, eta=[...]) to simulate.")
+    return table.rename_axis(columns=metric)
