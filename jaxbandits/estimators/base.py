@@ -59,6 +59,16 @@ class Estimator(eqx.Module):
         """What `Result.summary` reports."""
         return {"estimator": type(self).__name__}
 
+    def turns(self) -> int:
+        """How often its loop turns in a round, if a trace cannot show that. It plans the work."""
+        return 0
+
+    def cost_warning(self, run: str, rounds: int, duration: str) -> str:
+        """What to tell the user if those turns, in so many rounds of all seeds, take very long."""
+        return (
+            f"{type(self).__name__} will take roughly {duration} of one CPU core's time for {run}."
+        )
+
     @abc.abstractmethod
     def directions(
         self, problem: Problem, policy: Policy, round: Round, chosen: Float[Array, "n K"]

@@ -66,6 +66,17 @@ class MGR(Estimator):
         bias = {} if self.bias_bound is None else {"bias_bound": float(self.bias_bound)}
         return super().settings() | {"steps": steps, "beta": float(self.beta), **bias}
 
+    def turns(self) -> int:
+        return math.ceil(int(self.steps) / BLOCK)
+
+    def cost_warning(self, run: str, rounds: int, duration: str) -> str:
+        steps = int(self.steps)
+        return (
+            f"MGR will draw about {steps:,} ghost samples a round for {run}, and "
+            f"{steps * rounds:.1e} in all: roughly {duration} of one CPU core's time. For less, "
+            "give MGR(steps=), or use PlugIn() or Exact()."
+        )
+
     def _resample(
         self,
         problem: Problem,
