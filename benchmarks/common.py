@@ -1,20 +1,28 @@
-"""What the benchmarks share: one core, a clock, the paper's cells, and a place for the results."""
+"""What the benchmarks share: one core, a clock, the paper's cells, and a place for the results.
+
+`releases` imports it under earlier releases too, so all but `report` keeps to their public names.
+"""
 
 import os
+import resource
+import shlex
+import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import pandas as pd
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jaxbandits as jb
-from jaxbandits.results import records, tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 OUT = Path("results") / "benchmarks"
 SEEDS = 128
+CELLS = [(3, 1, 3, 1), (5, 2, 5, 2), (12, 3, 8, 3)]
+LEARNERS = {"CO2-FTRL": "CO2FTRL", "Exp3-Tensor": "Exp3Tensor"}
 RATES = {"eta": 3e-3, "gamma": 3e-3}  # about 1/√T at the paper's horizon
 
 warnings.simplefilter("ignore", jb.AssumptionWarning)
@@ -24,6 +32,11 @@ def use_one_core() -> None:
     """Call this before JAX starts. Only Linux can pin a process; elsewhere, threads may help."""
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def compile_afresh() -> None:
+    """So that a first call is not served by the kernels that an earlier run left on disk."""
+    os.environ["JAXBANDITS_CACHE"] = "off"
 
 
 def cell(d: int, s: int, K: int, m: int) -> jb.Environment:
@@ -53,14 +66,43 @@ def pace(run: Callable[[int], Any], seeds: int, least: float = 1.5, horizon: int
     return Pace(first_call, 1e6 * best / horizon / seeds)
 
 
-def simulated(env: jb.Environment, learner: jb.learners.Learner, seeds: int = SEEDS) -> Pace:
-    """The pace of whole calls of `jb.simulate` in this process."""
-    options: dict[str, Any] = {"seeds": seeds, "workers": 1, "progress": False}
-    return pace(lambda horizon: jb.simulate(env, learner, horizon=horizon, **options), seeds)
+def simulated(
+    env: jb.Environment, learner: jb.learners.Learner, least: float = 1.5, **options: Any
+) -> Pace:
+    """The pace of whole calls of `jb.simulate`, by default on one worker."""
+    options = {"seeds": SEEDS, "workers": 1, "progress": False} | options
+
+    def run(horizon: int) -> None:
+        jb.simulate(env, learner, horizon=horizon, **options)
+
+    return pace(run, options["seeds"], least)
 
 
-def report(name: str, rows: list[dict[str, Any]], figure: Figure | None = None) -> None:
+def peak_mebibytes() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+OUTSIDE_HELP = (
+    "Another program, whose output starts with its nanoseconds a seed-round. It may use "
+    "{learner}, {d}, {s}, {K}, {m}, {eta}, {gamma}, {horizon} and {seeds}."
+)
+
+
+def outside_microseconds(command: str, name: str, sizes: tuple[int, ...], rounds: float) -> float:
+    """The best of three runs of so many seed-rounds. See `OUTSIDE_HELP`."""
+    values = dict(zip("dsKm", sizes, strict=True)) | RATES
+    horizon = max(1, int(rounds / SEEDS))
+    words = shlex.split(command.format(learner=name, horizon=horizon, seeds=SEEDS, **values))
+    return min(float(subprocess.check_output(words).split()[0]) for _ in range(3)) / 1000
+
+
+def report(name: str, rows: list[dict[str, Any]], figure: "Figure | None" = None) -> None:
     """Print the rows, and write them and any figure under `OUT`."""
+    import pandas as pd
+
+    from jaxbandits.results import records, tables
+
     table = pd.DataFrame(rows)
     shown = table.map(lambda x: f"{float(f'{x:.3g}'):,.10g}" if isinstance(x, float) else x)
     print(f"\n{name}: {records.machine()}\n\n{tables.render(shown.replace('nan', ''), 'markdown')}")

@@ -7,14 +7,13 @@ import jax
 import numpy as np
 
 import jaxbandits as jb
-from benchmarks.common import RATES, cell, report, seconds, simulated, use_one_core
+from benchmarks.common import RATES, cell, compile_afresh, report, seconds, simulated, use_one_core
 from jaxbandits import estimators, learners
 from jaxbandits.kernels import psi
 
 
-def every_learner() -> list[dict[str, Any]]:
-    """On three one-hot contexts and three arms."""
-    all_of_them = [
+def all_learners() -> list[learners.Learner]:
+    return [
         learners.RealLinExp3(),
         learners.FTRLLC(0.1),
         learners.CO2FTRL(),
@@ -32,6 +31,11 @@ def every_learner() -> list[dict[str, Any]]:
         learners.Exp3(),
         learners.TsallisINF(),
     ]
+
+
+def every_learner() -> list[dict[str, Any]]:
+    """On three one-hot contexts and three arms."""
+    all_of_them = all_learners()
     times = [simulated(jb.instances.stochastic(), one).microseconds for one in all_of_them]
     return [
         {"learner": one.name, "µs a seed-round": time, "over RealLinExp3": time / times[0]}
@@ -91,25 +95,31 @@ def psi_routes(d: int = 32, K: int = 32, m: int = 4, count: int = 500) -> list[d
     ]
 
 
-def gradients(kind: Any, horizon: int = 5000, seeds: int = 64) -> dict[str, Any]:
-    """In η and γ, on the cell (5, 2, 5, 2)."""
-    env, row = cell(5, 2, 5, 2), {"seconds": kind.name}
+def gradient_seconds(kind: Any, rule: Any, horizon: int = 5000, repeats: int = 3) -> float:
+    """A warm call on the cell (5, 2, 5, 2): the "value", or by a rule its gradient in η and γ."""
+    env, options = cell(5, 2, 5, 2), {} if rule == "value" else {"rule": rule}
 
-    def regret(rule: Any, rates: dict[str, float]) -> jax.Array:
-        return jb.expected_regret(env, kind(**rates), horizon=horizon, seeds=seeds, rule=rule)
+    def regret(rates: dict[str, float]) -> jax.Array:
+        return jb.expected_regret(env, kind(**rates), horizon=horizon, seeds=64, **options)
 
-    def warm(function: Any, rule: str) -> float:
-        return min(seconds(lambda: jax.block_until_ready(function(rule, RATES))) for _ in range(4))
+    function = regret if rule == "value" else jax.grad(regret)
+    return min(seconds(lambda: jax.block_until_ready(function(RATES))) for _ in range(1 + repeats))
 
-    row["value"] = warm(regret, "auto")
-    row |= {rule: warm(jax.grad(regret, 1), rule) for rule in ("tangent", "differences")}
-    tune = functools.partial(jb.tune, env, kind(), ["eta", "gamma"], horizon=horizon)
-    jax.clear_caches()
-    return row | {"tune, with compiling": seconds(tune)}
+
+def tune_seconds(kind: Any, horizon: int = 5000) -> float:
+    """On that cell. It includes compiling if the learner has not been differentiated before."""
+    return seconds(lambda: jb.tune(cell(5, 2, 5, 2), kind(), ["eta", "gamma"], horizon=horizon))
+
+
+def gradients(kind: Any) -> dict[str, Any]:
+    tuning = tune_seconds(kind)
+    warm = {rule: gradient_seconds(kind, rule) for rule in ("value", "tangent", "differences")}
+    return {"seconds": kind.name} | warm | {"tune, with compiling": tuning}
 
 
 if __name__ == "__main__":
     use_one_core()
+    compile_afresh()
     report("learners", every_learner())
     report("estimators", every_estimator())
     report("psi", psi_routes())

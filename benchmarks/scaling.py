@@ -1,8 +1,6 @@
 """How CO2-FTRL's time and memory grow with each size. Each point has a fresh process, one core."""
 
 import multiprocessing
-import resource
-import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -10,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import jaxbandits as jb
-from benchmarks.common import RATES, report, seconds, use_one_core
+from benchmarks.common import RATES, peak_mebibytes, report, seconds, use_one_core
 from jaxbandits.plots import style
 
 BASE = {"T": 10_000, "seeds": 128, "d": 4, "K": 4, "contexts": 64}
@@ -36,9 +34,7 @@ def measure(T: int, seeds: int, d: int, K: int, contexts: int) -> dict[str, floa
         jb.simulate(env, learner, horizon=horizon, seeds=seeds, workers=1, progress=False)
 
     run(1)
-    taken = seconds(lambda: run(T))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"seconds": taken, "peak MiB": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+    return {"seconds": seconds(lambda: run(T)), "peak MiB": peak_mebibytes()}
 
 
 def chart(table: pd.DataFrame) -> Figure:

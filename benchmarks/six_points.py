@@ -1,8 +1,6 @@
 """CO2-FTRL and Exp3-Tensor on three of the paper's cells, beside other programs, on one core."""
 
 import argparse
-import shlex
-import subprocess
 from typing import Any
 
 import pandas as pd
@@ -11,12 +9,23 @@ from scipy import stats
 
 import jaxbandits as jb
 from benchmarks import numba_loop, numpy_over_seeds
-from benchmarks.common import RATES, SEEDS, cell, pace, report, simulated, use_one_core
+from benchmarks.common import (
+    CELLS,
+    LEARNERS,
+    OUTSIDE_HELP,
+    RATES,
+    SEEDS,
+    cell,
+    compile_afresh,
+    outside_microseconds,
+    pace,
+    report,
+    simulated,
+    use_one_core,
+)
 from jaxbandits import reference
 from jaxbandits.plots import style
 
-CELLS = [(3, 1, 3, 1), (5, 2, 5, 2), (12, 3, 8, 3)]
-LEARNERS = {"CO2-FTRL": "CO2FTRL", "Exp3-Tensor": "Exp3Tensor"}
 OURS, ONE_SEED, OVER_SEEDS = "jaxbandits", "NumPy, one seed", "NumPy over seeds"
 
 
@@ -42,11 +51,7 @@ def point(name: str, sizes: tuple[int, int, int, int], outside: str | None) -> d
         OURS: ours.microseconds,
     }
     if outside is not None:
-        values = dict(zip("dsKm", sizes, strict=True)) | RATES
-        horizon = max(1, int(2e6 / ours.microseconds / SEEDS))
-        command = shlex.split(outside.format(learner=name, horizon=horizon, seeds=SEEDS, **values))
-        printed = [subprocess.check_output(command, text=True) for _ in range(3)]
-        row["outside"] = min(float(words.split()[0]) for words in printed) / 1000
+        row["outside"] = outside_microseconds(outside, name, sizes, 2e6 / ours.microseconds)
     return row | {"compile, s": ours.first_call}
 
 
@@ -67,14 +72,10 @@ def chart(times: pd.DataFrame) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--outside",
-        metavar="COMMAND",
-        help="Another program, whose output starts with its nanoseconds a seed-round. It may use "
-        "{learner}, {d}, {s}, {K}, {m}, {eta}, {gamma}, {horizon} and {seeds}.",
-    )
+    parser.add_argument("--outside", metavar="COMMAND", help=OUTSIDE_HELP)
     outside = parser.parse_args().outside
     use_one_core()
+    compile_afresh()
     rows = {f"{name} {sizes}": point(name, sizes, outside) for name in LEARNERS for sizes in CELLS}
     table = pd.DataFrame(rows).T.rename_axis("µs a seed-round at (d, s, K, m)")
     times = table.drop(columns="compile, s")
