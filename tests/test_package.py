@@ -1,6 +1,7 @@
 """The package as a whole: its layers, its import, and its installation."""
 
 import ast
+import doctest
 import importlib
 import json
 import subprocess
@@ -30,11 +31,16 @@ LAYERS = [
 ]
 LEVELS = {name: level for level, line in enumerate(LAYERS) for name in line.split()}
 PACKAGE = ROOT / "jaxbandits"
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
 
 
 def may_import(own, other):
     if own == "engine":  # it knows no bandit
-        return other in ("support", "kernels")
+        return other in ("support", "identity", "kernels")
     return LEVELS[other] < LEVELS[own] and other != "reference"
 
 
@@ -103,6 +109,18 @@ print(before == (jax.config.values, os.environ))
 print(xla_bridge.backends_are_initialized(), "matplotlib" in sys.modules)
 """
     assert python("-c", script).stdout.split() == ["True", "False", "False"]
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_the_examples_in_the_docstrings(module):
+    found = doctest.testmod(importlib.import_module(module), verbose=False)
+    assert found.attempted
+    assert not found.failed
+
+
+def test_the_annotated_shapes_are_the_real_ones():
+    done = python("-m", "tests.checked_shapes", cwd=ROOT)
+    assert done.stdout == "The hook caught a wrong shape.\n"
 
 
 def test_the_top_level_is_small():

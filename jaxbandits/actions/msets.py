@@ -157,7 +157,14 @@ class _Subsets(ActionSet):
 
 
 class MSets(_Subsets):
-    """Choose any `m` of `K` sub-actions."""
+    """Choose any `m` of `K` sub-actions.
+
+    >>> pairs = MSets(K=4, m=2)
+    >>> pairs.count
+    6
+    >>> pairs.minimise(jnp.array([0.3, 0.1, 0.4, 0.2])).tolist()
+    [0.0, 1.0, 0.0, 1.0]
+    """
 
     def __init__(self, K: int, m: int) -> None:
         self.K = checks.whole_number("K", K, 1, MOST_SUBACTIONS)

@@ -50,6 +50,13 @@ def solve_psi(
             "cholesky" up to 256 unknowns, and "cg" beyond.
         tolerance: For "cg", the relative size of the preconditioned residual at which to stop.
         max_iterations: For "cg", when to give up.
+
+    With two orthogonal contexts, each row of b is divided by its context's weight and moments:
+
+    >>> moments = jnp.array([[[0.5]], [[0.25]]])
+    >>> solution = solve_psi(jnp.eye(2), jnp.array([0.5, 0.5]), moments, jnp.ones((2, 1)))
+    >>> solution.route, solution.value.round(3).tolist()
+    ('blocks', [[4.0], [8.0]])
     """
     (d, K), C = b.shape, len(points)
     if (points.shape, weights.shape) != ((C, d), (C,)) or moments.shape not in ((K, K), (C, K, K)):

@@ -22,6 +22,24 @@ class Learner(eqx.Module):
     compiles nothing. `feedback` is "semi" to see the loss of each played sub-action, or "full" to
     see only their sum. `at_most_one` names the fields that are probabilities, which gradients and
     tuning then keep in range.
+
+    >>> import jax.numpy as jnp
+    >>> import jaxbandits as jb
+    >>> class Myopic(jb.learners.Learner):
+    ...     feedback = "semi"
+    ...
+    ...     def init(self, problem, key):
+    ...         return jnp.zeros(problem.actions.K)
+    ...
+    ...     def act(self, problem, summed, round):
+    ...         return jb.learners.Decision(problem.actions.minimise(summed))
+    ...
+    ...     def update(self, problem, summed, round, feedback):
+    ...         return summed + feedback.loss
+    >>> always = jb.losses.Bernoulli([[1.0, 0.0]])
+    >>> env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), always)
+    >>> jb.simulate(env, Myopic(), horizon=100, seeds=1).summary()["mean"].item()
+    1.0
     """
 
     at_most_one: ClassVar[tuple[str, ...]] = ()

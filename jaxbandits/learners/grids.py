@@ -28,6 +28,11 @@ def grid(learner: Learner, **values: Iterable[Any]) -> Grid:
     Each name becomes a dimension of the result. A nested hyperparameter goes by its own name, or
     if that is ambiguous by its path, with `__` for the dots. All points meet the same draws, and
     those that differ only in floats share one compiled program.
+
+    >>> import jaxbandits as jb
+    >>> rates = jb.grid(jb.learners.CO2FTRL(), eta=[0.01, 0.1], gamma=[0.2])
+    >>> [values for values, learner in rates.points]
+    [{'eta': 0.01, 'gamma': 0.2}, {'eta': 0.1, 'gamma': 0.2}]
     """
     checks.instance("learner", learner, Learner, "jb.learners.CO2FTRL()")
     if not values:

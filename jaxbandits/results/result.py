@@ -39,6 +39,17 @@ class Result:
         seeds: The seeds.
         rounds: The recorded rounds. The last is the horizon.
         provenance: The environment, the precision, the versions and the device.
+
+    Of two arms that lose 0.25 and 0.75 on average, a coin picks the worse half the time:
+
+    >>> import jaxbandits as jb
+    >>> losses = jb.losses.Bernoulli([[0.25, 0.75]])
+    >>> env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), losses)
+    >>> result = jb.simulate(env, jb.learners.Uniform(), horizon=1000, seeds=32, record=10)
+    >>> dict(result.regret.sizes)
+    {'learner': 1, 'seed': 32, 'round': 10}
+    >>> round(result.summary()["mean"].item() / 1000, 2)
+    0.25
     """
 
     def __init__(

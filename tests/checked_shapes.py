@@ -1,0 +1,67 @@
+"""Traces a round of each learner with the annotations of arrays checked at every call.
+
+It is a script, since jaxtyping's hook must precede the first import of jaxbandits.
+"""
+
+import warnings
+
+import beartype
+import jax
+import jaxtyping
+import numpy as np
+
+CHECKED = "actions contexts estimators game kernels learners losses problem"
+
+
+def arrays_only(function):
+    """The other annotations are mypy's to check."""
+    hints = function.__annotations__
+    function.__annotations__ = {name: h for name, h in hints.items() if "jaxtyping" in repr(h)}
+    return beartype.beartype(function) if function.__annotations__ else function
+
+
+def cases(jb):
+    L, A, C, S, E = jb.learners, jb.actions, jb.contexts, jb.losses, jb.estimators
+    theta = np.linspace(0, 0.2, 15).reshape(3, 5)  # sizes that differ, so that a swap shows
+    edges = [(0, 1), (0, 2), (1, 2), (1, 3), (2, 3)]
+    sets = jb.Environment(C.MHot(3, 2), A.MSets(5, 2), S.Bernoulli(theta))
+    many = jb.Environment(C.MHot(4, 2), A.MSets(5, 2), S.RandomBernoulli(4, 5, 2))
+    paths = jb.Environment(C.Sphere(3), A.Paths(edges, 0, 3), S.Linear(theta, 0.1))
+    groups = jb.Environment(C.Simplex(3), A.Product([2, 3]), S.Reactive(theta))
+    arms = jb.Environment(C.MHot(3, 1), A.Arms(5), S.Linear(theta, 0.1))
+    return [
+        (sets, [L.CO2FTRL(), L.Exp3Tensor(), L.NCFTRL(), L.ComBand(), L.CombUCB1()]),
+        (many, [L.CO2FTRL(), L.Exp3Tensor(), L.Exp3Tensor(estimator=E.MGR(4)), L.BestPolicy()]),
+        (paths, [L.CO2FTRL(), L.Exp3Tensor(), L.Uniform()]),
+        (groups, [L.CO2FTRL(estimator=E.MGR(4)), L.CombinatorialFTRLLC()]),
+        (arms, [L.RealLinExp3(), L.FTRLLC(), L.LinUCB(), L.LinTS(), L.TsallisINF()]),
+        (arms, [L.OnePerContext(L.Exp3()), L.BoBWRealLinExp3(), L.BoBWMWULC(predictor=L.Ridge())]),
+    ]
+
+
+def one_round(game, seed, t):
+    carry, _ = game.play(seed, t, game.start(seed), game.draw(seed, t))
+    return game.read(t, carry)
+
+
+def main():
+    jaxtyping.install_import_hook(
+        [f"jaxbandits.{name}" for name in CHECKED.split()], "__main__.arrays_only"
+    )
+    import jaxbandits as jb
+    from jaxbandits.game.play import Game
+
+    warnings.simplefilter("ignore", jb.AssumptionWarning)
+    for env, learners in cases(jb):
+        problem = env.problem(100)
+        for learner in learners:
+            game = Game(env, problem, learner.resolve(problem), traced=True)
+            jax.eval_shape(lambda *at, game=game: one_round(game, *at), np.uint32(0), np.int32(1))
+    try:
+        jb.kernels.tensors.apply(np.ones((2, 2, 3, 3)), np.ones((3, 2)))
+    except jaxtyping.TypeCheckError:
+        print("The hook caught a wrong shape.")
+
+
+if __name__ == "__main__":
+    main()
