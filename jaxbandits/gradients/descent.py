@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt32
 
+from jaxbandits.gradients.tunable import Point
 from jaxbandits.kernels import careful
 
-Point = dict[str, Array]
 Objective = Callable[[Point, UInt32[Array, " seeds"]], Float[Array, ""]]
 
 
@@ -32,7 +32,7 @@ class Descent:
         self._step = careful.jit(functools.partial(self._update, objective))
         try:
             self._optimizer = optax.with_extra_args_support(optimizer)
-            self._state = optimizer.init(start)
+            self._state = careful.jit(optimizer.init)(start)
             trial = functools.partial(self._update, _unavailable)
             with contextlib.suppress(_Searches):
                 jax.eval_shape(trial, start, self._state, 1.0, start, None)
@@ -42,7 +42,7 @@ class Descent:
                 f"than the value, the gradient and value_fn. Trying it gave: {error}"
             ) from error
 
-    def step(self, point: Point, regret: Array, gradient: Point, seeds: Any) -> Point:
+    def step(self, point: Point, regret: float, gradient: Point, seeds: Any) -> Point:
         point, self._state = self._step(point, self._state, regret, gradient, seeds)
         return point
 

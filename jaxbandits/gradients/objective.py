@@ -1,8 +1,10 @@
 """Expected regret as a function that JAX can differentiate."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
@@ -23,9 +25,7 @@ from jaxbandits.learners.base import EstimatingLearner
 from jaxbandits.problem import Problem
 from jaxbandits.runner import arguments
 from jaxbandits.support import checks, parameters
-
-if TYPE_CHECKING:
-    import pandas as pd
+from jaxbandits.support.lazy import pd
 
 Rule = Literal["auto", "tangent", "differences"]
 Engine = Literal["auto", "kernel", "xla"]
@@ -106,10 +106,8 @@ def estimate(
     rule: Rule = "auto",
     step: float = STEP,
     engine: Engine = "auto",
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """For each of `names`: d regret / d ln(value), its standard error, and the rule used."""
-    import pandas as pd
-
     objective = Objective(env, learner, horizon, rule, step, engine)
     tunable = Tunable(learner, names, objective.problem)
     start = dict(sorted(tunable.start.items()))

@@ -6,14 +6,16 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
+from jaxbandits.gradients.batches import namespace
 from jaxbandits.kernels import careful
 from jaxbandits.learners import Learner, ScheduleOf
 from jaxbandits.problem import Problem
 from jaxbandits.support import parameters
+
+Point = dict[str, Any]
+"""An array of floats for each hyperparameter, by its path."""
 
 
 def ceilings(learner: Learner, paths: Iterable[str]) -> list[float]:
@@ -68,21 +70,30 @@ class Tunable:
     def learner_at(self, values: dict[str, Any]) -> Learner:
         return parameters.replaced(self.learner, values, checked=False)
 
-    def unbounded(self) -> dict[str, Float[Array, "..."]]:
+    def unbounded(self) -> Point:
         """The start as logits for probabilities, and as logarithms of the size for the rest."""
+
+        def free(value: np.ndarray, ceiling: float) -> np.ndarray:
+            capped = np.minimum(value, 0.95)
+            return np.log(capped / (1 - capped) if ceiling == 1 else np.abs(value))
+
+        return jax.tree.map(free, self.start, self._ceilings)
+
+    @np.errstate(over="ignore")
+    def bounded(self, free: Point) -> Point:
+        xp = namespace(free)
         return {
-            path: jax.scipy.special.logit(jnp.minimum(value, 0.95))
+            path: xp.exp(-xp.logaddexp(0, -xp.asarray(free[path])))
             if self._ceilings[path] == 1
-            else jnp.log(jnp.abs(value))
+            else np.sign(value) * xp.exp(free[path])
             for path, value in self.start.items()
         }
 
-    def bounded(self, free: dict[str, Float[Array, "..."]]) -> dict[str, Float[Array, "..."]]:
+    def unbounded_gradient(self, values: Point, gradient: Point) -> Point:
+        """The gradient on the unbounded scales, from that in the bounded `values`."""
         return {
-            path: jax.nn.sigmoid(free[path])
-            if self._ceilings[path] == 1
-            else np.sign(value) * jnp.exp(free[path])
-            for path, value in self.start.items()
+            path: np.asarray(gradient[path]) * value * (1 - value / self._ceilings[path])
+            for path, value in values.items()
         }
 
 

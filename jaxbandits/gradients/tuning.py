@@ -1,5 +1,7 @@
 """Tunes hyperparameters by stochastic gradient descent on expected regret."""
 
+from __future__ import annotations
+
 import dataclasses
 import warnings
 from collections.abc import Sequence
@@ -12,16 +14,16 @@ from jaxtyping import Array, Float
 from jaxbandits.game.environment import Environment
 from jaxbandits.gradients.descent import Descent
 from jaxbandits.gradients.objective import STEP, Engine, Objective, Rule
-from jaxbandits.gradients.tunable import Tunable
+from jaxbandits.gradients.tunable import Point, Tunable
 from jaxbandits.learners import Learner
 from jaxbandits.results import statistics
 from jaxbandits.runner.program import code_unchanged
 from jaxbandits.support import checks
 from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.lazy import pd
 from jaxbandits.support.progress import progress_bar
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
 
 FIRST_TRAINING_SEED = 2**31  # so that the seeds 0, 1, 2, ... of later runs are unseen
@@ -44,10 +46,10 @@ class Tuned:
     regret: float
     interval: tuple[float, float]
     initial_regret: float
-    history: "pd.DataFrame" = dataclasses.field(repr=False)
+    history: pd.DataFrame = dataclasses.field(repr=False)
     rule: str
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The regret at each step, with the tuned values on a second, logarithmic axis."""
         from jaxbandits.plots import studies
 
@@ -91,7 +93,6 @@ def tune(
         engine: As in `simulate`.
     """
     import optax  # slow to import, and needed only here
-    import pandas as pd
 
     envs = env if isinstance(env, Sequence) else [env]
     checks.whole_number("The number of environments", len(envs))
@@ -105,12 +106,20 @@ def tune(
 
     def regrets(learner: Learner, numbers: Any) -> Float[Array, " seeds"]:
         first, *others = (one.regrets(numbers, learner) for one in objectives)
-        return sum(others, first) / len(objectives)
+        return sum(others, first) / len(objectives) if others else first
 
-    def objective(free: dict[str, Array], numbers: Any) -> Float[Array, ""]:
+    def objective(free: Point, numbers: Any) -> Float[Array, ""]:
         return regrets(tunable.learner_at(tunable.bounded(free)), numbers).mean()
 
-    def plain(free: dict[str, Array]) -> dict[str, Any]:
+    @np.errstate(all="ignore")
+    def measured(free: Point, numbers: Any) -> tuple[float, Point]:
+        """`objective` and its gradient, with the arithmetic in NumPy, which compiles nothing."""
+        values = tunable.bounded(free)
+        finals, pull_back = jax.vjp(lambda at: regrets(tunable.learner_at(at), numbers), values)
+        (gradient,) = pull_back(np.full(seeds, 1 / seeds, finals.dtype))
+        return float(np.asarray(finals).mean()), tunable.unbounded_gradient(values, gradient)
+
+    def plain(free: Point) -> Point:
         return {
             path: np.asarray(value, float) if value.ndim else float(value)
             for path, value in tunable.bounded(free).items()
@@ -121,9 +130,9 @@ def tune(
     with progress_bar("Tuning", steps, progress) as advance:
         for first in range(FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + steps * seeds, seeds):
             numbers = np.arange(first, first + seeds, dtype=np.uint32)
-            regret, gradient = jax.value_and_grad(objective)(free, numbers)
+            regret, gradient = measured(free, numbers)
             skipped = not all(np.isfinite(x).all() for x in jax.tree.leaves((regret, gradient)))
-            rows.append({"regret": float(regret), "skipped": skipped, **plain(free)})
+            rows.append({"regret": regret, "skipped": skipped, **plain(free)})
             if skipped:
                 free = sound
             else:
