@@ -29,13 +29,12 @@ def polynomial(x: Array, *coefficients: Array, **_: Any) -> Array:
 
 def nextafter(x: Float[Array, "..."], towards: Float[Array, "..."]) -> Float[Array, "..."]:
     x, towards = jnp.broadcast_arrays(x, towards)
-    # Integers are compared, since comparisons of floats take a denormal for zero.
     start, end = bits(x), bits(towards)
     limits = np.iinfo(start.dtype)
     size, end_size = start & limits.max, end & limits.max
     shrinks = (size > end_size) | ((start ^ end) < 0)
     moved = where(size == 0, (end & limits.min) | 1, where(shrinks, start - 1, start + 1))
-    moved = where((start == end) | ((size | end_size) == 0), end, moved)
+    moved = where(lax.eq(x, towards), end, moved)
     undefined = lax.ne(x, x) | lax.ne(towards, towards)
     return where(undefined, like(x, np.nan), lax.bitcast_convert_type(moved, x.dtype))
 

@@ -1,4 +1,4 @@
-"""The inverse error function, the relatives of the gamma function, and Bessel functions."""
+"""The inverse error function, the relatives of the gamma function, and a Bessel function."""
 
 import math
 from collections.abc import Callable
@@ -129,7 +129,6 @@ def _iterated(name: str) -> Callable[..., Floats]:
 
 EXPANSIONS: Family = {
     "bessel_i0e": lambda x: from_jax("lax.special:bessel_i0e_impl")(x),
-    "bessel_i1e": lambda x: from_jax("lax.special:bessel_i1e_impl")(x),
     "digamma": digamma,
     "erf_inv": erf_inv,
     "igamma": _iterated("igamma"),
