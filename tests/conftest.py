@@ -1,20 +1,58 @@
+import functools
 import os
 import sys
 
 import jax
 import pytest
 
+from jaxbandits.engine import choice, kernel
+from jaxbandits.runner import engines
+
 os.environ["MPLBACKEND"] = "Agg"
 # The test processes already fill the cores.
 os.environ["PJRT_NPROC"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--engine",
+        choices=("auto", "kernel", "xla"),
+        default="auto",
+        help="What engine='auto' means in this process.",
+    )
+
+
+def _preferred(translate, *arguments):
+    translated = translate(*arguments)
+    translated.beats_xla = True
+    return translated
+
+
 @pytest.fixture(autouse=True)
-def own_folders(tmp_path, monkeypatch):
-    monkeypatch.setenv("JAXBANDITS_CACHE", str(tmp_path / "cache"))
+def wanted_engine(request, monkeypatch):
+    """Under "kernel", what the kernel cannot translate still falls back, with its warning."""
+    if (wanted := request.config.getoption("engine")) == "kernel":
+        monkeypatch.setattr(kernel, "compiled", functools.partial(_preferred, kernel.compiled))
+    elif wanted == "xla":
+        monkeypatch.setattr(choice, "tries_kernel", lambda engine: engine == "kernel")
+
+
+@pytest.fixture(autouse=True)
+def folders(tmp_path_factory, monkeypatch):
+    """Kernels are known by their code, so tests can share them."""
+    monkeypatch.setenv("JAXBANDITS_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture
+def nothing_compiled(folders, tmp_path, monkeypatch):
+    """No kernel is in memory or on disk."""
+    monkeypatch.setenv("JAXBANDITS_CACHE", str(tmp_path / "cache"))
+    engines.forget()
+    yield
+    engines.forget()
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -22,6 +60,7 @@ def few_live_programs():
     """Each compiled program holds memory maps, of which a process may have only so many."""
     yield
     jax.clear_caches()
+    engines.forget()
 
 
 @pytest.fixture
@@ -31,13 +70,14 @@ def float64():
 
 
 @pytest.fixture
-def compiles():
-    """The list to which each compilation in this process is added."""
-    seen = []
+def compiles(monkeypatch):
+    """The list to which each XLA compilation, and each translation into a kernel, is added."""
+    seen, translate = [], kernel.compiled
+    monkeypatch.setattr(kernel, "compiled", lambda *a: seen.append("kernel") or translate(*a))
 
     def listen(event, seconds, **_):
         if event.endswith("backend_compile_duration"):
-            seen.append(event)
+            seen.append("xla")
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen

@@ -6,14 +6,14 @@ import sys
 import time
 
 import jaxbandits as jb
-from jaxbandits.runner import jobs
+from jaxbandits.runner import units
 
-whole_task = jobs.Unit.task
+whole_task = units.Unit.task
 
 
 def short_task(unit, *arguments):
     time.sleep(0.02)
-    unit.position = unit.position._replace(chunk=100)
+    unit.chunk = 100
     return dataclasses.replace(whole_task(unit, *arguments), seconds=0)
 
 
@@ -25,7 +25,7 @@ def study(horizon, **options):
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
     store, horizon, workers = sys.argv[1], *map(int, sys.argv[2:])
-    jobs.SECONDS_BETWEEN_SAVES = 0
+    units.SECONDS_BETWEEN_SAVES = 0
     if horizon < 10**6:
-        jobs.Unit.task = short_task
+        units.Unit.task = short_task
     study(horizon, workers=workers, store=store)

@@ -45,7 +45,7 @@ kind = "heatmap"
 """
 
 
-def test_a_users_experiment_from_file_to_report_and_again(tmp_path):
+def test_a_users_experiment_from_file_to_report_and_again(tmp_path, nothing_compiled):
     (folder := tmp_path / "project").mkdir()
     (folder / "my_learners.py").write_text(MODULE)
     (folder / "data.csv").write_text("x,y\n1,a\n2,a\n5,b\n")
@@ -88,7 +88,7 @@ def test_a_users_experiment_from_file_to_report_and_again(tmp_path):
 
 
 @pytest.mark.long
-def test_the_quickstart(tmp_path):
+def test_the_quickstart(tmp_path, nothing_compiled):
     command("run", "quickstart", "--horizon", 2000, "--seeds", 4, "--no-cache", cwd=tmp_path)
     out = tmp_path / "results" / "quickstart"
     summary = pd.read_csv(out / "summary.csv")

@@ -13,6 +13,7 @@ from pathlib import Path
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import loky
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,7 +27,9 @@ from jaxbandits.runner.packing import packed_or_why_not
 from jaxbandits.runner.study import Study
 from tests.helpers import EVERY, ROOT, L, python, quick_and_long, run
 
-pytestmark = pytest.mark.filterwarnings("error::jaxbandits.RunWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::jaxbandits.RunWarning", "ignore:.*runs on XLA.*callback:jaxbandits.RunWarning"
+)
 ENV = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[0.0, 1.0]]))
 
 
@@ -139,21 +142,31 @@ def test_an_edit_gets_new_numbers_and_a_comment_keeps_the_old(kind, edit):
     assert len(list(Path("kept/runs").iterdir())) == 2
 
 
+@pytest.fixture
+def elsewhere(kind):
+    """The arguments that send a learner of this kind to another process."""
+    if kind == "NumPy":
+        yield {"workers": 2}
+    else:
+        with loky.ProcessPoolExecutor(1) as executor:
+            yield {"executor": executor}
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_worker_never_runs_another_edition_of_what_it_imports(kind):
-    warnings.filterwarnings("ignore", "Asks ran in this process")
+def test_a_worker_never_runs_another_edition_of_what_it_imports(kind, elsewhere):
+    warnings.filterwarnings("ignore", "(Asks|Fixed) ran in this process")
     for edit in ("submodule", "late import"):
         rules = (edited(EDITS[edit], value) for value in (0, 1))
-        assert [arm(KINDS[kind](rule), workers=2, store=None) for rule in rules] == [0, 1]
+        assert [arm(KINDS[kind](rule), store=None, **elsewhere) for rule in rules] == [0, 1]
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("kind", KINDS)
-def test_what_a_worker_cannot_see_runs_here(kind):
+def test_what_a_worker_cannot_see_runs_here(kind, elsewhere):
     rule = edited(EDITS["late import"], 0)
     importlib.import_module("package.other").value = 1
     with pytest.warns(jb.RunWarning, match="ran in this process alone"):
-        assert arm(KINDS[kind](rule), workers=2) == 1
+        assert arm(KINDS[kind](rule), **elsewhere) == 1
 
 
 ARM = 0

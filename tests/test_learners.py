@@ -10,8 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
-from jaxbandits.game import rollout
+from jaxbandits.engine import xla
 from jaxbandits.game.play import Game
+from jaxbandits.runner import engines
 from jaxbandits.runner import program as programs
 from tests.helpers import EVERY, L, assert_mean, cell, data, finals, quick_and_long, run, skewed
 
@@ -129,14 +130,13 @@ def test_a_chunk_lowers_for_cuda_without_the_host(name):
     learner = EVERY.get(name, L.Exp3Tensor(estimator=jb.estimators.MGR()))
     problem = ARMS.problem(10)
     program, arrays = programs.split(Game(ARMS, problem, learner.resolve(problem)))
-    chunk = jax.jit(lambda arrays, *rest: rollout.advance(program.game(arrays), *rest, stride=64))
-    traced = chunk.trace(
-        arrays,
-        np.arange(256, dtype=np.uint32),
-        programs.first_carry(program, 256),
-        np.zeros(3, np.int32),
-        np.int32(1),
+    chunk = jax.jit(xla.compiled(functools.partial(engines.one_lane, program, 0)))
+    shared, own = program.parted(arrays)
+    lanes = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct((*x.shape, 256), x.dtype),
+        (own, np.uint32(0), program.traces(for_kernel=False).start.shapes),
     )
+    traced = chunk.trace((shared, np.zeros(3, np.int32), np.int32(1)), lanes)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in text
     assert not re.search("callback|infeed|outfeed|stablehlo.send|lapack", text)

@@ -160,6 +160,7 @@ def test_a_numpy_class_meets_the_same_draws(workers):
         history=True,
     )
     assert_array_equal(*result.history.action)
+    assert result.runs[-1].engine == "numpy"
     assert_allclose(*result.regret, atol=1e-5)
     with pytest.raises(TypeError, match="FromNumPy"):
         run(env, NumPyLinUCB)
@@ -226,6 +227,21 @@ class Reacting(Holes):
         return action.sum()
 
 
+class Counting(Reacting):
+    """Its state begins as a Python integer, and becomes a float."""
+
+    def init(self, problem, key):
+        return 1
+
+    def update(self, state, context, action):
+        return state + action.sum()
+
+
+def test_a_python_number_in_the_losses_state_takes_the_type_of_its_update():
+    env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(4), Counting())
+    assert_allclose(finals(run(env, L.Uniform(), 3, 1), "loss"), 1 + 1 / 2 + 1 / 3, rtol=1e-6)
+
+
 SCRIPT = """
 import jax.numpy as jnp, jaxbandits as jb
 
@@ -240,8 +256,13 @@ class Fixed(jb.learners.Learner):
 
 losses = jb.losses.Function(lambda t: jnp.array([[0.0, 0.5, 1.0]]))
 env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(3), losses)
-grid = jb.grid(Fixed(), sign=[1, -1])
-result = jb.simulate(env, grid, horizon=100, seeds=2, workers=2, store="kept")
+class Middle:
+    def __init__(self, problem, rng): pass
+    def act(self, x): return 1
+    def update(self, x, action, loss): pass
+
+learners = [jb.grid(Fixed(), sign=[1, -1]), jb.learners.FromNumPy(Middle)]
+result = jb.simulate(env, learners, horizon=100, seeds=2, workers=2, store="kept")
 print(*result.summary()["mean"], result.runs[1].key)
 """
 
@@ -249,5 +270,5 @@ print(*result.summary()["mean"], result.runs[1].key)
 def test_a_script_without_a_main_guard_uses_workers_and_finds_its_store_again(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     first, second = (python("script.py", cwd=tmp_path).stdout.split() for _ in range(2))
-    assert first[:2] == ["0.0", "100.0"]
+    assert first[:3] == ["0.0", "100.0", "50.0"]
     assert first == second

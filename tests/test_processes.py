@@ -15,9 +15,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxbandits as jb
-from jaxbandits.runner import jobs
+from jaxbandits.runner import units
 from tests import slow_study
-from tests.helpers import ROOT, L, command, finals, python, run
+from tests.helpers import ROOT, L, command, finals, python, quick_and_long, run
 
 STUDY = slow_study.__file__
 
@@ -102,33 +102,58 @@ def test_a_signal_stops_it_and_leaves_no_worker(tmp_path, number, count):
 
 
 @pytest.mark.long
-def test_two_runs_on_one_store_and_a_dead_worker(tmp_path):
+def test_two_runs_on_one_store(tmp_path):
     with (
         started(STUDY, tmp_path, 8000, 2) as first,
         started(STUDY, tmp_path, 8000, 1) as second,
     ):
-        wait_for(
-            lambda: any(
-                "Loky" in " ".join(one.cmdline()) for one in psutil.Process(first.pid).children()
-            )
-        )
-        next(
-            one for one in psutil.Process(first.pid).children() if "Loky" in " ".join(one.cmdline())
-        ).kill()
         complaints = [process.communicate(timeout=300)[1] for process in (first, second)]
     assert (first.returncode, second.returncode) == (0, 0), complaints
-    assert "did not finish" not in complaints[0]
     assert jb.Result.load(tmp_path).regret.equals(undisturbed(8000))
+
+
+IN_NUMPY = """
+import os, signal, sys, time, jaxbandits as jb
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Slow:
+    def __init__(self, problem, rng):
+        self.rng = rng
+        open(os.path.join(folder, f"{os.getpid()}.pid"), "w").close()
+    def act(self, x): return self.rng.integers(3)
+    def update(self, x, action, loss): time.sleep(0.001)
+folder, horizon = sys.argv[1], int(sys.argv[2])
+env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(3), jb.losses.Linear([[0, 0.5, 1]]))
+result = jb.simulate(env, jb.learners.FromNumPy(Slow), horizon=horizon, seeds=32, workers=2)
+sys.exit(int(result.partial))
+"""
+
+
+@pytest.mark.parametrize(
+    "ending", quick_and_long(["Ctrl-C", "parent dies", "worker dies"], "Ctrl-C")
+)
+def test_the_processes_of_a_numpy_learner_end_with_it_and_are_replaced(tmp_path, ending):
+    with started("-c", IN_NUMPY, tmp_path, 200 if ending == "worker dies" else 10**6) as process:
+        wait_for(lambda: list(tmp_path.glob("*.pid")))
+        children = psutil.Process(process.pid).children(recursive=True)
+        (busy,) = [one for one in children if (tmp_path / f"{one.pid}.pid").exists()][:1]
+        if ending == "worker dies":
+            busy.kill()
+        else:
+            process.send_signal(signal.SIGINT if ending == "Ctrl-C" else signal.SIGKILL)
+        complaint = process.communicate(timeout=120)[1]
+    assert (process.returncode == 0) == (ending == "worker dies"), complaint
+    wait_for(lambda: all_gone(children), 20)
 
 
 DEVICES = """
 import sys, jax
 jax.config.update("jax_num_cpu_devices", 4)
 import jaxbandits as jb
-from jaxbandits.runner import program
-used, advance = set(), program.advance
-program.advance = lambda *a: used.add(a[3].device) or advance(*a)
-result = jb.simulate(jb.instances.stochastic(), jb.learners.CO2FTRL(), horizon=300, seeds=10)
+from jaxbandits.runner import engines
+used, playing = set(), engines._playing
+engines._playing = lambda *a: used.add(a[3].device) or playing(*a)
+env, learner = jb.instances.stochastic(), jb.learners.CO2FTRL()
+result = jb.simulate(env, learner, horizon=300, seeds=10, engine="xla")
 result.save(sys.argv[1])
 print(len(used))
 """
@@ -150,15 +175,17 @@ from tests.helpers import L, cell, finals, jb, run
 del os.environ["PJRT_NPROC"]  # the hang needs XLA's own threads
 faulthandler.dump_traceback_later(240, exit=True)
 env, learners = cell(1, 1, 130, 1), jb.grid(L.ComBand(), eta=[0.01, 0.02])
-alone = finals(run(env, learners, 100, 16))
+def regrets(**options): return finals(run(env, learners, 100, 16, engine="xla", **options))
+alone = regrets()
 with ThreadPoolExecutor(2) as executor:
-    print((finals(run(env, learners, 100, 16, executor=executor, workers=None)) == alone).all())
+    print((regrets(executor=executor, workers=None) == alone).all())
+print((regrets(workers=2) == alone).all())
 """
 
 
 @pytest.mark.long
 def test_a_thread_pool_survives_batched_cholesky():
-    assert python("-c", THREADS, cwd=ROOT).stdout.split() == ["True"]
+    assert python("-c", THREADS, cwd=ROOT).stdout.split() == ["True", "True"]
 
 
 def test_an_executor_that_is_shut_down_is_named():
@@ -173,8 +200,8 @@ def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
     from dask.distributed import Client
 
     expected = undisturbed(8000)
-    monkeypatch.setattr(jobs.Unit, "task", slow_study.short_task)
-    monkeypatch.setattr(jobs, "SECONDS_BETWEEN_SAVES", 1)
+    monkeypatch.setattr(units.Unit, "task", slow_study.short_task)
+    monkeypatch.setattr(units, "SECONDS_BETWEEN_SAVES", 1)
     dask, file = ("-m", "dask"), tmp_path / "scheduler.json"
     loopback = (
         "--host",

@@ -10,8 +10,6 @@ import jaxbandits as jb
 from jaxbandits.actions import Arms, Explicit, MSets, Paths, Product
 from jaxbandits.contexts import Ball, Finite, MHot, Sampler
 from jaxbandits.estimators import MGR, Exact
-from jaxbandits.game import rollout
-from jaxbandits.game.play import Game
 from jaxbandits.losses import Bernoulli, Function, Linear, Sequence
 from jaxbandits.runner import tasks, workers
 from tests.helpers import L, cell, finals, python, run, skewed
@@ -20,44 +18,27 @@ ENV, CO2 = cell(4, 2, 3, 2), L.CO2FTRL(0.05, 0.1)
 
 
 def test_draws_depend_only_on_the_seed_and_round(monkeypatch):
-    """Batch sizes round differently, and a learner's feedback loop can grow that until an action
-    changes. Near η = 0 there is no such loop, so all 1,300 actions must be the same.
-    """
-    learners = {"frozen": L.CO2FTRL(1e-30, 0.1), "learning": CO2}
-    alone = run(ENV, learners, 1300, [7], history=True)
-    crowd = run(ENV, learners, 1300, 150, history=True, record=7, workers=2)
-    one, other = alone.history.sel(seed=7), crowd.history.sel(seed=7)
-    assert one.sel(learner="frozen").equals(other.sel(learner="frozen"))
-    assert one.drop_vars("action").equals(other.drop_vars("action"))
-    assert_array_equal(one.action[:, :100], other.action[:, :100])
+    """On the kernel, so does every bit of a learner's whole history."""
+    options = {"history": True, "final_states": True, "engine": "kernel"}
+    alone = run(ENV, CO2, 1300, [7], **options)
+    learners = {"CO2-FTRL": jb.grid(CO2, eta=[0.01, 0.05, 0.3]), "other": L.Uniform()}
+    crowd = run(ENV, learners, 1300, np.arange(50)[::-1], workers=2, **options)
+    point = {"learner": ["CO2-FTRL"], "eta": 0.05, "seed": [7]}
+    assert crowd.history.sel(point, drop=True).equals(alone.history)
+    assert crowd.regret.sel(point, drop=True).equals(alone.regret)
+    assert_array_equal(
+        crowd.final_states["CO2-FTRL (eta=0.05)"][42], alone.final_states["CO2-FTRL"][0]
+    )
     assert_array_equal(crowd.history.loss[0], crowd.history.loss[1])
-    assert len(np.unique(crowd.history.loss[0], axis=0)) == 150
+    assert len(np.unique(crowd.history.loss[0, 0], axis=0)) == 50
     monkeypatch.setattr(tasks, "CHUNK_SECONDS", 0)
     monkeypatch.setattr(workers.here, "seconds", 0.01)
-    again = run(ENV, CO2, 1300, [7], history=True)
-    assert_array_equal(again.regret[0], alone.regret.sel(learner="learning"))
+    again = run(ENV, CO2, 1300, [7], record=7, **options)
+    assert again.history.equals(alone.history)
+    assert_array_equal(finals(again), finals(alone))
 
 
-@pytest.mark.long
-def test_the_strided_loop_of_accelerators_plays_the_same_rounds():
-    problem, seeds = ENV.problem(30), jnp.arange(4, dtype=jnp.uint32)
-    game = Game(ENV, problem, CO2.resolve(problem))
-    readings = jax.jit(
-        lambda: rollout.advance(
-            game,
-            seeds,
-            rollout.start(game, seeds),
-            jnp.array([0, 3, 19, 30]),
-            jnp.int32(3),
-            stride=8,
-        )[1]
-    )()
-    assert_allclose(
-        readings["regret"][1:].T, run(ENV, CO2, 30, 4, record=[3, 19]).regret[0], atol=1e-5
-    )
-
-
-def test_new_values_compile_nothing(compiles):
+def test_new_values_compile_nothing(compiles, nothing_compiled):
     first, easier = run(ENV, CO2), cell(4, 2, 3, 2, good=0.1)
     compiles.clear()
     run(ENV, L.Exp3Tensor(), 1, 1)
@@ -190,6 +171,7 @@ BAD = {
     r"seeds must all differ": lambda: run(ENV, CO2, seeds=[1, 1]),
     r"GiB, past the limit": lambda: run(ENV, CO2, 10**8, 100, history=True),
     r"workers must be between": lambda: run(ENV, CO2, workers=0),
+    r"engine must be one of 'auto', 'kernel', 'xla'": lambda: run(ENV, CO2, engine="llvm"),
     r"is the class CO2FTRL: call it": lambda: run(ENV, L.CO2FTRL),
     r"two with one name": lambda: run(ENV, [CO2, CO2]),
     r"has duplicate actions: row 2 repeats row 0": lambda: Explicit([[1, 0], [0, 1], [1, 0]]),

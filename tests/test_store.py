@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
-from jaxbandits.runner import tasks, workers
+from jaxbandits.runner import engines, tasks, workers
 from tests.helpers import DATA, L, cell, finals, run
 
 ENV, CO2 = cell(3, 1, 3, 1), L.CO2FTRL(0.02, 0.05)
@@ -44,11 +44,7 @@ def test_only_what_is_new_is_computed(tmp_path, played):
         == first.regret.sel(seed=[9, 2]).values.tolist()
     )
     more = run(ENV, [CO2, L.Uniform()], seeds=32, store=tmp_path)
-    assert sorted(map(sorted, (seeds for _, seeds in played))) == [
-        list(range(16)),
-        list(range(32)),
-        list(range(16, 32)),
-    ]
+    assert sorted(seed for _, seeds in played for seed in seeds) == sorted(2 * [*range(32)])
     assert more.regret.equals(run(ENV, [CO2, L.Uniform()], seeds=32).regret)
     assert jb.Result.load(tmp_path).regret.equals(more.regret)
 
@@ -75,7 +71,7 @@ def test_an_interrupted_study_loads_as_partial_and_resumes(
 ):
     monkeypatch.setattr(workers.here, "seconds", 0)
     monkeypatch.setattr(tasks, "HISTORY_CHUNK", 20)
-    monkeypatch.setattr("jaxbandits.runner.jobs._BYTES_A_SECOND", np.inf)
+    monkeypatch.setattr("jaxbandits.runner.units._BYTES_A_SECOND", np.inf)
     played.stop = KeyboardInterrupt()
     options = {"history": True, "final_states": True, "traces": True}
     with pytest.raises(KeyboardInterrupt) as stopped:
@@ -98,9 +94,10 @@ def test_an_interrupted_study_loads_as_partial_and_resumes(
     np.testing.assert_equal(resumed.final_states, whole.final_states)
 
 
-def test_a_failing_task_costs_only_itself(tmp_path, played):
+def test_a_failing_task_costs_only_itself(tmp_path, played, monkeypatch):
     played.stop = ZeroDivisionError("planted")
     learners = jb.grid(CO2, eta=[0.1, 0.2, 0.3, 0.4, 0.5])
+    monkeypatch.setattr(engines, "_MOST_LANES", 16)
     with pytest.warns(jb.RunWarning, match=r"eta=0.4\) did not finish.*planted"):
         result = run(ENV, learners, store=tmp_path)
     assert list(result.summary().seeds) == [16, 16, 16, 0, 16]
@@ -192,6 +189,7 @@ def test_format_1_opens_and_is_found_again(tmp_path, played):
     assert not played
     fresh = run(jb.instances.stochastic(), learners, **options)
     for old in (stored, saved):
+        assert {one.engine for one in old.runs} == {"xla"}
         assert_allclose(finals(old), finals(fresh))
         assert old.history.action.equals(fresh.history.action)
         assert_allclose(old.traces.eta, fresh.traces.eta, rtol=1e-5)
@@ -212,7 +210,10 @@ def test_an_old_store_resumes_and_computes_again_only_what_was_corrected(tmp_pat
         "LinTS": L.LinTS(),
         "Exp3": L.Exp3(),
     }
-    resumed = run(jb.instances.stochastic(), learners, 60, 2, record=3, store=store)
+    resumed = run(
+        jb.instances.stochastic(), learners, 60, 2, record=3, store=store, engine="kernel"
+    )
+    assert [one.engine for one in resumed.runs] == ["kernel", "kernel", "xla", "kernel+xla"]
     assert sorted(t for t, _ in played) == [0, 0, 20]
     fresh = run(jb.instances.stochastic(), learners, 60, 2, record=3)
     assert_allclose(resumed.regret, fresh.regret)

@@ -4,7 +4,8 @@ An operation is compiled once for its shapes, whatever program it is in. So afte
 gives JAX's own answer with next to no compiling.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,12 +15,12 @@ from jaxbandits.kernels import careful
 
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _TURNS_IN_PYTHON = 4  # a loop that takes more is worth compiling
+_UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 
 def evaluated(traced: Any, arguments: Sequence[Any]) -> list[Any]:
     """The results of a closed jaxpr."""
-    with careful.eagerly():
-        return _call(traced, jax.device_put(list(arguments)))
+    return _call(traced, jax.device_put(list(arguments)))
 
 
 def _call(traced: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -47,6 +48,13 @@ def _operation(eqn: core.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
             if not _call(params["cond_jaxpr"], operands[:middle] + operands[first:])[0]:
                 return operands[first:]
             operands[first:] = _call(params["body_jaxpr"], operands[middle:])
-    with eqn.ctx.manager:
-        results = eqn.primitive.bind(*operands, **eqn.primitive.get_bind_params(params))
+    results = _compiled(eqn.primitive, tuple(params.items()))(*operands)
     return results if eqn.primitive.multiple_results else [results]
+
+
+@functools.lru_cache(maxsize=2048)
+def _compiled(primitive: core.Primitive, params: tuple[Any, ...]) -> Callable[..., Any]:
+    def operation(*operands: Any) -> Any:
+        return primitive.bind(*operands, **primitive.get_bind_params(dict(params)))
+
+    return careful.jit(operation, 0, _UNOPTIMISED)

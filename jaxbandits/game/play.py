@@ -106,8 +106,23 @@ class Game(eqx.Module):
         linear = losses.theta(instance, jnp.int32(1)) is not None
         books = ledger.open_ledger(self.env, linear, 0 if self.rounds is None else len(self.rounds))
         fault = jnp.zeros(2, jnp.int32) if self.watched else None
-        instance = jax.tree.map(jnp.asarray, instance)
-        return Carry(state, instance, books, _count(jnp.isinf, state), fault)
+        return Carry(state, self._promoted(instance), books, _count(jnp.isinf, state), fault)
+
+    def _promoted(self, instance: Any) -> Any:
+        """A Python number in the losses' state, such as 0, takes the type of its update."""
+        instance, env = jax.tree.map(jnp.asarray, instance), self.env
+        if not any(jax.typeof(leaf).weak_type for leaf in jax.tree.leaves(instance)):
+            return instance
+
+        def updated() -> Any:
+            context = env.contexts.sample(jnp.zeros(env.contexts.draws))
+            return env.losses.update(instance, context, jnp.zeros(env.actions.K))
+
+        def promoted(x: Array, after: Any) -> Array:
+            dtype = jnp.result_type(x, after.dtype) if jax.typeof(x).weak_type else x.dtype
+            return x if dtype == x.dtype else x.astype(dtype)
+
+        return jax.tree.map(promoted, instance, jax.eval_shape(updated))
 
     def _draw_counts(self) -> dict[int, int]:
         return {

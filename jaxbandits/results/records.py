@@ -1,12 +1,14 @@
 """What a study is, and the plain arrays that it fills: what results and stores have in common."""
 
+import functools
 import importlib.metadata
 import platform
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxbandits.identity.description import describe, digest
 
@@ -25,6 +27,8 @@ class Run(NamedTuple):
         settings: The learner as it was given, part by part.
         bound: Its theorem's bound at each recorded round, if it has one.
         key: A hash of everything on which its numbers depend, but the seeds.
+        engine: What computed it: "kernel" or "xla", or "numpy" for a `FromNumPy` learner. If a
+            store holds work of both, "kernel+xla". Empty until something is computed.
     """
 
     learner: str
@@ -34,6 +38,7 @@ class Run(NamedTuple):
     settings: Any
     bound: list[float] | None
     key: str
+    engine: str = "xla"
 
     @property
     def name(self) -> str:
@@ -76,6 +81,13 @@ class Manifest(NamedTuple):
             given["provenance"],
         )
 
+    def with_engines(self, records: Sequence["Record"]) -> "Manifest":
+        runs = [
+            run._replace(engine="+".join(record.engines()) or run.engine)
+            for run, record in zip(self.runs, records, strict=True)
+        ]
+        return self._replace(runs=runs)
+
     def gives_its_keys(self) -> bool:
         """Whether the keys follow by the rule of release 0.1.0, whose files had no checksum."""
         names = ("environment", "precision", "numerics", "traces", "history", "final_states")
@@ -86,14 +98,17 @@ class Manifest(NamedTuple):
         )
 
 
+@functools.cache
+def _versions() -> dict[str, str]:
+    names = ("jaxbandits", "jax", "jaxlib", "numpy")
+    return {name: importlib.metadata.version(name) for name in names}
+
+
 def machine() -> dict[str, Any]:
-    versions = {
-        name: importlib.metadata.version(name) for name in ("jaxbandits", "jax", "jaxlib", "numpy")
-    }
     device = (
         f"{jax.local_devices()[0].device_kind} ({platform.machine()}) × {jax.local_device_count()}"
     )
-    return {"versions": versions | {"python": platform.python_version()}, "device": device}
+    return {"versions": _versions() | {"python": platform.python_version()}, "device": device}
 
 
 class Record:
@@ -108,6 +123,20 @@ class Record:
         self.arrays: dict[str, np.ndarray] = {}
         self.reached = np.zeros(seeds, np.int64)
         self.error: str | None = None
+        self._played_by: dict[str, Bool[np.ndarray, " seeds"]] = {}
+
+    def reach(self, places: Int[np.ndarray, " n"], t: int, engines: Iterable[str]) -> None:
+        """Note that these engines have brought these seeds to round t."""
+        self.reached[places] = t
+        for engine in engines:
+            self._played_by.setdefault(engine, np.zeros(len(self.reached), bool))[places] = True
+
+    def engines(self, places: Int[np.ndarray, " n"] | slice = slice(None)) -> list[str]:
+        return sorted(name for name, played in self._played_by.items() if played[places].any())
+
+    def clear(self, places: Int[np.ndarray, " n"]) -> None:
+        for array in (self.reached, *self._played_by.values(), *self.arrays.values()):
+            array[places] = np.nan if array.dtype.kind == "f" else 0
 
     def array(self, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         """The array of that name, made if it is new. `shape` is one seed's."""

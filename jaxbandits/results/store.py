@@ -31,6 +31,7 @@ class Batch(NamedTuple):
     t: int
     arrays: dict[str, np.ndarray]
     carry: list[np.ndarray] | None
+    engines: list[str]
 
 
 class Store:
@@ -106,7 +107,7 @@ class Store:
         records = [Record(len(manifest.seeds)) for _ in manifest.runs]
         for run, record in zip(manifest.runs, records, strict=True):
             self.restore(run.key, manifest.seeds, record)
-        return manifest, records
+        return manifest.with_engines(records), records
 
     def _chosen(self, study: str | None) -> str | None:
         try:
@@ -150,7 +151,7 @@ class Store:
             new = record.reached[places] == 0
             for name, values in batch.arrays.items() if new.any() else ():
                 record.array(name, values.shape[1:], values.dtype)[places[new]] = values[rows[new]]
-            record.reached[places[new]] = batch.t
+            record.reach(places[new], batch.t, batch.engines)
             if batch.carry is not None and new.sum() == len(batch.seeds):
                 unfinished.append(batch._replace(arrays={}))
         return unfinished
@@ -174,7 +175,7 @@ class Store:
         try:
             archive.write_arrays(
                 part if carry else done,
-                {"round": batch.t, "key": key, **about},
+                {"round": batch.t, "key": key, "engines": batch.engines, **about},
                 {"seeds": batch.seeds, **batch.arrays, **carry},
             )
         except disk.Unavailable as error:
@@ -198,7 +199,8 @@ def _read_batch(path: Path, key: str) -> Batch:
             raise ValueError(f"it belongs to the run {about['key']}")
         count = sum(name.startswith(_CARRY) for name in arrays)
         carry = [arrays.pop(f"{_CARRY}{i}") for i in range(count)]
-        return Batch(arrays.pop("seeds"), about["round"], arrays, carry or None)
+        engines = about.get("engines", ["xla"])  # older releases had no other
+        return Batch(arrays.pop("seeds"), about["round"], arrays, carry or None, engines)
 
 
 def _listed(folder: Path, pattern: str) -> list[Path]:

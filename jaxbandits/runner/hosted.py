@@ -1,6 +1,9 @@
-"""Plays a `FromNumPy` learner: Python chooses the actions, and the compiled game does the rest."""
+"""The engine for a `FromNumPy` learner: Python chooses the actions, and XLA does the rest."""
 
+import contextlib
 import functools
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -8,23 +11,46 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxbandits.game.play import Carry, Played, Shown
+from jaxbandits.game.rollout import Chunk
 from jaxbandits.identity import reading
 from jaxbandits.kernels import careful
-from jaxbandits.kernels.lanes import vmap_last
 from jaxbandits.problem import Decision
-from jaxbandits.runner.guest import Visit
-from jaxbandits.runner.program import Program, compiled
+from jaxbandits.runner.engines import SMALLEST_BLOCK, Demand, Engine, Playing, Seeds
+from jaxbandits.runner.guest import Guest, Visit
+from jaxbandits.runner.program import Data, Program, compiled
 
 
-class Hosted:
-    """One object for each seed of a batch. Calling it does what `program.advance` does."""
+class Hosted(Engine):
+    name = "numpy"
+    resumable = False
+
+    def __init__(self, program: Program, guest: Guest, history: int) -> None:
+        super().__init__(program.traces())
+        self._program, self._guest, self._keeps_history = program, guest, history > 0
+
+    def batch_size(self, demand: Demand) -> int:
+        return min(demand.seeds, SMALLEST_BLOCK)
+
+    @contextlib.contextmanager
+    def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
+        batch: Any = (self._program, *jax.device_put((data.shared, seeds)))
+        with self._turn_at_lapack(), self._guest.visit(seeds.tolist()) as visit:
+            players = _Players(visit, self._keeps_history, *batch)
+            yield Playing(
+                functools.partial(_start, *batch),
+                players.advance,
+                functools.partial(reading.unforeseen, players.seen, self._guest.reach),
+            )
+
+
+class _Players:
+    """One object of the user's class for each seed of a batch."""
 
     def __init__(
-        self, visit: Visit, program: Program, history_length: int, arrays: list[Any], seeds: Array
+        self, visit: Visit, keeps_history: bool, program: Program, arrays: list[Any], seeds: Array
     ) -> None:
         self.learner, self.K = visit.learner, visit.problem.actions.K
-        self.keeps_history = history_length > 0
-        self.batch = (program, arrays, seeds)
+        self.keeps_history, self.batch = keeps_history, (program, arrays, seeds)
         self.seen: set[tuple[str, str]] = set()
         with careful.eagerly(), reading.watched(self.seen):
             self.players = [
@@ -32,10 +58,11 @@ class Hosted:
                 for seed, own in zip(seeds.tolist(), visit.parameters, strict=True)
             ]
 
-    def __call__(self, carry: Carry, stops: Int[np.ndarray, " slots"], used: np.int32) -> Any:
+    def advance(self, carry: Carry, stops: Int[np.ndarray, " stops"]) -> Chunk:
+        stops = stops.astype(np.int32)
         readings, history = [], []
         shown = _show(*self.batch, stops[0] + 1, carry)
-        for first, last in zip(stops[:used], stops[1:], strict=False):
+        for first, last in itertools.pairwise(stops):
             for t in range(first + 1, last + 1):
                 xs, losses = np.asarray(shown.context.x), np.asarray(shown.losses)
                 own = zip(self.players, xs.T.astype(float), losses.T.astype(float), strict=True)
@@ -44,7 +71,7 @@ class Hosted:
                 carry, shown = _settle(*self.batch, np.int32(t), carry, shown, actions)
                 history += [Played(xs, actions, losses)] * self.keeps_history  # type: ignore[arg-type]
             readings.append(_read(*self.batch[:2], last, carry))
-        return carry, _stacked([readings[0], *readings]), _stacked(history) if history else None
+        return Chunk(carry, _stacked(readings), _stacked(history) if history else None)
 
     def _play(
         self, player: Any, x: Float[np.ndarray, " d"], losses: Float[np.ndarray, " K"]
@@ -71,11 +98,19 @@ def _stacked(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *rows: np.stack(rows), *trees)
 
 
+def _each_lane(function: Callable[..., Any], *arguments: Any) -> Any:
+    return jax.vmap(function, -1, -1)(*arguments)
+
+
+@compiled
+def _start(program: Program, arrays: list[Any], seeds: Array) -> Carry:
+    return _each_lane(program.game(arrays).start, seeds)
+
+
 @compiled
 def _show(program: Program, arrays: list[Any], seeds: Array, t: Array, carry: Carry) -> Shown:
     game = program.game(arrays)
-    with jax.default_matmul_precision("highest"):
-        return vmap_last(lambda seed, carry: game.show(t, carry, game.draw(seed, t)))(seeds, carry)
+    return _each_lane(lambda seed, carry: game.show(t, carry, game.draw(seed, t)), seeds, carry)
 
 
 @compiled
@@ -84,14 +119,12 @@ def _settle(
 ) -> tuple[Carry, Shown]:
     """Close round t, and show the next."""
     game = program.game(arrays)
-    with jax.default_matmul_precision("highest"):
-        carry = vmap_last(lambda carry, shown, action: game.settle(carry, shown, Decision(action)))(
-            *round
-        )
+    carry = _each_lane(
+        lambda carry, shown, action: game.settle(carry, shown, Decision(action)), *round
+    )
     return carry, _show(program, arrays, seeds, t + 1, carry)
 
 
 @compiled
 def _read(program: Program, arrays: list[Any], t: Array, carry: Carry) -> dict[str, Array]:
-    with jax.default_matmul_precision("highest"):
-        return vmap_last(functools.partial(program.game(arrays).read, t))(carry)
+    return _each_lane(functools.partial(program.game(arrays).read, t), carry)

@@ -13,7 +13,7 @@ from jaxbandits.identity.description import describe, digest
 from jaxbandits.identity.reach import Reach
 from jaxbandits.learners import Learner
 from jaxbandits.runner.program import in_working_precision, is_data
-from jaxbandits.runner.tasks import Cast
+from jaxbandits.runner.setups import Setup
 
 
 class Keys:
@@ -23,20 +23,20 @@ class Keys:
         self._described = digest([conditions, rounds.tolist()])
         self._traced = digest([conditions | {"environment": None}, rounds.tolist()])
 
-    def of(self, given: Learner, resolved: Learner, game: Game, cast: Cast) -> str:
+    def of(self, given: Learner, resolved: Learner, game: Game, setup: Setup) -> str:
         """Stores depend on the key of built-in parts: it must never change but by `NUMERICS`."""
-        if cast.doubts:
+        if setup.doubts:
             return digest(uuid.uuid4().hex)
-        code, guest, in_foreign_env = cast.program.code, cast.guest, parts.foreign(game.env)
+        code, python = setup.program.code, setup.python_identity()
+        in_foreign_env = parts.foreign(game.env)
         pieces: list[Any] = [self._traced if in_foreign_env else self._described]
-        if code is None and guest is None:
+        if code is None and not python:
             learner = resolved if parts.foreign(given) else given
             pieces += [describe(learner), describe(resolved.hyperparameters())]
         if code is not None:
             leaves = jax.tree.leaves(game if in_foreign_env else game.learner)
             arrays = [in_working_precision(leaf) for leaf in leaves if is_data(leaf)]
             pieces += [code.digest, code.reach.stamps(), objects.fingerprint(arrays, Reach())]
-        if guest is not None:
-            pieces += [guest.digest, guest.reach.stamps()]
+        pieces += python
         corrections = parts.corrections(game)
         return digest([*pieces, corrections] if corrections else pieces)

@@ -4,22 +4,29 @@ import contextlib
 import contextvars
 import functools
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
 
-from jaxbandits.game import rollout
 from jaxbandits.game.play import Carry, Game
 from jaxbandits.identity import parts
 from jaxbandits.kernels import careful
-from jaxbandits.kernels.fusion import CPU_OPTIONS
 from jaxbandits.runner import tracing
 from jaxbandits.runner.packing import NotTheSame, packed_or_why_not
 
 _TRACED: contextvars.ContextVar[dict[Any, "Program"]] = contextvars.ContextVar("traced")
+_MOST_OWN_ENTRIES = 8
+_MOST_TRACED = 256
+
+
+class Data(NamedTuple):
+    """A game's arrays: those that all lanes share, and the learner's small floats."""
+
+    shared: list[Any]
+    own: list[Any]
 
 
 class Program:
@@ -37,19 +44,36 @@ class Program:
         self.shapes = tuple(filter(_is_shape, self._leaves))
         self.slopes: dict[tuple[int, ...], str] = {}
         self.edition = object() if is_foreign else None
-        self.code = tracing.traced(self.game, self.shapes, self.edition) if is_foreign else None
+        self._is_own = _own_leaves(outline)
+        self._traces = {
+            flag: tracing.Traces(self.game, self.shapes, self.edition, flag)
+            for flag in (False, True)
+        }
+        self.code = tracing.code_of(self.traces(), outline.learner.name) if is_foreign else None
         if self.code is None:
             self._identity = (self._structure, *self._leaves)
         elif self.code.reach.callbacks or self.code.reach.doubts:
             self._identity = (self.edition,)  # compiled, it holds objects that may change
         else:
-            self._identity = (self.code.digest, self.code.carry)
+            self._identity = (self.code.digest, self.code.carry, self._is_own)
+        self._hash = hash(self._identity)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Program) and self._identity == other._identity
 
     def __hash__(self) -> int:
-        return hash(self._identity)
+        return self._hash
+
+    def traces(self, for_kernel: bool = True) -> tracing.Traces:
+        return self._traces[for_kernel]
+
+    def parted(self, arrays: Sequence[Any]) -> Data:
+        pairs = list(zip(arrays, self._is_own, strict=True))
+        return Data([x for x, is_own in pairs if not is_own], [x for x, is_own in pairs if is_own])
+
+    def joined(self, data: Data) -> list[Any]:
+        shared, own = map(iter, data)
+        return [next(own if is_own else shared) for is_own in self._is_own]
 
     def game(self, arrays: Iterable[Any]) -> Game:
         places = [i for i, leaf in enumerate(self._leaves) if _is_shape(leaf)]
@@ -79,7 +103,7 @@ class Sent(NamedTuple):
         return _opened(self, jax.dtypes.canonicalize_dtype(float))
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=_MOST_TRACED)
 def _opened(sent: Sent, precision: np.dtype) -> Program:
     if isinstance(sent.packed, str):
         raise NotTheSame(sent.packed)
@@ -94,6 +118,21 @@ def _opened(sent: Sent, precision: np.dtype) -> Program:
 
 def _is_shape(leaf: Any) -> bool:
     return isinstance(leaf, jax.ShapeDtypeStruct)
+
+
+def _own_leaves(outline: Game) -> tuple[bool, ...]:
+    """Which arrays each lane has for itself, so that a grid's points can share a batch."""
+    return tuple(
+        path[0].name == "learner" and leaf.dtype.kind == "f" and leaf.size <= _MOST_OWN_ENTRIES
+        for path, leaf in jax.tree.leaves_with_path(outline)
+        if _is_shape(leaf)
+    )
+
+
+@functools.lru_cache(maxsize=_MOST_TRACED)
+def _first_equal(program: Program) -> Program:
+    """It may have traces already."""
+    return program
 
 
 def is_data(leaf: Any) -> bool:
@@ -118,7 +157,7 @@ def split(game: Game) -> tuple[Program, list[Any]]:
 
     outline = jax.tree.map(shape, game)
     if not (foreign := parts.foreign(game)):
-        return Program(outline, False), arrays
+        return _first_equal(Program(outline, False)), arrays
     leaves, structure = jax.tree.flatten(outline)
     by_value = (jax.ShapeDtypeStruct, int, str)
     key = (
@@ -146,44 +185,16 @@ def code_unchanged() -> Iterator[None]:
         _TRACED.reset(token)
 
 
-def compiled(
-    function: Callable[..., Any], static: int = 1, cpu_options: dict[str, Any] | None = None
-) -> Callable[..., Any]:
-    """`jit` for a function whose first argument, a program or a plan, has an `edition`."""
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jit` for a function whose first argument is a program."""
 
     @functools.wraps(function)
-    def under_edition(first: Any, *rest: Any) -> Any:
-        with careful.edition(first.edition):
-            return function(first, *rest)
+    def under_edition(program: Program, *rest: Any) -> Any:
+        with careful.edition(program.edition), jax.default_matmul_precision("highest"):
+            return function(program, *rest)
 
-    return careful.jit(under_edition, static, cpu_options)
-
-
-@compiled
-def start(program: Program, arrays: list[Any], seeds: Any) -> Carry:
-    return rollout.start(program.game(arrays), seeds)
+    return careful.jit(under_edition, 1)
 
 
-@functools.partial(compiled, static=2, cpu_options=CPU_OPTIONS)
-def advance(program: Program, history_length: int, arrays: list[Any], *arguments: Any) -> Any:
-    seeds, carry, stops, used = arguments
-    return rollout.advance(program.game(arrays), seeds, carry, stops, used, history_length)
-
-
-def first_carry(program: Program, batch: int) -> Carry:
-    """The shapes of a batch's carry."""
-    return jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct((*x.shape, batch), x.dtype), carry_of_one_seed(program)
-    )
-
-
-@functools.lru_cache(maxsize=1024)
 def carry_of_one_seed(program: Program) -> Carry:
-    with careful.edition(program.edition):
-        return jax.eval_shape(
-            lambda arrays, seed: program.game(arrays).start(seed), program.shapes, tracing.SEED
-        )
-
-
-Advance = Callable[[Carry, np.ndarray, np.int32], Any]
-"""`advance` for one batch: from a carry, the stops and how many are used."""
+    return program.traces().start.shapes

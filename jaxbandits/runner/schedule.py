@@ -2,15 +2,17 @@
 
 import contextlib
 import signal
+import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
     CancelledError,
     Executor,
     Future,
+    ThreadPoolExecutor,
     wait,
 )
 from typing import Any, NamedTuple
@@ -18,11 +20,14 @@ from typing import Any, NamedTuple
 import jax
 import loky
 
+from jaxbandits.engine import choice
 from jaxbandits.results.store import Store
 from jaxbandits.runner import workers as pool
-from jaxbandits.runner.jobs import Job, Unit
+from jaxbandits.runner.engines import Engine
+from jaxbandits.runner.jobs import Job, Piece
 from jaxbandits.runner.packing import NotTheSame
 from jaxbandits.runner.tasks import Report
+from jaxbandits.runner.units import Unit, packed
 from jaxbandits.runner.workers import Worker
 from jaxbandits.support import checks, text
 from jaxbandits.support.alerts import RunWarning
@@ -30,8 +35,9 @@ from jaxbandits.support.progress import progress_bar
 
 MOST_WORKERS = 10_000
 COMPILE_SECONDS = 2.5
-_SECONDS_WORTH_A_WORKER = 4.0  # about what one costs to start and to compile in
+_SECONDS_WORTH_A_PROCESS = 4.0  # about what one costs to start and to compile in
 _QUEUE = 256  # tasks in an executor's hands, unless `workers` says otherwise
+_ATTEMPTS = 3  # at a unit whose workers die
 _LONG_SECONDS = 600
 
 
@@ -43,8 +49,10 @@ class Placement(NamedTuple):
     store: Store | None = None
     shard: tuple[int, int] | None = None
     progress: bool | None = None
+    engine: choice.Request = "auto"
 
     def check(self) -> None:
+        choice.checked(self.engine)
         if self.workers is not None:
             checks.whole_number("workers", self.workers, 1, MOST_WORKERS)
         if self.executor is not None:
@@ -65,185 +73,247 @@ class Placement(NamedTuple):
                 checks.whole_number("The n of shard", self.shard[1]) - 1,
             )
 
+    def worker_count(self) -> int:
+        if self.workers is not None:
+            return int(self.workers)
+        if self.executor is not None:
+            return _QUEUE
+        cores = loky.cpu_count() if choice.tries_kernel(self.engine) or _on_cpu() else 1
+        return max(cores, jax.local_device_count())
+
+
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
 
 def run(jobs: Sequence[Job], placement: Placement) -> None:
     """Fill the jobs' records. A task that fails costs only its own unit."""
     _mind_doubts(jobs, placement)
-    units = _units(jobs, placement)
-    if not units:
+    if not (pieces := _pieces(jobs, placement)):
         return
     if placement.store is not None:
         placement.store.require_writable()
-    crew = _crew(units, placement)
-    _warn_of_cost(units, len(crew))
-    shift = _Shift(units, crew, placement.store)
-    try:
-        with (
-            _stopping_on_sigterm(),
-            progress_bar(
-                "Simulating", sum(unit.seconds_left for unit in units), placement.progress
-            ) as advance,
-        ):
-            for seconds in shift.work():
-                advance(seconds)
-    except BaseException:
-        shift.abandon()
-        raise
-    if shift.errors and not any(job.record.reached.any() for job in jobs):
-        raise shift.errors[0]
-    for name, read in shift.unforeseen.items() if placement.store is not None else ():
-        warnings.warn(
+    _warn_of_cost(pieces, count := placement.worker_count())
+    work = _Work(placement.store)
+    with _stopping_on_sigterm(), _loading(placement) as load:
+        ready = [(piece, work.prepared(piece, placement.engine, load)) for piece in pieces]
+        units = packed(ready, placement.engine, count)
+        total = sum(unit.seconds_left for unit in units)
+        with progress_bar("Simulating", total, placement.progress) as advance:
+            in_python = [unit for unit in units if unit.job.setup.python_seconds]
+            compiled = [unit for unit in units if not unit.job.setup.python_seconds]
+            for some in filter(None, [units] if placement.executor else [compiled, in_python]):
+                work.do(some, _workers(some, placement, count), advance)
+    if work.errors and not any(job.record.reached.any() for job in jobs):
+        raise work.errors[0]
+    for name, read in work.unforeseen.items() if placement.store is not None else ():
+        _warn(
             f"{name} is not stored: it read {read}, whose changes the store could not see. Pass "
-            "what it reads, or a file's whole path, as a parameter.",
-            RunWarning,
-            stacklevel=4,
+            "what it reads, or a file's whole path, as a parameter."
         )
-    for job in jobs if crew != [pool.here] else ():
-        if job.homebound and not job.record.error:
-            warnings.warn(
+    for job in work.kept_home:
+        if not job.record.error:
+            _warn(
                 f"{job.run.name} ran in this process alone, as a worker could not be given the "
-                f"same code: {job.homebound}.",
-                RunWarning,
-                stacklevel=4,
+                f"same code: {job.homebound}."
             )
 
 
+def _warn(message: str) -> None:
+    """From the first line outside this package."""
+    level, frame = 2, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("jaxbandits."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, RunWarning, stacklevel=level)
+
+
 def _mind_doubts(jobs: Sequence[Job], placement: Placement) -> None:
-    doubted = {job.run.learner: job.cast.doubts for job in jobs if job.cast.doubts}
+    doubted = {job.run.learner: job.setup.doubts for job in jobs if job.setup.doubts}
     for label, why in doubted.items() if placement.store is not None else ():
         message = f"The store cannot tell whether {label} or its environment has changed: {why}."
         if placement.shard is not None:
             raise ValueError(f"{message} Its shards would never meet: mend that, or drop shard.")
-        warnings.warn(f"{message} It is computed again each time.", RunWarning, stacklevel=5)
+        _warn(f"{message} It is computed again each time.")
 
 
-def _units(jobs: Sequence[Job], placement: Placement) -> list[Unit]:
-    """This shard's, longest first. A unit's shard does not depend on what is stored."""
-    units, before, (shard, shards) = [], 0, placement.shard or (0, 1)
+def _pieces(jobs: Sequence[Job], placement: Placement) -> list[Piece]:
+    """This shard's. Shards take the jobs' blocks of seeds in turn, whatever is stored."""
+    pieces, before, (shard, shards) = [], 0, placement.shard or (0, 1)
     for job in jobs:
-        units += [
-            unit
-            for unit in job.units(placement.store)
-            if (before + unit.places[0] // job.size) % shards == shard
-        ]
+        for piece in job.pieces(placement.store):
+            is_mine = (before + piece.places // job.size) % shards == shard
+            if is_mine[0] if piece.t else is_mine.any():
+                pieces.append(piece if piece.t else Piece(job, piece.places[is_mine]))
         before += job.batches
-    return sorted(units, key=lambda unit: -unit.seconds_left)
+    return pieces
 
 
-def _crew(units: list[Unit], placement: Placement) -> list[Worker]:
-    asked = None if placement.workers is None else int(placement.workers)
+def _warn_of_cost(pieces: list[Piece], workers: int) -> None:
+    looping = [piece for piece in pieces if any(one.turns() for one in piece.job.estimators)]
+    rounds = [(piece.job.horizon - piece.t, len(piece.places), piece.job) for piece in looping]
+    seconds = sum(left * job.round_seconds(lanes) for left, lanes, job in rounds)
+    if seconds > _LONG_SECONDS * workers:
+        job = looping[0].job
+        part = max(job.estimators, key=lambda one: one.turns())
+        total = sum(left * lanes for left, lanes, _ in rounds)
+        _warn(part.cost_warning(job.run.name, total, text.duration(seconds)))
+
+
+@contextlib.contextmanager
+def _loading(placement: Placement) -> Iterator[Callable[[Engine], Any]]:
+    """A thread that compiles each program while Python traces the next. If that fails, the
+    program's task fails in the same way, and reports it.
+    """
+    thread = ThreadPoolExecutor(1, "jaxbandits")
+    is_wanted = placement.executor is None and placement.worker_count() > 1
+    try:
+        yield lambda engine: is_wanted and thread.submit(engine.load)
+    finally:
+        thread.shutdown(cancel_futures=True)
+
+
+def _workers(
+    units: list[Unit], placement: Placement, count: int
+) -> contextlib.AbstractContextManager[list[Worker]]:
+    """Threads, unless the units hold the GIL."""
+    count, inline = min(count, len(units)), contextlib.nullcontext([pool.here])
     if placement.executor is not None:
-        return pool.slots(placement.executor, min(asked or _QUEUE, len(units)))
-    if jax.local_device_count() > 1:
-        return pool.devices()[:asked]
-    if jax.default_backend() != "cpu" or asked == 1:  # one process owns an accelerator
-        return [pool.here]
-    if asked is not None:
-        return pool.processes(min(asked, len(units)))
-    uncompiled = {unit.code for unit in units} - pool.here.compiled
-    seconds = sum(unit.seconds_left for unit in units) + COMPILE_SECONDS * (len(uncompiled) - 1)
-    if seconds < _SECONDS_WORTH_A_WORKER:
-        return [pool.here]
-    return pool.processes(
-        min(loky.cpu_count(), len(units), 1 + int(seconds / _SECONDS_WORTH_A_WORKER))
-    )
+        return contextlib.nullcontext(pool.slots(placement.executor, count))
+    if not units[0].job.setup.python_seconds:
+        return pool.threads(count) if count > 1 else inline
+    if placement.workers is None:
+        worth = int(sum(unit.seconds_left for unit in units) / _SECONDS_WORTH_A_PROCESS)
+        count = min(count, 1 + worth)
+    is_alone = count == 1 and placement.workers in (None, 1)
+    return inline if is_alone else contextlib.nullcontext(pool.processes(count))
 
 
-def _warn_of_cost(units: list[Unit], workers: int) -> None:
-    resampled = [unit for unit in units if unit.job.ghosts]
-    if (seconds := sum(unit.seconds_left for unit in resampled)) > _LONG_SECONDS * workers:
-        job = resampled[0].job
-        total = sum(
-            unit.job.ghosts * len(unit.places) * (unit.job.horizon - unit.position.t)
-            for unit in resampled
-        )
-        warnings.warn(
-            f"MGR will draw about {job.ghosts:,} ghost samples a round for {job.run.name}, and "
-            f"{total:.1e} in all: roughly {text.duration(seconds)} of one CPU core's time. For "
-            "less, give MGR(steps=), or use PlugIn() or Exact().",
-            RunWarning,
-            stacklevel=5,
-        )
+class _Work:
+    """Which units wait, which each worker has in hand, and what there is to tell of them.
 
+    Attributes:
+        unforeseen: For each class of `FromNumPy` learner, what it read that its key does not
+            cover. Its later runs may take that from memory, so none of them is stored.
+        kept_home: The jobs that ran here, though there were other processes to run them.
+    """
 
-class _Shift:
-    """The state of the work: which units wait, and which each worker has in hand."""
-
-    def __init__(self, units: list[Unit], crew: list[Worker], store: Store | None) -> None:
-        self.waiting, self.crew, self.store = list(units), crew, store
-        self.running: dict[Future[Report], tuple[Worker, Unit]] = {}
-        self.begun: set[Unit] = set()
+    def __init__(self, store: Store | None) -> None:
+        self.store = store
         self.errors: list[BaseException] = []
-        # For a whole class, whose later runs may take from memory what the first has read.
         self.unforeseen: dict[str, str] = {}
+        self.kept_home: dict[Job, None] = {}
+        self._troubles: set[str] = set()
+        self._engines: set[Engine] = set()
+        self._waiting: list[Unit] = []
+        self._running: dict[Future[Report], tuple[Worker, Unit]] = {}
+        self._given: dict[Worker, set[Engine]] = {}
 
-    def work(self) -> Iterator[float]:
-        """Yields the estimated seconds of work in each task as it ends."""
-        for worker in self.crew:
-            self._assign(worker)
-        while self.running:
-            self.crew[0].require_open()
-            for future in wait(self.running, timeout=1, return_when=FIRST_COMPLETED).done:
-                worker, unit = self.running.pop(future)
-                before, goes_on = unit.seconds_left, self._collect(future, worker, unit)
-                self._save(unit, now=not goes_on)
-                yield before - unit.seconds_left * goes_on
-                self._assign(worker, unit if goes_on else None)
+    def prepared(
+        self, piece: Piece, request: choice.Request, load: Callable[[Engine], Any]
+    ) -> Engine:
+        """The piece's engine. So "kernel" refuses, and "auto" warns, before anything runs."""
+        job = piece.job
+        first = [] if piece.t or job.first_pass is None else [job.first_pass.engine(request, 0)]
+        for engine in (*first, job.setup.engine(request, job.history)):
+            if engine not in self._engines:
+                self._engines.add(engine)
+                self._tell(job, engine.trouble)
+                load(engine)
+        return engine
+
+    def _tell(self, job: Job, trouble: str) -> None:
+        if trouble and trouble not in self._troubles:
+            self._troubles.add(trouble)
+            _warn(
+                f"{job.run.learner} runs on XLA, which is usually slower. {trouble} "
+                'With engine="xla", there is no such warning.'
+            )
+
+    def do(
+        self,
+        units: list[Unit],
+        hired: contextlib.AbstractContextManager[list[Worker]],
+        advance: Callable[[float], None],
+    ) -> None:
+        """`advance` is given the estimated seconds of work in each task as it ends."""
+        self._waiting = list(units)
+        try:
+            with hired as workers:
+                self._given = {worker: set() for worker in workers}
+                for worker in workers:
+                    self._assign(worker)
+                while self._running:
+                    workers[0].require_open()
+                    for future in wait(self._running, 1, FIRST_COMPLETED).done:
+                        worker, unit = self._running.pop(future)
+                        before, goes_on = unit.seconds_left, self._collect(future, worker, unit)
+                        self._save(unit, now=not goes_on)
+                        advance(before - unit.seconds_left * goes_on)
+                        self._assign(worker, unit if goes_on else None)
+        except BaseException:
+            self._abandon(units)
+            raise
 
     def _assign(self, worker: Worker, unit: Unit | None = None) -> None:
-        if unit is None and self.waiting:
+        if unit is None and self._waiting:
             unit = self._take(worker)
         if unit is not None:
             worker.require_open()
-            place = pool.here if unit.job.homebound else worker
-            self.running[place.submit(unit.task(place.seconds, place.device))] = worker, unit
+            place = worker
+            if unit.job.homebound and worker.gets_copies:
+                self.kept_home |= dict.fromkeys(piece.job for piece in unit.pieces)
+                place = pool.here
+            self._running[place.submit(unit.task(place))] = worker, unit
 
     def _take(self, worker: Worker) -> Unit:
         """The longest unit that this worker has compiled, else that no other has, else any."""
-        elsewhere = set().union(*(other.compiled for other in self.crew))
-        known = (unit for unit in self.waiting if unit.code in worker.compiled)
-        fresh = (unit for unit in self.waiting if unit.code not in elsewhere)
-        unit = next(known, None) or next(fresh, self.waiting[0])
-        self.waiting.remove(unit)
-        worker.compiled.add(unit.code)
-        self.begun.add(unit)
+        own, anywhere = self._given[worker], set().union(*self._given.values())
+        known = (unit for unit in self._waiting if unit.engine in own)
+        fresh = (unit for unit in self._waiting if unit.engine not in anywhere)
+        unit = next(known, None) or next(fresh, self._waiting[0])
+        self._waiting.remove(unit)
+        own.add(unit.engine)
         return unit
 
     def _collect(self, future: Future[Report], worker: Worker, unit: Unit) -> bool:
         """Take in a task's outcome, and say whether its unit goes on."""
         try:
             report = future.result()
+        except NotTheSame as error:
+            for piece in unit.pieces:
+                piece.job.homebound = str(error)
+            return True
         except (Exception, CancelledError) as error:
-            differs = isinstance(error, NotTheSame)
-            if differs and (unit.job.cast.guest or unit.lives < 3):
-                unit.job.homebound = str(error)
-                return True
-            died = differs or isinstance(error, BrokenExecutor | CancelledError)
-            if died:  # one that differs may only hold an older import of the user's file
+            if isinstance(error, BrokenExecutor | CancelledError):
                 worker.restart()
-            unit.lives = unit.lives - 1 if died else 0
-            if not unit.lives:
-                self.errors.append(error)
-                unit.job.record.error = f"{type(error).__name__}: {error}"
-            return unit.lives > 0
-        if report.unforeseen and (guest := unit.job.cast.guest):
-            self.unforeseen[guest.name] = report.unforeseen[0]
+                unit.deaths += 1
+                if unit.deaths < _ATTEMPTS:
+                    return True
+            self.errors.append(error)
+            for piece in unit.pieces:
+                piece.job.record.error = f"{type(error).__name__}: {error}"
+            return False
+        if report.unforeseen:
+            self.unforeseen[unit.job.class_name] = report.unforeseen[0]
         unit.absorb(report)
+        self._tell(unit.job, report.trouble)
         return not unit.finished
 
     def _save(self, unit: Unit, now: bool) -> None:
-        guest = unit.job.cast.guest
-        if self.store is not None and not (guest and guest.name in self.unforeseen):
+        if self.store is not None and unit.job.class_name not in self.unforeseen:
             unit.save(self.store, now)
 
-    def abandon(self) -> None:
-        """Stop the workers, and store what the units have so far."""
-        for future in () if self.crew[0].is_closed else self.running:
-            future.cancel()
-        for worker in self.crew:
+    def _abandon(self, units: list[Unit]) -> None:
+        """Stop the workers, and store what the units have so far. Threads have ended already."""
+        for future, (worker, unit) in self._running.items():
+            if worker.stop is not None and future.done() and future.exception() is None:
+                unit.absorb(future.result())
+            elif not worker.is_closed:
+                future.cancel()
+        for worker in self._given:
             worker.restart()
         with contextlib.suppress(OSError):  # a full disk may be the very cause
-            for unit in self.begun:
+            for unit in units:
                 self._save(unit, now=True)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandits.engine.choice import Request
 from jaxbandits.game import environment, ledger
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Game
@@ -24,9 +25,10 @@ from jaxbandits.results.result import Result
 from jaxbandits.results.store import Store
 from jaxbandits.runner import arguments, program, schedule
 from jaxbandits.runner.arguments import Learners
-from jaxbandits.runner.jobs import Job, cast_of
+from jaxbandits.runner.jobs import Job
 from jaxbandits.runner.keys import Keys
 from jaxbandits.runner.schedule import Placement
+from jaxbandits.runner.setups import setup_of
 from jaxbandits.support.alerts import AssumptionWarning, RunWarning
 
 MOST_RESULT_BYTES = 8 * 2**30
@@ -48,6 +50,7 @@ def simulate(
     traces: bool = False,
     history: bool = False,
     final_states: bool = False,
+    engine: Request = "auto",
 ) -> Result:
     """Run each learner on each seed. All learners meet the same contexts and losses.
 
@@ -56,8 +59,9 @@ def simulate(
         learners: A learner or a `grid`, a list of them, or a dict from labels to them.
         horizon: The number of rounds, T.
         seeds: A count n, for seeds 0 to n − 1, or the seeds themselves.
-        workers: The number of processes. By default every core, if the work is worth it; 1 runs
-            in this process. With an `executor`, how many tasks it is given at a time.
+        workers: The number of threads, or of processes for a `FromNumPy` learner. By default one
+            for each core; 1 runs in this thread. With an `executor`, how many tasks it is given
+            at a time.
         executor: A `concurrent.futures.Executor` or a Dask client, to run the tasks on.
         store: A folder in which to keep the work as it is done. What it holds is not run again.
         shard: (i, n), to run only share i of n, counted from 0, into the store.
@@ -66,11 +70,13 @@ def simulate(
         traces: Record the learners' inner quantities, as `result.traces`.
         history: Keep every round's context, action and losses, as `result.history`.
         final_states: Keep the learners' last states, as `result.final_states`.
+        engine: "kernel" compiles a run into one function for the CPU, and "xla" runs any JAX code
+            on any device. "auto" picks the faster of those that can run it.
 
     If it is interrupted, the exception's `result` attribute holds what was done.
     """
     placement = Placement(
-        workers, executor, None if store is None else Store(store), shard, progress
+        workers, executor, None if store is None else Store(store), shard, progress, engine
     )
     placement.check()
     study = Study(
@@ -164,7 +170,7 @@ class Study:
         problem, rounds = self.problem, self.manifest.rounds
         learner = given.resolve(problem)
         game = Game(self.env, problem, learner, rounds, self.kept["traces"])
-        cast = cast_of(game, learner)
+        setup = setup_of(game, learner)
         bound = (
             learner.regret_bound(problem, rounds.astype(float))
             if problem.actions.count > 1
@@ -177,9 +183,10 @@ class Study:
             learner.broken_assumptions(problem),
             describe(given),
             None if bound is None else bound.tolist(),
-            keys.of(given, learner, game, cast),
+            keys.of(given, learner, game, setup),
+            engine="",
         )
-        return Job(run, game, cast, self.manifest)
+        return Job(run, game, setup, self.manifest, given.name)
 
     def _checked_size(self, seeds: int, recorded: int) -> int:
         env = self.env
@@ -206,7 +213,8 @@ class Study:
         rerun = functools.partial(
             _rerun, self.env, self.entries, self.manifest.rounds, self.kept, placement
         )
-        return Result(self.manifest, [job.record for job in self.jobs], rerun)
+        filled = [job.record for job in self.jobs]
+        return Result(self.manifest.with_engines(filled), filled, rerun)
 
 
 def _rerun(

@@ -1,31 +1,25 @@
 """A task: advance one batch of seeds for a few seconds, wherever it is sent."""
 
-import contextlib
 import dataclasses
-import functools
 import math
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int, UInt32
+from jaxtyping import Float, Int
 
+from jaxbandits.engine.choice import Request
 from jaxbandits.game import rollout
 from jaxbandits.game.play import Carry, Played
-from jaxbandits.identity import reading
-from jaxbandits.identity.reach import Reach
-from jaxbandits.runner import program as programs
-from jaxbandits.runner.guest import Guest
-from jaxbandits.runner.hosted import Hosted
-from jaxbandits.runner.program import Advance, Program
+from jaxbandits.runner.engines import STOPS, Playing, Seeds
+from jaxbandits.runner.setups import Setup
 
 CHUNK_SECONDS = 0.25  # how long Ctrl-C may have to wait
 HISTORY_CHUNK = 1024
-_STOPS = 32  # the most readings in one chunk
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class Position(NamedTuple):
@@ -36,38 +30,17 @@ class Position(NamedTuple):
     chunk: int
 
 
-class Cast(NamedTuple):
-    """A game as it is sent, with the `FromNumPy` learner that plays in it, if one does."""
-
-    program: Program
-    arrays: list[np.ndarray]
-    guest: Guest | None
-
-    def _reaches(self) -> list[Reach]:
-        return [one.reach for one in (self.program.code, self.guest) if one is not None]
-
-    @property
-    def doubts(self) -> str:
-        """Why a change to the user's code in it could go unseen."""
-        return "; ".join(dict.fromkeys(why for one in self._reaches() for why in one.doubts))
-
-    @property
-    def homebound(self) -> str:
-        """Why a copy of it could differ unnoticed, so that no worker may run it."""
-        if imports := [name for one in self._reaches() for name in one.imports]:
-            return f"it imports {min(imports)} inside a function, and not at the top of its file"
-        return "; ".join(dict.fromkeys(self.guest.reach.doubts)) if self.guest else ""
-
-
 class Report(NamedTuple):
-    """The new position, and what was recorded on the way, with the seeds last.
+    """The new position, and what was recorded on the way, with the lanes last.
 
-    `unforeseen` names what a `FromNumPy` learner read that its key does not cover.
+    The other fields are those of `Engine` and `Playing`.
     """
 
     position: Position
-    readings: dict[str, Float[np.ndarray, "recorded *shape batch"]]
+    readings: dict[str, Float[np.ndarray, "recorded *shape lanes"]]
     history: Played | None
+    engine: str = ""
+    trouble: str = ""
     unforeseen: Sequence[str] = ()
 
 
@@ -76,100 +49,91 @@ class Task:
     """Calling it plays chunks until the horizon, or until its `seconds` are up.
 
     Attributes:
-        rehearsal: The game of the first pass, if the ledger needs two.
-        exclusive: Whether it calls LAPACK, which hangs in two threads at once under jax 0.10.2.
+        first_pass: The game that finds the comparators, if the ledger needs two passes.
+        history: The most rounds in a chunk if their history is kept, or else 0.
         device: Its number among the local devices.
+        stop: In a thread, this ends it after the chunk in hand.
     """
 
-    cast: Cast
-    rehearsal: Cast | None
-    seeds: UInt32[np.ndarray, " batch"]
+    setup: Setup
+    first_pass: Setup | None
+    seeds: Seeds
     rounds: Int[np.ndarray, " recorded"]
     position: Position
-    history: bool
+    engine: Request
+    history: int
     x64: bool
     seconds: float
-    exclusive: bool
     device: int
+    stop: threading.Event | None
 
     def __call__(self) -> Report:
-        device = jax.local_devices()[self.device]
-        lock = (
-            _ONE_AT_A_TIME
-            if self.exclusive and device.platform == "cpu"
-            else contextlib.nullcontext()
-        )
-        with lock, jax.enable_x64(self.x64), jax.default_device(device):
-            t, leaves, chunk = self.position
-            if leaves is None:
-                carry = self._start(self.cast)
-                if self.rehearsal is not None:
-                    first = self._play(
-                        self.rehearsal, self._start(self.rehearsal), 0, 1, math.inf, 0
-                    )
-                    carry = rollout.with_comparators(
-                        carry, jax.device_put(first.readings["comparator"])
-                    )
-            else:
-                structure = jax.tree.structure(
-                    programs.first_carry(self.cast.program.opened(), len(self.seeds))
-                )
-                carry = jax.tree.unflatten(structure, jax.device_put(leaves))
-            seconds = math.inf if self.cast.guest else self.seconds  # Python's objects stay here
-            report = self._play(self.cast, carry, t, chunk, seconds, HISTORY_CHUNK * self.history)
+        # These settings belong to a thread.
+        with jax.enable_x64(self.x64), jax.default_device(jax.local_devices()[self.device]):
+            comparators = None if self.first_pass is None else self._comparators(self.first_pass)
+            engine = self.setup.engine(self.engine, self.history)
+            with engine.playing(self.setup.data, self.seeds) as playing:
+                self._require_wanted()
+                t, leaves, chunk = self.position
+                if leaves is None:
+                    carry = playing.start()
+                else:
+                    carry = jax.tree.unflatten(jax.tree.structure(engine.carry), leaves)
+                if comparators is not None:
+                    carry = rollout.with_comparators(carry, comparators)
+                seconds = self.seconds if engine.resumable else math.inf
+                report = self._chunks(playing, carry, t, chunk, seconds, self.history)
         report.readings.pop("comparator", None)
-        return report
+        return report._replace(
+            engine=engine.name, trouble=engine.trouble, unforeseen=playing.unforeseen()
+        )
 
-    def _start(self, cast: Cast) -> Carry:
-        return programs.start(cast.program.opened(), cast.arrays, self.seeds)
+    @property
+    def _is_stopped(self) -> bool:
+        return self.stop is not None and self.stop.is_set()
 
-    def _play(
-        self, cast: Cast, carry: Carry, t: int, chunk: int, seconds: float, history_length: int
-    ) -> Report:
-        data = jax.device_put((cast.arrays, self.seeds))
-        batch: Any = (cast.program.opened(), history_length, *data)
-        course = carry, t, chunk, seconds, history_length
-        if cast.guest is None:
-            return self._chunks(functools.partial(programs.advance, *batch), *course)
-        with cast.guest.visit(self.seeds.tolist()) as visit:
-            report = self._chunks(hosted := Hosted(visit, *batch), *course)
-        return report._replace(unforeseen=reading.unforeseen(hosted.seen, cast.guest.reach))
+    def _require_wanted(self) -> None:
+        if self._is_stopped:
+            raise CancelledError
+
+    def _comparators(self, setup: Setup) -> Any:
+        with setup.engine(self.engine, 0).playing(setup.data, self.seeds) as playing:
+            self._require_wanted()
+            report = self._chunks(playing, playing.start(), 0, self.position.chunk, math.inf, 0)
+        self._require_wanted()
+        return report.readings["comparator"]
 
     def _chunks(
-        self,
-        advance: Advance,
-        carry: Carry,
-        t: int,
-        chunk: int,
-        seconds: float,
-        history_length: int,
+        self, playing: Playing, carry: Carry, t: int, chunk: int, seconds: float, history: int
     ) -> Report:
         """They grow or shrink to `CHUNK_SECONDS`. Their lengths change no result."""
         readings, histories, deadline = [], [], time.perf_counter() + seconds
         while True:
-            stops = _stops(self.rounds, t, min(chunk, history_length or chunk))
-            padded = np.pad(stops, (0, _STOPS + 1 - len(stops))).astype(np.int32)
-            began = time.perf_counter()
-            carry, *recorded = advance(carry, padded, np.int32(len(stops) - 1))
-            read, history = jax.device_get(recorded)
-            pace = (stops[-1] - t) / max(time.perf_counter() - began, 1e-4)
-            readings.append(_rows(read, 1 + np.flatnonzero(np.isin(stops[1:], self.rounds))))
-            histories.append(_rows(history, np.arange(stops[-1] - t if history_length else 0)))
-            t, chunk = int(stops[-1]), max(1, chunk // 2, min(8 * chunk, int(pace * CHUNK_SECONDS)))
-            if t == self.rounds[-1] or time.perf_counter() > deadline:
-                position = Position(t, jax.device_get(jax.tree.leaves(carry)), chunk)
+            stops, recorded = _stops(self.rounds, t, min(chunk, history or chunk))
+            began, length = time.perf_counter(), int(stops[-1]) - t
+            carry, read, played = playing.advance(carry, stops)
+            pace = length / max(time.perf_counter() - began, 1e-4)
+            readings.append(_first_rows(read, recorded))
+            histories.append(_first_rows(played, length))
+            t, chunk = t + length, max(1, chunk // 2, min(8 * chunk, int(pace * CHUNK_SECONDS)))
+            if t == self.rounds[-1] or time.perf_counter() > deadline or self._is_stopped:
+                position = Position(t, [*map(np.asarray, jax.tree.leaves(carry))], chunk)
                 return Report(position, _joined(readings), _joined(histories))
 
 
-def _stops(rounds: Int[np.ndarray, " recorded"], t: int, chunk: int) -> Int[np.ndarray, " stops"]:
-    """Round t, the recorded rounds of the next chunk, and its last round."""
+def _stops(
+    rounds: Int[np.ndarray, " recorded"], t: int, chunk: int
+) -> tuple[Int[np.ndarray, " stops"], int]:
+    """Round t, the recorded rounds of the next chunk and its last; and how many are recorded."""
     end = min(t + chunk, int(rounds[-1]))
-    first, last = np.searchsorted(rounds, [t + 1, end])
-    return np.array([t, *rounds[first:last][:_STOPS], end])[: _STOPS + 1]
+    first, last = np.searchsorted(rounds, [t, end], side="right")
+    recorded = rounds[first : min(last, first + STOPS)]
+    is_whole = len(recorded) == STOPS or end in recorded[-1:]
+    return np.array([t, *recorded.tolist(), *[end] * (not is_whole)]), len(recorded)
 
 
-def _rows(tree: Any, rows: Int[np.ndarray, " n"]) -> Any:
-    return jax.tree.map(lambda x: x[rows], tree)
+def _first_rows(tree: Any, count: int) -> Any:
+    return jax.tree.map(lambda x: np.array(np.asarray(x)[:count]), tree)
 
 
 def _joined(trees: list[Any]) -> Any:

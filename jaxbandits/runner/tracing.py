@@ -1,18 +1,24 @@
-"""Traces a game that holds the user's code, to learn what that code computes today."""
+"""Traces a game once for all purposes, and learns from that what a user's code computes today."""
 
 import contextlib
+import dataclasses
+import functools
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend import core
 
+from jaxbandits.engine import kernel
 from jaxbandits.game.play import Carry, Game
+from jaxbandits.game.rollout import Steps
 from jaxbandits.identity import traces
 from jaxbandits.identity.description import digest
 from jaxbandits.identity.reach import Reach
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import careful, loops
+from jaxbandits.runner.footprint import Footprint, footprint
 from jaxbandits.support import checks
 
 SEED, ROUND = jax.ShapeDtypeStruct((), np.uint32), jax.ShapeDtypeStruct((), np.int32)
@@ -21,6 +27,69 @@ _RETRACES = 3  # a frozen coin flip still passes one time in eight
 _STEADY: set[str] = set()  # the code that has been seen to give the same trace each time
 
 GameOf = Callable[[Sequence[Any]], Game]
+
+
+@dataclasses.dataclass(frozen=True)
+class Traced:
+    """A function as it once was. Calling it adds one operation to a trace, and reads no Python."""
+
+    jaxpr: Any
+    shapes: Any
+
+    def __call__(self, *arguments: Any) -> Any:
+        results = core.jaxpr_as_fun(self.jaxpr)(*jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(self.shapes), results)
+
+    def digest(self, reach: Reach) -> str:
+        paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(self.shapes)]
+        return digest([traces.fingerprint(self.jaxpr, reach), paths])
+
+
+class Traces:
+    """A game's start, round and reading, as functions of its arrays. Each is traced when asked for.
+
+    The engines trace apart, because `kernels.loops.each` gives them different loops.
+    """
+
+    def __init__(
+        self, game_of: GameOf, shapes: Sequence[Any], edition: object, for_kernel: bool
+    ) -> None:
+        self._game_of, self._shapes = game_of, shapes
+        self._edition, self._for_kernel = edition, for_kernel
+
+    def _traced(self, function: Callable[..., Any], *arguments: Any) -> Traced:
+        @jax.jit  # noqa: TID251 (only ever traced)
+        def step(arrays: Sequence[Any], *rest: Any) -> Any:
+            return function(self._game_of(arrays), *rest)
+
+        with kernel.tracing(), loops.in_turn(self._for_kernel), careful.edition(self._edition):
+            return Traced(*jax.make_jaxpr(step, return_shape=True)(self._shapes, *arguments))
+
+    @functools.cached_property
+    def start(self) -> Traced:
+        return self._traced(Game.start, SEED)
+
+    @functools.cached_property
+    def round(self) -> Traced:
+        return self._traced(one_round, SEED, ROUND, self.start.shapes)
+
+    @functools.cached_property
+    def read(self) -> Traced:
+        return self._traced(Game.read, ROUND, self.start.shapes)
+
+    @functools.cached_property
+    def footprint(self) -> Footprint:
+        return footprint(self.round.jaxpr.jaxpr)
+
+    def steps(self, arrays: Sequence[Any], seed: Any) -> Steps:
+        return Steps(
+            functools.partial(self.start, arrays, seed),
+            functools.partial(self.round, arrays, seed),
+            functools.partial(self.read, arrays),
+        )
+
+    def afresh(self, edition: object) -> "Traces":
+        return Traces(self._game_of, self._shapes, edition, self._for_kernel)
 
 
 class Code(NamedTuple):
@@ -37,40 +106,30 @@ class Code(NamedTuple):
     reach: Reach
 
 
-def traced(game_of: GameOf, shapes: Sequence[jax.ShapeDtypeStruct], edition: object) -> Code:
+def code_of(first: Traces, learner: str) -> Code:
     """Raises a `TypeError` for a round that draws from Python or NumPy: such a draw would become a
     constant of the program, the same in every round and seed.
     """
-    reach, name = Reach(), f"{game_of(shapes).learner.name}, or its environment,"
-
-    def hashed(reach: Reach, function: Callable[..., Any], *arguments: Any) -> tuple[str, Any]:
-        """The function is wrapped anew, so that JAX traces it again."""
-        jaxpr, shape = jax.make_jaxpr(
-            lambda arrays, *rest: function(game_of(arrays), *rest), return_shape=True
-        )(shapes, *arguments)
-        paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(shape)]
-        return digest([traces.fingerprint(jaxpr, reach), paths]), shape
-
-    with _explained(name), jax.default_matmul_precision("highest"):
-        with careful.edition(edition):
-            start, carry = hashed(reach, Game.start, SEED)
-            generator = _generator()
-            round = hashed(reach, one_round, SEED, ROUND, carry)[0]
-            frozen, callbacks = generator != _generator(), reach.callbacks.copy()
-            reading = hashed(reach, Game.read, ROUND, carry)[0]
+    reach, name = Reach(), f"{learner}, or its environment,"
+    with _explained(name):
+        start, generator = first.start.digest(reach), _generator()
+        round = first.round.digest(reach)
+        frozen, callbacks = generator != _generator(), reach.callbacks.copy()
+        reading = first.read.digest(reach)
         code = digest([start, round, reading, jax.config.jax_threefry_partitionable])  # type: ignore[attr-defined]
-        with careful.edition(object()):
-            for _ in range(0 if code in _STEADY else _RETRACES):
-                if hashed(again := Reach(), Game.start, SEED)[0] != start:
-                    reach.doubts.append(DRAWS_IN_INIT)
-                frozen |= hashed(again, one_round, SEED, ROUND, carry)[0] != round
-                if again.callbacks != callbacks:
-                    reach.doubts.append("a callback in it differs from one trace to the next")
+        edition = object()
+        for _ in range(0 if code in _STEADY else _RETRACES):
+            other, again = first.afresh(edition), Reach()
+            if other.start.digest(again) != start:
+                reach.doubts.append(DRAWS_IN_INIT)
+            frozen |= other.round.digest(again) != round
+            if again.callbacks != callbacks:
+                reach.doubts.append("a callback in it differs from one trace to the next")
     if frozen:
         raise TypeError(f"{name} {checks.FROZEN_DRAW_HINT}")
     if not reach.doubts:
         _STEADY.add(code)
-    return Code(code, jax.tree.structure(carry), reach)
+    return Code(code, jax.tree.structure(first.start.shapes), reach)
 
 
 def one_round(game: Game, seed: Any, t: Any, carry: Carry) -> Any:

@@ -1,29 +1,25 @@
-"""Where tasks run: here, in worker processes, on the local devices, or on an executor."""
+"""Where tasks run: here, in threads, in worker processes, or on an executor."""
 
-import functools
+import contextlib
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 import loky
 
-from jaxbandits.kernels.fusion import process_flags
 from jaxbandits.support import checks
 
 TASK_SECONDS = 2.0
 _IDLE_SECONDS = 300
 _CLOSED = "executor is closed or shut down. Open a new one, and run again before it is closed."
-# Threads gain nothing on arrays this small, and batched Cholesky on two can hang in jax 0.10.2.
-_ONE_CPU_THREAD = {
-    "MALLOC_ARENA_MAX": "1",  # or each of the compiler's threads keeps the memory that it used
+# A process has one core to itself, and leaves any accelerator to its parent.
+_ONE_CORE = {
     "JAX_PLATFORMS": "cpu",
-    "JAX_NUM_CPU_DEVICES": "1",
-    "PJRT_NPROC": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -31,11 +27,21 @@ _ONE_CPU_THREAD = {
 
 
 class Worker:
-    """Takes one task at a time, and remembers the programs that it has compiled."""
+    """Takes one task at a time.
+
+    Attributes:
+        stop: If it is a thread, what tells its task to end.
+    """
+
+    stop: threading.Event | None = None
 
     def __init__(self, executor: Executor, device: int = 0) -> None:
         self.executor, self.device, self.seconds = executor, device, TASK_SECONDS
-        self.compiled: set[int] = set()
+
+    @property
+    def gets_copies(self) -> bool:
+        """Whether its tasks may run in another process."""
+        return self is not here and self.stop is None
 
     def submit(self, task: Callable[[], Any]) -> Future[Any]:
         try:
@@ -78,12 +84,20 @@ class _Inline(Executor):
         return future
 
 
+class _Thread(Worker):
+    stop: threading.Event
+
+    def __init__(self, device: int) -> None:
+        super().__init__(ThreadPoolExecutor(1, "jaxbandits"), device)
+        self.stop = threading.Event()
+
+
 class _Process(Worker):
     def __init__(self) -> None:
-        env, self.folder = _ONE_CPU_THREAD | process_flags(), os.getcwd()
+        self.folder = os.getcwd()
         super().__init__(
             loky.ProcessPoolExecutor(
-                1, timeout=_IDLE_SECONDS, env=env, initializer=_serve, initargs=(os.getpid(),)
+                1, timeout=_IDLE_SECONDS, env=_ONE_CORE, initializer=_serve, initargs=(os.getpid(),)
             )
         )
 
@@ -108,18 +122,25 @@ here = Worker(_Inline())
 _processes: list[_Process] = []  # kept between studies, with their compiled programs
 
 
+@contextlib.contextmanager
+def threads(count: int) -> Iterator[list[Worker]]:
+    """They take the local devices in turn. On leaving, they have ended."""
+    started = [_Thread(number % jax.local_device_count()) for number in range(count)]
+    try:
+        yield list(started)
+    finally:
+        for thread in started:
+            thread.stop.set()
+        for thread in started:
+            thread.executor.shutdown()
+
+
 def processes(count: int) -> list[Worker]:
     _processes.extend(_Process() for _ in range(count - len(_processes)))
     for worker in _processes[:count]:
         if worker.folder != os.getcwd():  # a user's relative path would lead elsewhere
             worker.restart()
     return list(_processes[:count])
-
-
-@functools.cache
-def devices() -> list[Worker]:
-    """A thread for each local device. It only dispatches chunks and waits for them."""
-    return [Worker(ThreadPoolExecutor(1), number) for number in range(jax.local_device_count())]
 
 
 def slots(executor: Any, count: int) -> list[Worker]:

@@ -1,0 +1,224 @@
+"""What the runner asks of an engine, and the two that run a program of JAX."""
+
+import abc
+import collections
+import contextlib
+import functools
+import math
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Int, UInt32
+
+from jaxbandits.engine import choice, kernel
+from jaxbandits.engine.base import Lanes
+from jaxbandits.engine.choice import Choice, Request
+from jaxbandits.game import rollout
+from jaxbandits.game.play import Carry
+from jaxbandits.game.rollout import Chunk
+from jaxbandits.kernels import loops
+from jaxbandits.runner.footprint import Footprint
+from jaxbandits.runner.program import Data, Program
+from jaxbandits.runner.tracing import ROUND, SEED, Traces
+
+STOPS = 32  # the most readings in one chunk
+SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 128
+MOST_KEPT = 64  # compiled programs, besides those of the study in hand
+_MOST_LANES = 256
+_LONGEST_ROUND = 0.01  # seconds, for a batch: Ctrl-C waits for whole rounds
+_CACHED_ENTRIES = 2**17  # XLA's widest array should take at most half of a core's own cache
+_BATCH_BYTES = 2**28
+_TRIAL_SEEDS, _TRIAL_ROUNDS = 8, 5
+_LAPACK = threading.Lock()  # under jax 0.10.2, it hangs in two threads at once
+
+Seeds = UInt32[np.ndarray, " lanes"]
+
+
+class Playing(NamedTuple):
+    """A batch in an engine. Its arrays have the lanes last.
+
+    Attributes:
+        advance: Plays from the first of the given rounds to the last, and reads at all but the
+            first. Its tables may have rows to spare.
+        unforeseen: Names what the user's Python has read that the run's key does not cover.
+    """
+
+    start: Callable[[], Carry]
+    advance: Callable[[Carry, Int[np.ndarray, " stops"]], Chunk]
+    unforeseen: Callable[[], Sequence[str]] = tuple
+
+
+class Demand(NamedTuple):
+    """So many `lanes` wait for so many `workers`, from runs that each have so many `seeds`."""
+
+    lanes: int
+    workers: int
+    seeds: int
+    lane_seconds: float
+
+
+class Engine(abc.ABC):
+    """One program, ready to play batches.
+
+    Attributes:
+        any_batch: Whether a batch's size and company cost no compiling and change no bit.
+        resumable: Whether the carry is all that a batch needs to go on.
+        trouble: Why the kernel was wanted and could not be used.
+    """
+
+    name: ClassVar[str]
+    any_batch: ClassVar[bool] = False
+    resumable: ClassVar[bool] = True
+    trouble = ""
+
+    def __init__(self, traces: Traces) -> None:
+        self.carry: Carry = traces.start.shapes
+        self.footprint: Footprint = traces.footprint
+
+    @abc.abstractmethod
+    def batch_size(self, demand: Demand) -> int: ...
+
+    @abc.abstractmethod
+    def playing(self, data: Data, seeds: Seeds) -> contextlib.AbstractContextManager[Playing]: ...
+
+    def load(self) -> None:  # noqa: B027
+        """Do ahead of time what compiling can be done without a batch."""
+
+    def _turn_at_lapack(self) -> contextlib.AbstractContextManager[Any]:
+        is_needed = self.footprint.factors and jax.default_backend() == "cpu"
+        return _LAPACK if is_needed else contextlib.nullcontext()
+
+
+def block_size(seeds: int) -> int:
+    """How many of a run's seeds stay together when it is sharded. No machine changes it."""
+    return min(max(2 ** (seeds.bit_length() - 3), SMALLEST_BLOCK), _LARGEST_BLOCK, seeds)
+
+
+class _Compiled(Engine):
+    def __init__(self, traces: Traces, chosen: Choice, history: int) -> None:
+        super().__init__(traces)
+        self._lanes, self.trouble = chosen.lanes, chosen.trouble
+        played, readings = traces.round.shapes[1], traces.read.shapes
+        self._table_bytes = history * _bytes(played) + STOPS * _bytes(readings)
+
+
+class _Kernel(_Compiled):
+    name = "kernel"
+    any_batch = True
+
+    def batch_size(self, demand: Demand) -> int:
+        """Whole vectors, in equal batches, as many of them for each worker."""
+        width, lane_bytes = kernel.LANES(), 16 * self.footprint.carried + self._table_bytes
+        most = min(_MOST_LANES, _BATCH_BYTES / lane_bytes, _LONGEST_ROUND / demand.lane_seconds)
+        vectors = math.ceil(demand.lanes / width / demand.workers)
+        return width * math.ceil(vectors / math.ceil(vectors / max(most // width, 1)))
+
+    def playing(self, data: Data, seeds: Seeds) -> contextlib.AbstractContextManager[Playing]:
+        return contextlib.nullcontext(_playing(self._lanes, self.carry, data, seeds))
+
+    def load(self) -> None:
+        self._lanes.load()  # type: ignore[attr-defined]
+
+
+class _Xla(_Compiled):
+    name = "xla"
+
+    def batch_size(self, demand: Demand) -> int:
+        """It depends on neither the workers nor the other learners, so they change no rounding."""
+        devices = jax.local_devices()
+        lane_bytes = self.footprint.seed_bytes + self._table_bytes
+        if len(devices) == 1 and devices[0].platform == "cpu":
+            cached = max(_CACHED_ENTRIES // self.footprint.widest, SMALLEST_BLOCK)
+            most = max(min(cached, _BATCH_BYTES // lane_bytes), 1)
+            return min(block_size(demand.seeds), 2 ** (most.bit_length() - 1))
+        # A quarter of the memory leaves room for the compiler's temporaries.
+        memory = (devices[0].memory_stats() or {}).get("bytes_limit", 4 * _BATCH_BYTES)
+        each = math.ceil(demand.seeds / len(devices))
+        return math.ceil(each / math.ceil(each / max(memory // (4 * lane_bytes), 1)))
+
+    @contextlib.contextmanager
+    def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
+        def finished(shared: Any, own: Any) -> Chunk:
+            return jax.block_until_ready(self._lanes(shared, own))
+
+        with self._turn_at_lapack():
+            yield _playing(finished, self.carry, *jax.device_put((data, seeds)))
+
+
+def _playing(lanes: Lanes, shapes: Carry, data: Data, seeds: Seeds) -> Playing:
+    def advance(carry: Carry, stops: Int[np.ndarray, " stops"]) -> Chunk:
+        slots = np.zeros(STOPS + 1, np.int32)
+        slots[: len(stops)] = stops
+        return lanes((data.shared, slots, np.int32(len(stops) - 1)), (data.own, seeds, carry))
+
+    def start() -> Carry:
+        blank = jax.tree.map(lambda x: np.zeros((*x.shape, len(seeds)), x.dtype), shapes)
+        return advance(blank, np.zeros(1, np.int32)).carry
+
+    return Playing(start, advance)
+
+
+def _bytes(shapes: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
+_in_use: weakref.WeakValueDictionary[Any, Engine] = weakref.WeakValueDictionary()
+_recent: collections.deque[Engine] = collections.deque()
+_choosing = threading.Lock()
+
+
+def compiled(program: Program, request: Request, history: int, sample: Data) -> Engine:
+    """The engine for chunks that keep so many rounds of history. A user's code is tried on the
+    first lane of `sample`. Equal programs are compiled once, however many threads ask.
+    """
+    key = program, request, history, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
+    with _choosing:
+        if (engine := _in_use.get(key)) is None:
+            _in_use[key] = engine = _chosen(program, request, history, sample)
+        if engine in _recent:
+            _recent.remove(engine)
+        _recent.append(engine)
+        while len(_recent) > MOST_KEPT:
+            _recent.popleft()
+    return engine
+
+
+def forget() -> None:
+    """Drop the compiled programs."""
+    with _choosing:
+        _in_use.clear()
+        _recent.clear()
+
+
+def one_lane(program: Program, history: int, shared: Any, own: Any) -> Chunk:
+    (tables, stops, used), (values, seed, carry) = shared, own
+    traces = program.traces(for_kernel=loops.in_turn.value)
+    steps = traces.steps(program.joined(Data(tables, values)), seed)
+    return rollout.advance(steps, carry, stops, used, history)
+
+
+def _chosen(program: Program, request: Request, history: int, sample: Data) -> Engine:
+    carry = program.traces(for_kernel=choice.tries_kernel(request)).start.shapes
+
+    def trial(lanes: Lanes) -> None:
+        own = [np.repeat(one[..., :1], _TRIAL_SEEDS, -1) for one in sample.own]
+        seeds = np.arange(_TRIAL_SEEDS, dtype=np.uint32)
+        playing = _playing(lanes, carry, Data(sample.shared, own), seeds)
+        state = playing.start()
+        for t in range(_TRIAL_ROUNDS):
+            state = playing.advance(state, np.array([t, t + 1])).carry
+
+    shapes = program.parted(program.shapes)
+    chosen = choice.chosen(
+        request,
+        functools.partial(one_lane, program, history),
+        (shapes.shared, jax.ShapeDtypeStruct((STOPS + 1,), np.int32), ROUND),
+        (shapes.own, SEED, carry),
+        None if program.code is None else trial,
+    )
+    is_kernel = chosen.engine == "kernel"
+    return (_Kernel if is_kernel else _Xla)(program.traces(for_kernel=is_kernel), chosen, history)

@@ -1,0 +1,94 @@
+"""A game as tasks carry it: its program, its data, and the way to its engine."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from jaxbandits.engine.choice import Request
+from jaxbandits.game.play import Game
+from jaxbandits.identity.reach import Reach
+from jaxbandits.learners import FromNumPy, Learner
+from jaxbandits.runner import engines
+from jaxbandits.runner.engines import Engine
+from jaxbandits.runner.guest import Guest
+from jaxbandits.runner.hosted import Hosted
+from jaxbandits.runner.program import Data, Program, split
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Setup:
+    """For a learner in JAX. `data.own` has the lanes last: one lane for a run, more for a batch.
+
+    Attributes:
+        python_seconds: The time for which one seed's round holds the GIL.
+    """
+
+    program: Program
+    data: Data
+    python_seconds: ClassVar[float] = 0
+
+    def engine(self, request: Request, history: int) -> Engine:
+        return engines.compiled(self.program.opened(), request, history, self.data)
+
+    def python_identity(self) -> list[Any]:
+        """For the store's key: what is known of code that no trace shows."""
+        return []
+
+    def _reaches(self) -> list[Reach]:
+        return [] if self.program.code is None else [self.program.code.reach]
+
+    @property
+    def doubts(self) -> str:
+        """Why a change to the user's code in it could go unseen."""
+        return "; ".join(dict.fromkeys(why for one in self._reaches() for why in one.doubts))
+
+    @property
+    def homebound(self) -> str:
+        """Why a copy of it could differ unnoticed, so that no other process may run it."""
+        if imports := [name for one in self._reaches() for name in one.imports]:
+            return f"it imports {min(imports)} inside a function, and not at the top of its file"
+        return ""
+
+    def shared_digest(self) -> bytes:
+        """Setups of one program in which this is equal may fill a batch together."""
+        total = hashlib.sha256()
+        for array in self.data.shared:
+            total.update(array.tobytes())
+        return total.digest()
+
+    @classmethod
+    def side_by_side(cls, setups: Sequence[Self], lanes: Sequence[int]) -> Self:
+        """One batch, with so many lanes from each."""
+        columns = zip(*(one.data.own for one in setups), strict=True)
+        own = [np.repeat(np.concatenate(values, -1), lanes, -1) for values in columns]
+        return dataclasses.replace(setups[0], data=Data(setups[0].data.shared, own))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _NumPySetup(Setup):
+    guest: Guest
+    python_seconds: ClassVar[float] = 3e-5
+
+    def engine(self, request: Request, history: int) -> Engine:
+        return Hosted(self.program.opened(), self.guest, history)
+
+    def python_identity(self) -> list[Any]:
+        return [self.guest.digest, self.guest.reach.stamps()]
+
+    def _reaches(self) -> list[Reach]:
+        return [*super()._reaches(), self.guest.reach]
+
+    @property
+    def homebound(self) -> str:
+        return super().homebound or "; ".join(dict.fromkeys(self.guest.reach.doubts))
+
+
+def setup_of(game: Game, learner: Learner) -> Setup:
+    guest = Guest(learner, game.problem) if isinstance(learner, FromNumPy) else None
+    program, arrays = split(game)
+    shared, own = program.parted(arrays)
+    data = Data(shared, [array[..., None] for array in own])
+    return Setup(program, data) if guest is None else _NumPySetup(program, data, guest)
