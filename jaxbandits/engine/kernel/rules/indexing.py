@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from jax.lax import GatherScatterMode
 
 from jaxbandits.engine.kernel import arrays, loops
-from jaxbandits.engine.kernel.arrays import Array, Computed, Held, Stored
-from jaxbandits.engine.kernel.code import BOOL, Scalar
+from jaxbandits.engine.kernel.arrays import Array, Computed, Constant, Held, Stored
+from jaxbandits.engine.kernel.code import BOOL, INT32, Scalar
 from jaxbandits.engine.kernel.frame import Frame
 from jaxbandits.engine.kernel.graph import Node
 from jaxbandits.engine.kernel.loops import Index, Place, Sum
@@ -28,7 +29,10 @@ def _moved(place: Place, corner: Sequence[Index]) -> Place:
 
 
 def _lookup_cost(node: Node, first_index: int) -> int:
-    return 6 if any(value.varying for value in node.inputs[first_index:]) else 1
+    indices = node.inputs[first_index:]
+    if any(value.varying for value in indices):
+        return 6
+    return any(value.constant is None for value in indices)
 
 
 def _dynamic_slice(frame: Frame, node: Node, x: Array, *starts: Array) -> Array:
@@ -70,6 +74,10 @@ class _Windows:
         for axis, own in zip(self.along, self.spanned, strict=True):
             self.room[axis] -= shape[own] - 1
         self.indices, self.always = indices, frame.code.constant(True, BOOL)
+        self.are_inside = isinstance(indices, Constant) and indices.size > 0
+        if isinstance(indices, Constant) and self.are_inside:
+            starts = indices.data.reshape(-1, len(self.indexed))
+            self.are_inside = ((starts >= 0) & (starts <= np.take(self.room, self.indexed))).all()
 
     def locate(self, place: Place) -> tuple[Place, Scalar]:
         """The place in the operand, and whether its window fitted without being moved."""
@@ -77,7 +85,11 @@ class _Windows:
         found: list[Index] = [0] * len(self.room)
         fits = self.always
         for column, axis in enumerate(self.indexed):
-            start, inside = numbers.clamped(self.indices.at((*row, column)), self.room[axis])
+            start, inside = self.indices.at((*row, column)), self.always
+            if self.are_inside:
+                start = numbers.converted(start, INT32)
+            else:
+                start, inside = numbers.clamped(start, self.room[axis])
             found[axis], fits = loops.index_of(start), fits & inside
         for axis, own in self.batched:
             found[axis] = row[own]
@@ -103,7 +115,10 @@ def _scatter(frame: Frame, node: Node, x: Array, indices: Array, updates: Array)
     memory, buffer = frame.memory, frame.writable(node, 0, node.outputs[0])
     windows = _Windows(frame, x, indices, updates.shape, node.params["dimension_numbers"])
     cost = updates.cost + (_SCATTER_COST if node.inputs[1].varying else 3)
-    for place in loops.places(frame.code, updates.shape, cost):
+    # Window by window, as XLA goes, so that the same update wins where windows overlap.
+    axes = sorted(range(len(updates.shape)), key=lambda axis: axis in windows.spanned)
+    for turn in loops.places(frame.code, [updates.shape[axis] for axis in axes], cost):
+        place = tuple(turn[axes.index(axis)] for axis in range(len(axes)))
         found, fits = windows.locate(place)
         index = loops.flat(found, x.shape)
         old, new = memory.peek(buffer, index), updates.at(place)
