@@ -86,7 +86,7 @@ def test_slow_libraries_load_only_when_used():
     script = """
 import sys
 import jaxbandits as jb
-slow = "pandas xarray optax scipy pydantic loky rich matplotlib".split()
+slow = "pandas xarray optax scipy pydantic rich matplotlib".split()
 def show():
     print(*(name for name in slow if name in sys.modules))
 show()

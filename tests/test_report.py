@@ -9,12 +9,14 @@ import subprocess
 import sys
 import warnings
 
+import jax
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import jaxbandits as jb
 from jaxbandits import cli
+from jaxbandits.engine.kernel import cache
 from jaxbandits.experiments import figures
 from jaxbandits.experiments.outline import Outline
 from jaxbandits.experiments.report import Report
@@ -193,3 +195,31 @@ def test_the_slurm_script_keeps_its_shards_when_a_part_is_resubmitted(tmp_path, 
         text=True,
     )
     assert said == f"run e.toml --out out --workers 8 --shard {shard}\n"
+
+
+@pytest.mark.parametrize("engine", ["kernel", "xla"])
+def test_the_report_names_the_engine_that_ran(invoke, tmp_path, engine):
+    def named():
+        (cell,) = json.loads((tmp_path / "out" / "settings.json").read_text("utf-8"))["cells"]
+        return {learner["engine"] for learner in cell["learners"].values()}
+
+    assert invoke("--engine", engine).exit_code == 0
+    assert named() == {engine}
+    assert invoke().exit_code == 0  # served from the store
+    assert named() == {engine}
+
+
+def test_an_unknown_engine_is_refused_before_anything_is_written(invoke, tmp_path):
+    done = invoke("--engine", "cuda")
+    assert done.exit_code == 1
+    assert "engine must be one of" in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_command_moves_its_own_cache_and_no_setting_of_jax(invoke, tmp_path):
+    variables, settings = dict(os.environ), dict(jax.config.values)
+    assert invoke("--cache-dir", "moved").exit_code == 0
+    cache.fetched("a1", bytes)
+    assert (tmp_path / "moved" / "kernels" / "a1.kernel").exists()
+    assert os.environ == variables | {"JAXBANDITS_CACHE": str((tmp_path / "moved").resolve())}
+    assert jax.config.values == settings

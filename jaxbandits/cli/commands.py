@@ -16,6 +16,7 @@ from typer.core import TyperGroup
 from jaxbandits import experiments
 from jaxbandits.cli import terminal
 from jaxbandits.cli.terminal import console
+from jaxbandits.engine import choice
 from jaxbandits.engine.kernel import cache as kernel_cache
 from jaxbandits.experiments import files
 from jaxbandits.experiments.cost import cost
@@ -43,7 +44,7 @@ app = typer.Typer(
 NameOrFile = Annotated[str, typer.Argument(help="A bundled experiment, or a TOML file.")]
 Horizon = Annotated[int | None, typer.Option(help="Replaces the file's horizons.")]
 Seeds = Annotated[int | None, typer.Option(help="Replaces the file's seeds.")]
-Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_default="all cores")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Cores to use.", show_default="all cores")]
 
 
 @app.callback()
@@ -76,12 +77,15 @@ def run(
         ),
     ] = None,
     cache: Annotated[bool, typer.Option(help="Whether to keep them.")] = True,
+    engine: Annotated[
+        str, typer.Option(metavar="auto|kernel|xla", help="What computes the runs.")
+    ] = "auto",
 ) -> None:
     """Run an experiment, or resume it, and write its tables and figures."""
     with _plain_errors(), contextlib.ExitStack() as stack:
         _keep_kernels(cache, cache_dir)
         store = Store(out or Path("results") / text.for_file_name(Path(name_or_file).stem))
-        placement = Placement(workers, None, store, _shard(shard))
+        placement = Placement(workers, None, store, _shard(shard), engine=choice.checked(engine))
         placement.check()
         experiment = experiments.load(name_or_file, horizon=horizon, seeds=seeds)
         for about in dict.fromkeys(stages.final.env.about for stages in experiment.stages):

@@ -164,7 +164,12 @@ def _with_hindsight(result: Result) -> pd.DataFrame:
 
 def _settings(name: str, tuning: str, result: Result) -> dict[str, object]:
     learners = {
-        run.name: {"given": run.settings, "resolved": run.hyperparameters, "notes": run.notes}
+        run.name: {
+            "given": run.settings,
+            "resolved": run.hyperparameters,
+            "notes": run.notes,
+            "engine": run.engine,
+        }
         for run in result.runs
     }
     return {
