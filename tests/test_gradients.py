@@ -1,5 +1,7 @@
 """Gradients of regret, against paired differences and a closed form, and tuning by them."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import jaxbandits as jb
 from jaxbandits.gradients import estimate, rule_for, rules
-from jaxbandits.gradients.tunable import ceilings
+from jaxbandits.gradients.tunable import Tunable, ceilings
 from tests.helpers import L, assert_mean, cell, finals, python, quick_and_long, run
 from tests.test_oracles import environment
 
@@ -32,12 +34,62 @@ def test_the_value_is_the_plain_runs_under_every_transformation():
 
 
 @long
-def test_checkpointing_changes_no_gradient(monkeypatch):
-    whole = jax.grad(regret)(0.02, horizon=131)
+@pytest.mark.parametrize("engine", ["kernel", "xla"])
+def test_checkpointing_changes_no_gradient(monkeypatch, engine):
+    whole = jax.value_and_grad(regret)(0.02, horizon=131, engine=engine)
     monkeypatch.setattr(rules, "_KEPT_ENTRIES", 0)
-    assert_allclose(
-        jax.grad(regret)(0.02, horizon=131, step=0.21), whole, rtol=1e-4
-    )  # a new step compiles anew
+    assert rules.memory(131, np.zeros(1)).rounds == 16  # eight whole blocks, and three rounds
+    in_blocks = jax.value_and_grad(regret)(0.02, horizon=131, engine=engine)
+    assert_allclose(in_blocks, whole, rtol=1e-4)
+
+
+def test_the_room_for_states_holds_the_run_and_grows_as_its_root():
+    for horizon, entries in itertools.product([1, 131, 10**5, 2 * 10**9], [0, 25, 10**6]):
+        rounds, blocks = rules.memory(horizon, np.empty(entries))
+        assert rounds * blocks >= horizon
+        assert (rounds + blocks) * entries <= 2**19 + (4 * horizon**0.5 + 16) * entries
+
+
+@pytest.mark.parametrize("rule", quick_and_long(["tangent", "differences"], "differences"))
+def test_the_engines_agree(rule):
+    def each_seed(rates, engine):
+        finals = regret(*rates, rule=rule, engine=engine, horizon=40, seeds=11, per_seed=True)
+        return finals, finals
+
+    kernel, xla = (
+        np.column_stack(jax.jacfwd(each_seed, has_aux=True)(jnp.array([0.05, 0.1]), engine))
+        for engine in ("kernel", "xla")
+    )
+    assert (xla != 0).any(0).all()
+    assert_allclose(kernel, xla, rtol=2e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("engine", quick_and_long(["kernel", "xla"], "kernel"))
+@pytest.mark.parametrize("rule", ["tangent", "differences"])
+def test_traced_seeds_and_nested_maps_give_what_single_calls_give(rule, engine):
+    both = jax.value_and_grad(
+        lambda eta, seeds: regret(eta, seeds=seeds, horizon=40, rule=rule, engine=engine)
+    )
+    etas, seeds = jnp.array([0.03, 0.1]), np.arange(15, dtype=np.uint32).reshape(3, 5)
+    mapped = jax.jit(jax.vmap(jax.vmap(both, (None, 0)), (0, None)))(etas, seeds)
+    single = [[both(eta, row) for row in seeds] for eta in etas]
+    assert_allclose(np.stack(mapped, -1), single, rtol=1e-4, atol=1e-4)
+
+
+@long
+@pytest.mark.parametrize("engine", ["kernel", "xla"])
+def test_float64_keeps_its_digits_under_jit(float64, engine):
+    both = jax.value_and_grad(lambda eta: regret(eta, horizon=40, engine=engine))
+    plain = finals(run(ENV, L.CO2FTRL(0.02, 0.1), 40, 48, engine=engine)).mean()
+    assert_allclose(both(0.02)[0], plain, rtol=1e-12)
+    assert_allclose(jax.jit(both)(0.02), both(0.02), rtol=1e-12)
+
+
+def test_a_second_derivative_and_an_unknown_engine_are_refused():
+    with pytest.raises(TypeError, match="first derivatives only"):
+        jax.hessian(regret)(0.02)
+    with pytest.raises(ValueError, match="engine must"):
+        regret(0.02, engine="llvm")
 
 
 @pytest.mark.parametrize("rule", ["tangent", "differences"])
@@ -109,6 +161,13 @@ def test_changing_losses_on_continuous_contexts():
         finals(run(env, learner)).mean(),
         rtol=1e-5,
     )
+    smooth = L.NCFTRL(0.05, 0.1)
+    value, slope = jax.value_and_grad(
+        lambda eta: jb.expected_regret(env, L.NCFTRL(eta, 0.1), horizon=200, seeds=16)
+    )(0.05)
+    assert rule_for(env, smooth, horizon=200) == "tangent"
+    assert_allclose(value, finals(run(env, smooth, 200, 16)).mean(), rtol=1e-5)
+    assert abs(slope) > 0
 
 
 @long
@@ -139,6 +198,17 @@ def test_gradients_reach_optax_schedules():
 def test_what_cannot_be_tuned_is_refused(learner, name, message):
     with pytest.raises(ValueError, match=message):
         jb.tune(ENV, learner, [name], horizon=10)
+
+
+def test_the_unbounded_scales_return_to_the_start_and_carry_the_gradient():
+    learner = L.CO2FTRL(L.Schedule([0.1, 3.0]), 0.3)
+    tunable = Tunable(learner, ["eta", "gamma"], ENV.problem(10))
+    values, pull_back = jax.vjp(tunable.bounded, tunable.unbounded())
+    gradient = {"eta.values": jnp.array([2.0, -1.0]), "gamma": jnp.array(5.0)}
+    by_hand = tunable.unbounded_gradient(tunable.start, gradient)
+    for path, start in tunable.start.items():
+        assert_allclose(values[path], start, rtol=1e-5)
+        assert_allclose(by_hand[path], pull_back(gradient)[0][path], rtol=1e-5)
 
 
 class Cliff(L.Learner):
@@ -180,6 +250,23 @@ def test_only_declared_probabilities_are_kept_under_one():
         jb.tune(env, Eager(), ["gamma"], optimizer=optax.sgd(-1.0), **options)
     nested = L.OnePerContext(L.NCFTRL(0.1, L.Schedule([0.1, 0.2])))
     assert ceilings(nested, ["base.eta", "base.gamma.values"]) == [np.inf, 1]
+
+
+class CallsBack(Eager):
+    """No kernel can hold a call into Python."""
+
+    def update(self, problem, state, round, feedback):
+        jax.debug.callback(lambda: None)
+
+
+def test_code_that_the_kernel_lacks_runs_on_xla_unless_the_kernel_is_asked_for():
+    env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[1.0, 0.0]]))
+    options = {"horizon": 20, "seeds": 4}
+    with pytest.warns(jb.RunWarning, match="callback.*test_gradients.py"):
+        value = jb.expected_regret(env, CallsBack(), **options)
+    assert value == jb.expected_regret(env, Eager(), **options) > 0
+    with pytest.raises(NotImplementedError, match="callback"):
+        jb.expected_regret(env, CallsBack(), **options, engine="kernel")
 
 
 def test_non_finite_steps_are_reported_and_skipped():

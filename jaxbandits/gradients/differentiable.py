@@ -12,10 +12,12 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, UInt32
 
+from jaxbandits.engine.choice import Request
 from jaxbandits.game.play import Game
 from jaxbandits.gradients import programs
 from jaxbandits.gradients.batches import Own, is_traced, namespace
 from jaxbandits.gradients.programs import Plan, Shared, Tangent
+from jaxbandits.gradients.rules import Outcome
 from jaxbandits.gradients.tunable import ceilings
 from jaxbandits.runner.program import is_data, split
 
@@ -38,7 +40,7 @@ class Method:
     horizon: int
     rule: str
     step: float
-    engine: str
+    engine: Request
     reversible: dict[Plan, Tangent] = dataclasses.field(default_factory=dict)
 
 
@@ -77,13 +79,13 @@ class _Runs:
 
     def regrets(self, traced: Traced, seeds: Array) -> Float[Array, " seeds"]:
         tangent = self.method.reversible.get(self.plan)
-        return self._at(_one_point(traced), seeds, tangent)[0][0]
+        return self._at(_one_point(traced), seeds, tangent).regret[0]
 
     def tangent(self, moving: tuple[int, ...], traced: Traced, seeds: Array) -> tuple[Any, Slopes]:
         known = self.method.reversible
         if self.plan not in known or known[self.plan].moving != moving:
             known[self.plan] = programs.tangent_of(self.plan.program, moving, self.method.horizon)
-        finals, gradients = self._at(_one_point(traced), seeds, known[self.plan], reverses=True)
+        finals, gradients, _ = self._at(_one_point(traced), seeds, known[self.plan], reverses=True)
         return finals[0], {i: one[0] for i, one in zip(moving, gradients, strict=True)}
 
     def differences(
@@ -102,14 +104,14 @@ class _Runs:
         upper = xp.minimum(xp.where(flat == 0, step / 10, flat * math.exp(step)), ceiling)
         lower, alone = flat * math.exp(-step), np.eye(len(flat), dtype=bool)
         points = xp.vstack([flat, xp.where(alone, upper, flat), xp.where(alone, lower, flat)])
-        finals = self._at(_one_point(traced) | unflattened(points), seeds)[0]
+        finals = self._at(_one_point(traced) | unflattened(points), seeds).regret
         above, below = finals[1 : 1 + len(flat)], finals[1 + len(flat) :]
         return finals[0], unflattened((above - below).T / (upper - lower))
 
     def _at(
         self, points: Traced, seeds: Array, tangent: Tangent | None = None, reverses: bool = False
-    ) -> tuple[Float[Array, "points seeds"], list[Float[Array, "points seeds *shape"]]]:
-        """`points` has the traced arrays' values: one row for all points, or a row for each."""
+    ) -> Outcome:
+        """By point and seed. Each traced array has one row for all `points`, or a row for each."""
         shared, own = self.plan.split(self.arrays)
         rows = [
             points[i] if x is None else x[None] for i, x in zip(self.plan.own, own, strict=True)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxbandits.engine import choice
 from jaxbandits.estimators.summed import Summed
 from jaxbandits.game import environment
 from jaxbandits.game.environment import Environment
@@ -28,7 +29,6 @@ from jaxbandits.support import checks, parameters
 from jaxbandits.support.lazy import pd
 
 Rule = Literal["auto", "tangent", "differences"]
-Engine = Literal["auto", "kernel", "xla"]
 Seeds = int | Iterable[int] | Int[Array, " seeds"]
 STEP = 0.2
 
@@ -47,7 +47,7 @@ class Objective:
             int(self.problem.horizon),
             _rule(env, self.problem, self.learner, asked),
             checks.positive_number("step", step),
-            checks.one_of("engine", engine, ("auto", "kernel", "xla")),
+            choice.checked(engine),
         )
 
     @careful.eagerly()
@@ -69,7 +69,7 @@ def expected_regret(
     rule: Rule = "auto",
     step: float = STEP,
     per_seed: bool = False,
-    engine: Engine = "auto",
+    engine: choice.Request = "auto",
 ) -> Float[Array, "*seeds"]:
     """The mean regret at the horizon: the value that `simulate` gives, as a pure JAX function.
 
@@ -105,7 +105,7 @@ def estimate(
     seeds: int | Iterable[int],
     rule: Rule = "auto",
     step: float = STEP,
-    engine: Engine = "auto",
+    engine: choice.Request = "auto",
 ) -> pd.DataFrame:
     """For each of `names`: d regret / d ln(value), its standard error, and the rule used."""
     objective = Objective(env, learner, horizon, rule, step, engine)

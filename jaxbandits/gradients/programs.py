@@ -1,6 +1,8 @@
 """The rules as compiled programs, of which the most recently used are kept."""
 
 import functools
+import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,15 +10,22 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxbandits.engine import xla
+from jaxbandits.engine import choice, kernel
+from jaxbandits.engine.base import Lanes
 from jaxbandits.game.play import Game
 from jaxbandits.gradients import batches, rules
 from jaxbandits.gradients.batches import Own
+from jaxbandits.gradients.rules import Outcome
 from jaxbandits.identity import traces
 from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import careful
 from jaxbandits.runner import tracing
 from jaxbandits.runner.program import Program, carry_of_one_seed
+from jaxbandits.support.alerts import RunWarning
+
+_KEPT_PROGRAMS = 32
+_XLA_LANES_ON_A_CPU, _XLA_LANES_ELSEWHERE = 64, 1024
+_TRIAL_HORIZONS, _TRIAL_SEEDS = (1, 2, 4), 4
 
 
 class Shared(NamedTuple):
@@ -49,20 +58,19 @@ class Plan(NamedTuple):
 
     program: Program
     own: tuple[int, ...]
-    engine: str
+    engine: choice.Request
     tangent: Tangent | None = None
 
     def split(self, arrays: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """The shared arrays, and a lane's own."""
         return [x for i, x in enumerate(arrays) if i not in self.own], [arrays[i] for i in self.own]
 
-    def one_lane(self, shared: Shared, own: Own) -> tuple[Array, list[Array]]:
-        """A seed's regret, and its gradient in each array that moves."""
+    def one_lane(self, shared: Shared, own: Own) -> Outcome:
         common, mine = iter(shared.arrays), dict(zip(self.own, own.arrays, strict=True))
         arrays = [mine[i] if i in mine else next(common) for i in range(len(self.program.shapes))]
         with careful.edition(self.program.edition):
             if self.tangent is None:
-                return rules.regret(self.program.game(arrays), own.seed, shared.horizon), []
+                return rules.plain(self.program.game(arrays), own.seed, shared.horizon)
             moving, room, _ = self.tangent
             game_at, values = _game_at(self.program, moving, arrays), [arrays[i] for i in moving]
             return rules.tangent(game_at, values, own.seed, shared.horizon, room, shared.reverses)
@@ -90,12 +98,65 @@ def tangent_of(program: Program, moving: tuple[int, ...], horizon: int) -> Tange
     return Tangent(moving, rules.memory(horizon, carry.learner), slopes)
 
 
-def run(plan: Plan, shared: Shared, own: Own) -> tuple[Array, list[Array]]:
-    """`plan.one_lane` for every lane."""
-    count = int(np.prod(own.lanes))
-    return batches.on_xla(_compiled(plan), min(count, 64), shared, own)
+def run(plan: Plan, shared: Shared, own: Own) -> Outcome:
+    """Every lane's outcome, without its state."""
+    compiled = _compiled(plan)
+    engine, lanes, _ = compiled.chosen(plan, shared, own)
+
+    def stateless(shared: Shared, own: Own) -> Outcome:
+        return lanes(shared, own)._replace(state=None)
+
+    if engine == "kernel":
+        moving = plan.tangent.moving if plan.tangent else ()
+        regret = jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(float))
+        shapes = Outcome(regret, [plan.program.shapes[i] for i in moving])  # type: ignore[arg-type]
+        return batches.on_kernel(stateless, kernel.LANES(), shapes, shared, own)
+    most = _XLA_LANES_ON_A_CPU if jax.default_backend() == "cpu" else _XLA_LANES_ELSEWHERE
+    count = math.prod(own.lanes)
+    return batches.on_xla(stateless, math.ceil(count / math.ceil(count / most)), shared, own)
 
 
-@functools.lru_cache(maxsize=32)
-def _compiled(plan: Plan) -> Any:
-    return xla.compiled(plan.one_lane)
+class _Compiled:
+    """One program for all equal plans. Its engine is chosen when it is first wanted."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._choice: choice.Choice | None = None
+
+    def chosen(self, plan: Plan, shared: Shared, own: Own) -> choice.Choice:
+        # XLA traces again for each width, and what an earlier plan's code reads may have changed.
+        self._plan = plan
+        if self._choice is None:
+            example = Own(np.zeros((), np.uint32), [_example(x, own.seed.ndim) for x in own.arrays])
+            shapes = jax.tree.map(
+                lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (shared, example)
+            )
+            trial = plan.program.code and functools.partial(_trial, shared, example)
+            self._choice = choice.chosen(plan.engine, self._one_lane, *shapes, trial)
+            if self._choice.trouble:
+                warnings.warn(
+                    f"The regret is computed by XLA. {self._choice.trouble}", RunWarning, 2
+                )
+        return self._choice
+
+    def _one_lane(self, shared: Shared, own: Own) -> Outcome:
+        outcome = self._plan.one_lane(shared, own)
+        # A few rounds' regret would hide most errors from the trial of a user's code.
+        return outcome if self._plan.program.code else outcome._replace(state=None)
+
+
+_compiled = functools.lru_cache(_KEPT_PROGRAMS)(_Compiled)
+
+
+def _example(rows: Array, lane_axes: int) -> np.ndarray:
+    """The first lane's value, or if that is traced one that suits a rate and a probability."""
+    if batches.is_traced(rows):
+        return np.full(rows.shape[lane_axes:], 0.25).astype(rows.dtype)
+    return np.asarray(rows[(0,) * lane_axes])
+
+
+def _trial(shared: Shared, example: Own, lanes: Lanes) -> None:
+    seeds = np.arange(_TRIAL_SEEDS, dtype=np.uint32)
+    own = Own(seeds, [x[None] for x in example.arrays]).at(np.arange(_TRIAL_SEEDS))
+    for horizon in _TRIAL_HORIZONS:
+        lanes(Shared(shared.arrays, np.int32(horizon), np.True_), own)

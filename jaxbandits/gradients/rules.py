@@ -16,12 +16,20 @@ from jaxbandits.game.play import Carry, Game
 GameAt = Callable[[Sequence[Array]], Game]
 """The game, given the hyperparameters that are being differentiated."""
 
-Pass = Callable[[Carry, Bool[Array, ""]], tuple[dict[str, Array], Any]]
-"""From the first carry, and whether this pass is the last: the final readings, and anything."""
+Pass = Callable[[Carry, Bool[Array, ""]], tuple[Carry, list[Array]]]
+"""From the first carry, and whether this pass is the last: the final carry, and any gradient."""
 
 _KEPT_ENTRIES = 2**18  # of one seed's past states; beyond this, they are computed a second time
 _KEPT_ROUNDS = 2**13
 _LEAST_BLOCKS = 16
+
+
+class Outcome(NamedTuple):
+    """A run's regret, its gradient in each array that moves, and the learner's last state."""
+
+    regret: Float[Array, ""]
+    gradient: list[Array]
+    state: Any = None
 
 
 class Memory(NamedTuple):
@@ -42,14 +50,12 @@ def _power_of_two(least: float) -> int:
     return 1 << (math.ceil(least) - 1).bit_length()
 
 
-def regret(game: Game, seed: UInt32[Array, ""], horizon: Int[Array, ""]) -> Float[Array, ""]:
-    """The plain run."""
+def plain(game: Game, seed: UInt32[Array, ""], horizon: Int[Array, ""]) -> Outcome:
+    def one_pass(first: Carry, _: Bool[Array, ""]) -> tuple[Carry, list[Array]]:
+        play = functools.partial(_play, game, seed)
+        return lax.fori_loop(jnp.int32(1), horizon + 1, play, first), []
 
-    def one_pass(first: Carry, _: Bool[Array, ""]) -> tuple[dict[str, Array], None]:
-        last = lax.fori_loop(jnp.int32(1), horizon + 1, functools.partial(_play, game, seed), first)
-        return game.read(horizon, last), None
-
-    return _passes(game, seed, one_pass)[0]
+    return _passes(game, seed, horizon, one_pass)
 
 
 def tangent(
@@ -59,7 +65,7 @@ def tangent(
     horizon: Int[Array, ""],
     room: Memory,
     wanted: Bool[Array, ""],
-) -> tuple[Float[Array, ""], list[Array]]:
+) -> Outcome:
     """The regret and, if it is `wanted`, its gradient: reverse mode through the expected loss of
     each round, with the estimator's tangent. The comparator does not depend on the learner.
 
@@ -68,7 +74,7 @@ def tangent(
     """
     game, turn = game_at(values), (horizon - 1) // room.rounds
 
-    def one_pass(first: Carry, is_last: Bool[Array, ""]) -> tuple[dict[str, Array], list[Array]]:
+    def one_pass(first: Carry, is_last: Bool[Array, ""]) -> tuple[Carry, list[Array]]:
         def visit(i: Int[Array, ""], loop: tuple[Any, ...]) -> tuple[Any, ...]:
             carry, starts, states, final, adjoint = loop
             block = turn - jnp.abs(turn - i)
@@ -101,9 +107,9 @@ def tangent(
         *_, final, (_, gradient) = lax.fori_loop(
             jnp.int32(0), visits, visit, (first, starts, states, first, zeros)
         )
-        return game.read(horizon, final), gradient
+        return final, gradient
 
-    return _passes(game, seed, one_pass)
+    return _passes(game, seed, horizon, one_pass)
 
 
 def pull_back(
@@ -131,16 +137,19 @@ def _play(game: Game, seed: UInt32[Array, ""], t: Int[Array, ""], carry: Carry) 
     return game.play(seed, t, carry, game.draw(seed, t))[0]
 
 
-def _passes(game: Game, seed: UInt32[Array, ""], one_pass: Pass) -> tuple[Float[Array, ""], Any]:
-    """The last pass's regret and second result. A first pass finds the comparator, if need be."""
+def _passes(
+    game: Game, seed: UInt32[Array, ""], horizon: Int[Array, ""], one_pass: Pass
+) -> Outcome:
+    """One pass, or two if the ledger needs a first to find the comparator."""
     first = game.start(seed)
     books = first.ledger._replace(losses=None)  # they serve only the regret in hindsight
 
-    def against(comparators: Any, is_last: Bool[Array, ""]) -> tuple[Any, tuple[Array, Any]]:
+    def against(comparators: Any, is_last: Bool[Array, ""]) -> tuple[Any, Outcome]:
         carry = first._replace(ledger=books._replace(comparators=comparators))
-        readings, more = one_pass(carry, is_last)
+        last, gradient = one_pass(carry, is_last)
+        readings = game.read(horizon, last)
         found = None if comparators is None else readings["comparator"][None]
-        return found, (readings["regret"], more)
+        return found, Outcome(readings["regret"], gradient, last.learner)
 
     if books.comparators is None:
         return against(None, jnp.bool_(True))[1]

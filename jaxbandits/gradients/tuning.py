@@ -11,9 +11,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxbandits.engine.choice import Request
 from jaxbandits.game.environment import Environment
 from jaxbandits.gradients.descent import Descent
-from jaxbandits.gradients.objective import STEP, Engine, Objective, Rule
+from jaxbandits.gradients.objective import STEP, Objective, Rule
 from jaxbandits.gradients.tunable import Point, Tunable
 from jaxbandits.learners import Learner
 from jaxbandits.results import statistics
@@ -69,7 +70,7 @@ def tune(
     test_seeds: int = 256,
     rule: Rule = "auto",
     progress: bool | None = None,
-    engine: Engine = "auto",
+    engine: Request = "auto",
 ) -> Tuned:
     """Move the hyperparameters `names` to lower the expected regret at the horizon.
 
