@@ -164,6 +164,18 @@ def test_what_the_kernel_lacks_runs_on_xla_with_one_warning_that_names_the_line(
     assert_array_equal(finals(result)[1], finals(run(ENV, Greedy(), 20))[0])
 
 
+def test_printing_is_never_dropped(capsys):
+    class Talks(Greedy):
+        def costs(self, totals):
+            jax.debug.print("seen {}", totals[0])
+            return totals
+
+    with pytest.warns(jb.RunWarning, match="runs on XLA"):
+        run(ENV, Talks(), 3, 1)
+    jax.effects_barrier()
+    assert capsys.readouterr().out.count("seen") == 3
+
+
 def test_a_broken_rule_is_caught_and_xla_runs(nothing_compiled, monkeypatch):
     right = run(ENV, Greedy(), 20, final_states=True, engine="xla")
     monkeypatch.setitem(RULES, "sqrt", RULES["abs"])
@@ -273,6 +285,11 @@ def test_threads_share_the_lanes_and_one_translation(batches, compiles, nothing_
     assert len({thread for *_, thread in batches} - {threading.current_thread()}) == 2
     assert compiles == ["kernel"]
     assert threading.active_count() <= before
+
+
+def test_xla_compiles_once_for_all_its_threads_and_chunks(compiles, nothing_compiled):
+    run(ENV, L.Uniform(), seeds=40, workers=2, engine="xla")
+    assert compiles == ["xla"]
 
 
 def test_ctrl_c_stops_the_threads_and_keeps_their_last_chunks(tmp_path, monkeypatch, batches):

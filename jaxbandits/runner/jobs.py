@@ -117,15 +117,15 @@ class Piece:
             fill(HISTORY + name, values, self.t, job.horizon, values.dtype)
         if carry.fault is not None:
             record.array(FAULT, (2,), np.int32)[places] = seeds_first(carry.fault)
-        self.t = report.position.t
-        record.reach(places, self.t, [report.engine])
-        is_finished = self.t == job.horizon
-        self.carry = None if is_finished else [x[..., lanes] for x in jax.tree.leaves(carry)]
+        is_finished = (t := report.position.t) == job.horizon
         if is_finished and job.provenance["final_states"]:
             for path, values in jax.tree.leaves_with_path(carry.learner):
                 name = f"{STATE}/{jax.tree_util.keystr(path, simple=True, separator='.')}"
                 array = record.array(name.rstrip("/"), values.shape[:-1], values.dtype)
                 array[places] = seeds_first(values)
+        record.reach(places, t, [report.engine])
+        own = None if is_finished else [x[..., lanes] for x in jax.tree.leaves(carry)]
+        self.t, self.carry = t, own  # at once, as Ctrl-C may come between any two lines
 
     @property
     def nbytes(self) -> int:
