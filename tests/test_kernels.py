@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 from jaxbandits import reference
+from jaxbandits.engine import xla
 from jaxbandits.kernels import (
     linalg,
     randomness,
@@ -19,9 +20,6 @@ from jaxbandits.kernels import (
     subsets,
     weights,
 )
-from jaxbandits.kernels.careful import jit
-from jaxbandits.kernels.fusion import CPU_OPTIONS
-from jaxbandits.kernels.lanes import vmap_last
 from tests.helpers import assert_mean, uniforms
 
 LAST_UNIFORM = 1 - 2.0**-24
@@ -208,6 +206,7 @@ def test_moments_of_pairs_and_triples_match_enumeration(K, m, spread):
     table = subsets.all_subsets(K, m)
     second = table.T * special.softmax(table @ scores) @ table
     assert_allclose(subsets.few_pair_moments(scores, m), second[np.triu_indices(K)], atol=1e-5)
+    assert_allclose(subsets.few_chances(scores, m), special.softmax(table @ scores), atol=1e-5)
 
 
 @pytest.mark.parametrize(("columns", "share"), [(9, 0.0), (30, 0.2), (400, 0.05)])
@@ -216,5 +215,5 @@ def test_sparse_products_equal_dense_ones(columns, share):
     matrix = rng.normal(size=(7, columns)) * (rng.random((7, columns)) < share)
     matrix[2], matrix[3] = 0, (share > 0) * rng.normal(size=columns)  # an empty row, a full one
     xs, chain = rng.normal(size=(columns, 3, 16)), sparse.stages(matrix)
-    products = jit(vmap_last(lambda x: sparse.multiply(chain, x)), 0, CPU_OPTIONS)(xs)
+    products = xla.compiled(sparse.multiply)(chain, xs)
     assert_allclose(products, np.tensordot(matrix, xs, 1), atol=1e-4)

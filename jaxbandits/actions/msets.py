@@ -32,7 +32,7 @@ class Systematic(Distribution):
         if self.m == 1:
             return p * (rows == columns)
         # Entry k is taken when the uniform falls on an arc of length p_k of the unit circle.
-        starts = sampling.running_sum(self.marginals) - self.marginals
+        starts = jnp.cumsum(self.marginals) - self.marginals
         gap = (starts[columns] - starts[rows]) % 1
         return jnp.clip(p - gap, 0, q) + jnp.clip(gap + q - 1, 0, p)
 
@@ -125,12 +125,11 @@ class _Subsets(ActionSet):
             return self.with_marginals(projection.softmin(costs, eta))
         if self._is_chained:
             return Chain(subsets.take_chances(projection.scores(costs, eta), self.m))
-        table = self.listed()
-        chances = projection.softmin(table @ costs, eta)
+        table, scores = self.listed(), projection.scores(costs, eta)
         if self.m > 3:
-            return Listed(table, chances)
+            return Listed(table, projection.softmin(table @ costs, eta))
         return ListedWithMoments(
-            table, chances, subsets.few_pair_moments(projection.scores(costs, eta), self.m)
+            table, subsets.few_chances(scores, self.m), subsets.few_pair_moments(scores, self.m)
         )
 
     def entropic_projection(

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Self, cast
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -11,6 +10,7 @@ from jaxbandits.contexts import FiniteContexts
 from jaxbandits.estimators.base import Policy, Resampling
 from jaxbandits.estimators.summed import Basis, Statistic, Summed, Support, invertible_moments
 from jaxbandits.kernels import linalg
+from jaxbandits.kernels.loops import each
 from jaxbandits.problem import Feedback, Problem, Round
 
 
@@ -33,7 +33,7 @@ class Exact(Summed):
         self, problem: Problem, policy: Policy, round: Round, statistic: Statistic
     ) -> Support:
         contexts = _finite(problem)
-        values = jax.vmap(lambda x: statistic(policy(x)))(contexts.points)
+        values = each(lambda x: statistic(policy(x)), contexts.points)
         return Support(
             jnp.asarray(contexts.points @ contexts.whitener.T),
             jnp.asarray(contexts.weights),

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxbandits.estimators.base import Estimator, Policy, Resampling
 from jaxbandits.kernels import mgr
+from jaxbandits.kernels.loops import each
 from jaxbandits.problem import Feedback, Problem, Round
 from jaxbandits.support import checks
 from jaxbandits.support.parameters import updated
@@ -96,7 +97,7 @@ class MGR(Estimator):
         def block(number: Int[Array, ""], y: Array) -> Array:
             uniforms = round.source.ghosts(BLOCK, split + problem.actions.draws, number)
             counted = number * BLOCK + jnp.arange(BLOCK) < steps
-            return mgr.resample(times, jax.vmap(ghost)(uniforms), self.beta, b, y, counted)
+            return mgr.resample(times, each(ghost, uniforms), self.beta, b, y, counted)
 
         return self.beta * lax.fori_loop(jnp.int32(0), (steps + BLOCK - 1) // BLOCK, block, b)
 

@@ -10,6 +10,7 @@ from jaxbandits.contexts import FiniteContexts
 from jaxbandits.estimators.base import Estimator, Policy, Resampling
 from jaxbandits.estimators.exact import Exact
 from jaxbandits.estimators.summed import Statistic, Summed, Support
+from jaxbandits.kernels.loops import each
 from jaxbandits.problem import Problem, Round
 from jaxbandits.support import checks
 
@@ -46,7 +47,7 @@ class PlugIn(Summed):
     ) -> Support:
         contexts, count = problem.contexts, self.samples or 0
         xs = jax.vmap(contexts.sample)(round.source.ghosts(count, contexts.draws)).x
-        greedy = jax.vmap(lambda x: statistic(policy.greedy(x)))(xs)
+        greedy = each(lambda x: statistic(policy.greedy(x)), xs)
         # Whitened, Σ is the identity, so the d basis vectors carry the exploration term exactly.
         exploring = jnp.broadcast_to(statistic(policy.exploration), (contexts.d, greedy.shape[1]))
         weights = [jnp.full(count, (1 - policy.gamma) / count), jnp.full(contexts.d, policy.gamma)]

@@ -1,6 +1,7 @@
 """Estimators that form the covariances as sums over contexts, and their gradient rule."""
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from jaxtyping import Array, Float
 from jaxbandits.actions import Distribution
 from jaxbandits.estimators.base import Estimator, Policy
 from jaxbandits.kernels import linalg, psi
+from jaxbandits.kernels.loops import each
 from jaxbandits.problem import Feedback, Problem, Round
 
 Statistic = Callable[[Distribution], Float[Array, " n"]]
@@ -78,8 +80,8 @@ class Summed(Estimator):
         covariances = self._covariances(
             problem, policy, round, lambda law: chosen @ law.mean() + idle
         )
-        solve = jax.vmap(linalg.solve_positive_definite, (2, None), 1)
-        return basis.T @ solve(covariances, basis @ round.context.x)
+        solve = functools.partial(linalg.solve_positive_definite, b=basis @ round.context.x)
+        return basis.T @ each(solve, covariances.transpose(2, 0, 1)).T
 
     def tensor_direction(
         self, problem: Problem, policy: Policy, round: Round, action: Float[Array, " K"]
@@ -112,7 +114,7 @@ class Summed(Estimator):
             self.basis(problem),
             estimate,
             round.truth.theta,
-            lambda error: jax.vmap(_relative_change, (2, 1), 1)(covariances, error),
+            lambda error: each(lambda pair: _relative_change(*pair), (covariances.T, error.T)).T,
         )
 
     def full_bandit(
@@ -154,9 +156,7 @@ def _relative_change(matrix: Float[Array, "n n"], vector: Float[Array, " n"]) ->
 
 def _pull_back(kept: tuple[Array, Array], adjoint: Float[Array, " n"]) -> tuple[Array, None]:
     matrix, vector = kept
-    # Stored, or the compiler repeats the solve's last steps for each entry of the product.
-    solved = lax.optimization_barrier(linalg.solve_positive_definite(matrix, adjoint))
-    return jnp.outer(solved, vector), None
+    return jnp.outer(linalg.solve_positive_definite(matrix, adjoint), vector), None
 
 
 _relative_change.defvjp(lambda *kept: (_relative_change(*kept), kept), _pull_back)

@@ -14,6 +14,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbandits.kernels import sampling
+from jaxbandits.kernels.loops import each
 from jaxbandits.kernels.projection import IMPOSSIBLE, floored_log
 
 Table = Float[Array, "levels width exits"]
@@ -157,7 +158,5 @@ def second_moment(layout: Layout, chances: Table) -> Float[Array, "K K"]:
     """E[A Aᵀ]: the chance of one edge, times that of the other on a walk from its head."""
     mean = layout.by_edge(flows(layout, chances))
     heads = np.append(layout.heads, 0)[layout.places]
-    ordered = mean[:, None] * jax.vmap(lambda head: layout.by_edge(flows(layout, chances, head)))(
-        heads
-    )
+    ordered = mean[:, None] * each(lambda head: layout.by_edge(flows(layout, chances, head)), heads)
     return ordered + ordered.T + jnp.eye(len(mean)) * mean

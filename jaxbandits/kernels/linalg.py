@@ -1,57 +1,32 @@
 """Linear solves and compensated sums."""
 
-import math
+import functools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-# LAPACK takes the seeds one at a time; up to this size, eliminating across them is faster.
-LARGEST_ELIMINATION = 128
-_LARGEST_UNROLLED = 6
+from jaxbandits.kernels.loops import each
+
+_LARGEST_ELIMINATION = 6
 
 
 def solve_positive_definite(
     matrix: Float[Array, "n n"], b: Float[Array, " n *columns"]
 ) -> Float[Array, " n *columns"]:
     """Solve `matrix @ x = b` for a symmetric positive definite matrix, which needs no pivoting."""
-    n = len(b)
-    if n > LARGEST_ELIMINATION:
-        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
-        return jax.scipy.linalg.cho_solve((factor, True), b)
-    system = jnp.concatenate([matrix, b.reshape(n, -1)], axis=1)
-    return _block_elimination(system).reshape(b.shape)
-
-
-def _block_elimination(system: Float[Array, "n wide"]) -> Float[Array, "n columns"]:
-    """Solve [A | B] by Cholesky on the first rows, recurring on their Schur complement."""
-    n = len(system)
-    if n <= _LARGEST_UNROLLED:
-        for j in range(n):  # Gauss-Jordan, dropping each column once it is cleared
-            row = system[j, 1:] * (1 / system[j, 0])
-            is_pivot = (jnp.arange(n) == j)[:, None]
-            system = jnp.where(is_pivot, row, system[:, 1:] - system[:, :1] * row)
-        return system
-    size = math.ceil(n / math.ceil(n / (8 if n > 32 else 5)))  # equal blocks of a fast size
-    inverse = _inverse_factor(system[:size, :size])
-    top = inverse @ system[:size, size:]
-    coupling, targets = top[:, : n - size], top[:, n - size :]
-    rest = _block_elimination(system[size:, size:] - jnp.einsum("ji,jk->ik", coupling, top))
-    return jnp.concatenate([jnp.einsum("ji,jk->ik", inverse, targets - coupling @ rest), rest])
-
-
-def _inverse_factor(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
-    """The inverse of the lower Cholesky factor."""
-    n = len(matrix)
-    places = jnp.arange(n)[:, None]
-
-    def clear(j: Int[Array, ""], rows: Float[Array, "n 2*n"]) -> Float[Array, "n 2*n"]:
-        row = rows[j] * (1 / jnp.sqrt(rows[j, j]))
-        return jnp.where(places == j, row, rows - jnp.where(places > j, row[:n, None], 0) * row)
-
-    return lax.fori_loop(0, n, clear, jnp.concatenate([matrix, jnp.eye(n)], axis=1))[:, n:]
+    n, columns = len(b), b.reshape(len(b), -1)
+    if n > _LARGEST_ELIMINATION:
+        factor = lax.linalg.cholesky_p.bind(matrix)  # the upper triangle is never read
+        solve = functools.partial(lax.linalg.triangular_solve, factor, left_side=True, lower=True)
+        return solve(solve(columns), transpose_a=True).reshape(b.shape)
+    system = jnp.concatenate([matrix, columns], axis=1)
+    for j in range(n):  # Gauss-Jordan, dropping each column once it is cleared
+        row = system[j, 1:] * (1 / system[j, 0])
+        is_pivot = (np.arange(n) == j)[:, None]
+        system = jnp.where(is_pivot, row, system[:, 1:] - system[:, :1] * row)
+    return system.reshape(b.shape)
 
 
 def pair_numbers(n: int) -> Int[np.ndarray, "n n"]:
@@ -73,8 +48,11 @@ def packed_moments(
 ) -> Float[Array, "pairs n"]:
     """The packed upper triangle of Σ w v vᵀ over the rows v, for each column w of `weights`."""
     vectors = jnp.asarray(vectors)
+    rows, columns = np.triu_indices(d := vectors.shape[1])
+    if len(rows) <= d * weights.shape[1]:  # half the products, and no more memory
+        return each(lambda v: v[rows] * v[columns], vectors).T @ weights
     dense = jnp.einsum("ci,cjn->ijn", vectors, vectors[:, :, None] * weights[:, None, :])
-    return dense[np.triu_indices(vectors.shape[1])]
+    return dense[rows, columns]
 
 
 def compensated_add(

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxbandits.kernels.lanes import UNROLL
+_WIDEST = 12  # terms in one sum
 
 
 class Stage(NamedTuple):
@@ -25,8 +24,10 @@ def stages(matrix: Float[np.ndarray, "rows columns"]) -> tuple[Stage, ...]:
     counts, chain = np.bincount(rows, minlength=len(matrix)), []
     while True:
         width = max(int(counts.max()), 1)
-        if width > UNROLL:
-            width = min(range(UNROLL // 2, UNROLL + 1), key=lambda n: n * _pieces(counts, n).sum())
+        if width > _WIDEST:
+            width = min(
+                range(_WIDEST // 2, _WIDEST + 1), key=lambda n: n * _pieces(counts, n).sum()
+            )
         pieces = _pieces(counts, width)
         nth = np.arange(len(rows)) - _starts(counts)[rows]
         places, shape = (nth % width, _starts(pieces)[rows] + nth // width), (width, pieces.sum())
@@ -47,10 +48,8 @@ def terms(chain: tuple[Stage, ...]) -> int:
 def multiply(chain: tuple[Stage, ...], x: Float[Array, "columns n"]) -> Float[Array, "rows n"]:
     """`matrix @ x`, for the `stages` of the matrix."""
     for sources, weights in chain:
-        # Stored first, or the compiler would compute a row again for each gather that reads it.
-        stored = lax.optimization_barrier(jnp.asarray(x))
         gathered = (
-            stored.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            jnp.asarray(x).at[source].get(mode="promise_in_bounds", wrap_negative_indices=False)
             for source in sources
         )
         x = functools.reduce(jnp.add, map(jnp.multiply, weights[:, :, None], gathered))

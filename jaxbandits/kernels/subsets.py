@@ -25,21 +25,37 @@ def all_subsets(n: int, size: int) -> Float[np.ndarray, "count n"]:
     return table
 
 
+def _weights(scores: Float[Array, " K"], m: int) -> Float[Array, " K"]:
+    """In proportion to exp(scores), for m = 2 or 3."""
+    pivot = -smallest_values(-lax.stop_gradient(scores), m)[-1]
+    # Beside the m-th largest, a weight this great is certain to be taken, and no product overflows.
+    return jnp.exp(jnp.minimum(scores - pivot, _CERTAIN))
+
+
+def few_chances(scores: Float[Array, " K"], m: int) -> Float[Array, " count"]:
+    """The law ∝ exp(scores·A) on the rows of `all_subsets`, for m = 2 or 3, by K exponentials."""
+    weights, members = _weights(scores, m), np.nonzero(all_subsets(len(scores), m))[1]
+    products = functools.reduce(jnp.multiply, (weights[members[j::m]] for j in range(m)))
+    return products * (1 / products.sum())
+
+
 def few_pair_moments(scores: Float[Array, " K"], m: int) -> Float[Array, " pairs"]:
-    """The packed E[A Aᵀ] of the law ∝ exp(scores·A) on m-sets, for m = 2 or 3.
+    """The packed E[A Aᵀ] of that law.
 
     With weights w = exp(scores), entry (k, l) is in proportion to w_k w_l, times for m = 3 the sum
     of the other weights. A row sums to m times its diagonal entry. Nothing is subtracted.
     """
-    K, pivot = len(scores), -smallest_values(-lax.stop_gradient(scores), m)[-1]
-    # Beside the m-th largest, a weight this great is certain to be taken, and no product overflows.
-    weights = jnp.exp(jnp.minimum(scores - pivot, _CERTAIN))
-    differ = 1 - np.eye(K)
-    others = differ if m == 2 else (differ[:, :, None] * differ[:, None] * differ) @ weights
-    together = jnp.outer(weights, weights) * others
-    alone = together.sum(1) / (m - 1)
-    whole = jnp.where(np.eye(K, dtype=bool), alone, together) * (m / alone.sum())
-    return whole[np.triu_indices(K)]
+    K, weights = len(scores), _weights(scores, m)
+    rows, columns = np.triu_indices(K, 1)
+    together = weights[rows] * weights[columns]
+    if m == 3:
+        others = [np.delete(np.arange(K), pair) for pair in zip(rows, columns, strict=True)]
+        together *= weights[np.reshape(others, (-1, K - 2))].sum(1)
+    numbers = np.zeros((K, K), np.int32)
+    numbers[rows, columns] = numbers[columns, rows] = np.arange(len(rows))
+    alone = together[numbers[~np.eye(K, dtype=bool)].reshape(K, -1)].sum(1) * (1 / (m - 1))
+    np.fill_diagonal(numbers, len(rows) + np.arange(K))
+    return jnp.concatenate([together, alone])[numbers[np.triu_indices(K)]] * (m / alone.sum())
 
 
 def take_chances(scores: Float[Array, " K"], m: int) -> Float[Array, "K m"]:

@@ -1,7 +1,8 @@
 """The forms that an array takes while code is written. Each gives the number at a place."""
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,21 @@ from jaxbandits.engine.kernel.loops import Index, Place, Sum
 from jaxbandits.engine.kernel.memory import Buffer, Memory
 
 MOST_HELD = 64  # entries
+_LONG_CHAIN = 12  # instructions
 
 
 class Array:
     """
     Attributes:
         buffers: Those that it will read, and that nothing may change while it is in use.
+        displaced: Those of them that it reads at other places than the entry's own.
         work: The instructions that one entry takes, for each array that is computed on the way.
         depth: The length of the longest chain of those.
     """
 
     shape: tuple[int, ...]
     buffers: frozenset[Buffer] = frozenset()
+    displaced: frozenset[Buffer] = frozenset()
     work: dict[Any, int] = {}
     depth = 0
 
@@ -85,10 +89,12 @@ class Constant(Dense):
     def __init__(self, memory: Memory, data: np.ndarray) -> None:
         self.memory, self.data, self.shape = memory, data.ravel(), data.shape
         self._table: Buffer | None = None
+        self._is_level = data.dtype.kind != "f" and not (self.data != self.data[:1]).any()
 
     def entry(self, index: Index) -> Scalar:
-        if not isinstance(index, Sum):
-            return self.memory.code.constant(self.data[index], self.data.dtype)
+        if not isinstance(index, Sum) or self._is_level:
+            entry = self.data[0 if isinstance(index, Sum) else index]
+            return self.memory.code.constant(entry, self.data.dtype)
         self._table = self._table or self.memory.table(self.data)
         return self.memory.load(self._table, index, self._table.scope, self)
 
@@ -102,9 +108,13 @@ class Computed(Array):
         function: Callable[[Place], Scalar],
         sources: Sequence[Array],
         cost: int = 0,
+        entrywise: bool = False,
     ) -> None:
         self.shape, self.function = tuple(shape), function
         self.buffers = frozenset().union(*(source.buffers for source in sources))
+        self.displaced = frozenset().union(
+            *(x.displaced if entrywise and x.shape == self.shape else x.buffers for x in sources)
+        )
         self.depth = 1 + max((source.depth for source in sources), default=0)
         self.work = {object(): cost} if cost else {}
         for source in sources:
@@ -155,12 +165,20 @@ def reshaped(memory: Memory, source: Array, shape: Sequence[int]) -> Array:
 
 
 def is_small(size: int, cost: int) -> bool:
-    return size <= 1 or (size <= MOST_HELD and size * cost <= loops.UNROLLED)
+    return size <= MOST_HELD and loops.is_short(size, cost)
+
+
+def computed(memory: Memory, array: Array) -> Iterator[tuple[Place, Scalar]]:
+    """Every entry. The places are constants if the array `is_small`."""
+    for places in loops.bundles(memory.code, array.shape, array.cost):
+        with memory.code.interleaved() if array.cost > _LONG_CHAIN else contextlib.nullcontext():
+            entries = [array.at(place) for place in places]
+        yield from zip(places, entries, strict=True)
 
 
 def write(memory: Memory, buffer: Buffer, array: Array) -> None:
-    for place in loops.places(memory.code, array.shape, 1 + array.cost):
-        memory.store(buffer, loops.flat(place, array.shape), array.at(place))
+    for place, x in computed(memory, array):
+        memory.store(buffer, loops.flat(place, array.shape), x)
 
 
 def copied(memory: Memory, array: Array, dtype: np.dtype, varying: bool) -> Buffer:
@@ -171,7 +189,7 @@ def copied(memory: Memory, array: Array, dtype: np.dtype, varying: bool) -> Buff
 def kept(memory: Memory, array: Array, dtype: np.dtype, varying: bool) -> Array:
     """The array, computed now."""
     if is_small(array.size, array.cost):
-        return Held(memory, array.entries(), array.shape)
+        return Held(memory, [x for _, x in computed(memory, array)], array.shape)
     return Stored(memory, copied(memory, array, dtype, varying), array.shape)
 
 

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import itertools
 import operator
+import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -29,6 +30,7 @@ _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "or": operator.or_,
     "xor": operator.xor,
 }
+_NAME = re.compile(r"%v\d+")
 _ORDERED = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
 
 
@@ -108,6 +110,7 @@ class Code:
         self.scopes = [Scope(0, next(self.clock))]
         self.floor = self.scopes[0]  # nothing leaves a branch, which may never be taken
         self.declarations: dict[str, None] = {}
+        self.blends: set[str] = set()
         self._constants: dict[Any, Scalar] = {}
 
     @property
@@ -161,10 +164,7 @@ class Code:
             number = np.uint64(number % 2**64)
         value = np.asarray(number).astype(dtype)[()]
         if (known := self._constants.get(key := (dtype, value.tobytes()))) is None:
-            if dtype.kind == "f":
-                text = "0x" + struct.pack(">d", value).hex()
-            else:
-                text = str(int(value))
+            text = "0x" + struct.pack(">d", value).hex() if dtype.kind == "f" else str(int(value))
             known = self._constants[key] = Scalar(self, text, dtype, False, self.scopes[0], value)
         return known
 
@@ -207,14 +207,16 @@ class Code:
             return yes if test.value else no
         varying = test.varying or yes.varying or no.varying
         text = ", ".join(self.typed(x, varying) for x in (test, yes, no))
-        return self.pure(f"select {text}", yes.dtype, varying, test, yes, no)
+        blend = self.pure(f"select {text}", yes.dtype, varying, test, yes, no)
+        self.blends.add(blend.text)
+        return blend
 
     def cast(self, opcode: str, x: Scalar, dtype: np.dtype) -> Scalar:
         text = f"{opcode} {self.typed(x, x.varying)} to {self.type(dtype, x.varying)}"
         return self.pure(text, dtype, x.varying, x)
 
     def intrinsic(self, name: str, *operands: Scalar, flag: str = "") -> Scalar:
-        """An LLVM intrinsic whose operands and result have one type. `flag` is a last, i1 operand."""
+        """An LLVM intrinsic on numbers of one type. `flag` is a last, i1 operand."""
         dtype, varying = operands[0].dtype, any(x.varying for x in operands)
         kind, is_float = self.type(dtype, varying), dtype.kind == "f"
         suffix = f"v{self.lanes}" * varying + f"{'f' if is_float else 'i'}{8 * dtype.itemsize}"
@@ -239,6 +241,22 @@ class Code:
             return test
         text = self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", self.typed(test, True))
         return self.pure(text, BOOL, False, test)
+
+    @contextlib.contextmanager
+    def interleaved(self) -> Iterator[None]:
+        """Chains written inside advance side by side, so that none waits for its own last step."""
+        lines = self.scope.lines
+        start = len(lines)
+        yield
+        if all(line[0] == "%" for line in lines[start:]):  # no store, which would fix an order
+            levels: dict[str, int] = {}
+
+            def level(line: str) -> int:
+                name, *operands = _NAME.findall(line)
+                levels[name] = 1 + max([levels.get(one, 0) for one in operands], default=0)
+                return levels[name]
+
+            lines[start:] = sorted(lines[start:], key=level)
 
     @contextlib.contextmanager
     def _inner(self) -> Iterator[Scope]:

@@ -10,7 +10,7 @@ from jaxbandits.engine.kernel.graph import Block, Node, Value
 from jaxbandits.engine.kernel.memory import Buffer, Memory
 from jaxbandits.engine.kernel.plan import Reading, Rule
 
-_DEEPEST_FUSION = 100  # operations: Python recurs through them
+_DEEPEST_FUSION = 128  # operations: Python recurs through them
 
 
 class Frame:
@@ -56,9 +56,9 @@ class Frame:
         results = rule.emit(self, node, *map(self._array, node.inputs))
         if isinstance(results, list):
             return results
-        if rule.reading in (Reading.ENTRYWISE, Reading.LOOKUP):
-            if not node.outputs[0].fused or results.depth > _DEEPEST_FUSION:
-                results = self.kept(results, node.outputs[0])
+        is_lazy = rule.reading in (Reading.ENTRYWISE, Reading.LOOKUP)
+        if (is_lazy and not node.outputs[0].fused) or results.depth > _DEEPEST_FUSION:
+            results = self.kept(results, node.outputs[0])
         return [results]
 
     def call(

@@ -1,4 +1,4 @@
-"""A jaxpr as a graph: calls inlined, equal work shared, and nothing in a loop that could precede it."""
+"""A jaxpr as a graph: calls inlined, equal work shared, and fixed work moved out of loops."""
 
 import dataclasses
 import functools
@@ -13,6 +13,7 @@ from jax.extend import core, source_info_util
 
 from jaxbandits.engine.base import Unsupported
 from jaxbandits.engine.kernel.expansions import EXPANSIONS
+from jaxbandits.engine.kernel.folding import folded
 
 _IDENTITIES = frozenset(
     {"copy", "device_put", "name", "optimization_barrier", "random_clone", "stop_gradient"}
@@ -53,7 +54,7 @@ class Value:
 
 @dataclasses.dataclass(eq=False, slots=True)
 class Node:
-    """A primitive. `obstacle` says why it cannot be translated, which matters only if it is used."""
+    """A primitive. `obstacle` says why it cannot be translated, should it be needed."""
 
     name: str
     inputs: list[Value]
@@ -96,7 +97,8 @@ class Block:
         def numbered(piece: Any) -> Any:
             if type(piece) is tuple:
                 return tuple(map(numbered, piece))
-            return ("own", numbers[piece]) if type(piece) is Value and piece in numbers else piece
+            is_own = type(piece) is Value and piece in numbers
+            return ("own", piece.depth, numbers[piece]) if is_own else piece
 
         return numbered((*map(_key, self.nodes), tuple(self.outputs)))
 
@@ -144,8 +146,11 @@ class _Builder:
         return Value(getattr(aval, "shape", ()), np.dtype(bool) if dtype is None else dtype, depth)
 
     def constant(self, data: Any, aval: Any) -> Value:
-        if isinstance(data, jax.core.Tracer | jax.Ref) or _dtype(aval) is None:
-            raise Unsupported(f"The kernel engine cannot hold the constant {aval}.")
+        if isinstance(data, jax.core.Tracer):
+            raise Unsupported("The kernel engine cannot close over a value that JAX is tracing.")
+        if _dtype(aval) is None or isinstance(data, jax.Ref):
+            # A placeholder: whatever reads it is an obstacle.
+            return Value(aval.shape, np.dtype(bool), 0, np.zeros(aval.shape, bool))
         if _dtype(aval) != aval.dtype:
             words = np.asarray(jax.random.key_data(data)).astype(_KEY)
             data = words[..., 0] | words[..., 1] << _KEY.type(32)
@@ -192,7 +197,11 @@ class _Builder:
             return self.inline(params["jaxprs"].solve, arguments, site or eqn)
         if name in ("cond", "scan", "while"):
             return self.add(eqn, getattr(self, f"_{name}")(inputs, site, **params))
+        if (data := folded(eqn, [value.constant for value in inputs])) is not None:
+            return [self.constant(data, eqn.outvars[0].aval)]
         odd = [var.aval for var in (*eqn.invars, *eqn.outvars) if _dtype(var.aval) is None]
+        if name == "bitcast_convert_type" and inputs[0].shape != eqn.outvars[0].aval.shape:
+            odd.append("numbers of different widths")
         lacks = f" on {odd[0]}" if odd else ""
         if name in self.rules and not odd:
             return self.add(eqn, self._plain(name, inputs, site, params))

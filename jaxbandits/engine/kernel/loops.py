@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jaxbandits.engine.kernel.code import INT64, Code, Scalar
 
 UNROLLED = 256  # instructions, up to which a loop is written out
+_BUNDLE = 4
 
 
 class Sum(NamedTuple):
@@ -86,14 +87,35 @@ def count(code: Code, start: Index, stop: Index, step: int = 1) -> Iterator[Inde
         loop.following = [code.binary("add nsw", counter, step)]
 
 
+def is_short(turns: int, cost: int) -> bool:
+    """Whether a loop of `cost` instructions a turn is written out."""
+    return turns <= 1 or turns * cost <= UNROLLED
+
+
 def places(code: Code, shape: Sequence[int], cost: int) -> Iterator[Place]:
     """Every place, for work of about `cost` instructions in each."""
-    if math.prod(shape) * cost <= UNROLLED or math.prod(shape) <= 1:
+    if is_short(math.prod(shape), cost):
         yield from itertools.product(*map(range, shape))
         return
     for first in count(code, 0, shape[0]):
         for rest in places(code, shape[1:], cost):
             yield (first, *rest)
+
+
+def bundles(code: Code, shape: Sequence[int], cost: int) -> Iterator[list[Place]]:
+    """`places`, a few at a time."""
+    if is_short(math.prod(shape), cost):
+        every = list(itertools.product(*map(range, shape)))
+        yield from (every[i : i + _BUNDLE] for i in range(0, len(every), _BUNDLE))
+    elif math.prod(shape[1:]) > 1:
+        for first in count(code, 0, shape[0]):
+            for rest in bundles(code, shape[1:], cost):
+                yield [(first, *place) for place in rest]
+    else:
+        widths = [w for w in range(1, _BUNDLE + 1) if w == 1 or w * cost <= 2 * UNROLLED]
+        width = max(widths, key=lambda w: w - shape[0] % w)
+        for tile in tiles(code, shape[0], width):
+            yield [(i, *[0] * len(shape[1:])) for i in tile]
 
 
 def tiles(code: Code, length: int, width: int) -> Iterator[list[Index]]:
@@ -114,11 +136,10 @@ def fold(
     varying: bool,
 ) -> list[Scalar]:
     """The totals after `step` has met each index in turn."""
-    if isinstance(start, int) and isinstance(stop, int):
-        if (stop - start) * cost <= UNROLLED or stop - start <= 1:
-            for i in range(start, stop):
-                totals = step(i, totals)
-            return totals
+    if isinstance(start, int) and isinstance(stop, int) and is_short(stop - start, cost):
+        for i in range(start, stop):
+            totals = step(i, totals)
+        return totals
     with code.loop([number(code, start), *totals], [False] + [varying] * len(totals)) as loop:
         counter, *totals = loop.values
         loop.leave_unless(counter < number(code, stop))

@@ -62,7 +62,7 @@ class Memory:
         return self.argument(data.dtype, data.size)
 
     def new(self, dtype: np.dtype, size: int, varying: bool, scope: Scope | None = None) -> Buffer:
-        """A buffer of the current scope, or of an outer one, to be filled before the inner begins."""
+        """In the current scope, or in an outer one, to be filled before the inner begins."""
         code, scope = self.code, scope or self.code.scope
         born = next(code.clock) if scope is code.scope else code.scopes[scope.depth + 1].opened
         buffer = Buffer(f"%b{len(self._scratch)}", dtype, varying, size, scope, born, born)
@@ -70,7 +70,7 @@ class Memory:
         return buffer
 
     def load(self, buffer: Buffer, index: Index, since: Scope, version: Any) -> Scalar:
-        """The entry has been the same `since` that scope. Loads of one true `version` are shared."""
+        """The entry is unchanged `since` that scope. Loads of one `version` are shared."""
         code = self.code
         if rows := _few_rows(index):
             (_, first), *others = rows
@@ -105,7 +105,8 @@ class Memory:
             name = f"llvm.masked.scatter.{self._suffix(x.dtype)}"
             text = code.call("void", name, value, *self._each_lane(pointer, x.dtype))
         else:
-            text = f"store {value}, ptr {pointer}, align {self._alignment(buffer)}"
+            # Or LLVM makes a masked store of a blend, which AMD's processors take very slowly.
+            text = f"store {'volatile ' * (x.text in code.blends)}{value}, ptr {pointer}, align {self._alignment(buffer)}"
         (scope or code.scope).lines.append(text)
 
     def _alignment(self, buffer: Buffer) -> int:
@@ -115,13 +116,9 @@ class Memory:
         lanes = self.code.lanes
         return f"v{lanes}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}.v{lanes}p0"
 
-    def _each_lane(self, pointers: str, dtype: np.dtype) -> tuple[str, str, str]:
-        lanes = self.code.lanes
-        return (
-            f"<{lanes} x ptr> {pointers}",
-            f"i32 {dtype.itemsize}",
-            f"<{lanes} x i1> splat (i1 1)",
-        )
+    def _each_lane(self, pointers: str, dtype: np.dtype) -> list[str]:
+        every = self.code.typed(self.code.constant(True, BOOL), True)
+        return [f"<{self.code.lanes} x ptr> {pointers}", f"i32 {dtype.itemsize}", every]
 
     def _address(self, buffer: Buffer, index: Index) -> tuple[str, Scope, bool]:
         """The pointer, its scope, and whether each lane has its own."""

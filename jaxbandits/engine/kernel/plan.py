@@ -1,4 +1,4 @@
-"""What is decided before any code is written: which values differ between lanes, and which are kept."""
+"""Decided before any code is written: which values differ between lanes, and which are kept."""
 
 import enum
 from collections import defaultdict

@@ -4,12 +4,15 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from jaxbandits.engine.kernel import arrays, loops
-from jaxbandits.engine.kernel.arrays import Array, Computed, Stored
+from jaxbandits.engine.kernel.arrays import Array, Stored
 from jaxbandits.engine.kernel.code import BOOL, Code, Scalar
 from jaxbandits.engine.kernel.frame import Frame
 from jaxbandits.engine.kernel.graph import Node
 from jaxbandits.engine.kernel.loops import Index, Place
+from jaxbandits.engine.kernel.memory import Buffer
 from jaxbandits.engine.kernel.plan import Reading, Rule
 from jaxbandits.engine.kernel.rules import numbers, shapes
 
@@ -24,10 +27,11 @@ def _plus_products(
     code: Code, tile: Tile, left: Entry, right: Entry, span: tuple[Index, Index], varying: bool
 ) -> Tile:
     """Entry (i, j) gains left(i, k) · right(j, k) for each k of the span, in order."""
+    rows, columns = map(dict.fromkeys, zip(*tile, strict=True))
 
     def step(k: Index, sums: list[Scalar]) -> list[Scalar]:
-        lefts = {i: left(i, k) for i in dict.fromkeys(i for i, _ in tile)}
-        rights = {j: right(j, k) for j in dict.fromkeys(j for _, j in tile)}
+        lefts = {i: left(i, k) for i in rows}
+        rights = {j: right(j, k) for j in columns}
         return [
             total | lefts[i] & rights[j]
             if total.dtype == BOOL
@@ -57,6 +61,10 @@ def _as_rows(frame: Frame, x: Array, summed: Sequence[int], batch: Sequence[int]
     return arrays.reshaped(frame.memory, ordered, shape)
 
 
+def _matrix(x: Array, batch: Index, dtype: np.dtype) -> Entry:
+    return lambda i, k: numbers.converted(x.at((batch, i, k)), dtype)
+
+
 def _dot(frame: Frame, node: Node, *operands: Array) -> Array:
     code, (value,), (summed, batch) = frame.code, node.outputs, node.params["dimension_numbers"]
     left, right = (_as_rows(frame, *one) for one in zip(operands, summed, batch, strict=True))
@@ -65,11 +73,7 @@ def _dot(frame: Frame, node: Node, *operands: Array) -> Array:
     height, width = (rows, columns) if is_held else _tile_shape(rows, columns)
     result, zero = frame.result(value, is_held), code.constant(0, value.dtype)
     for (b,) in loops.places(code, [batches], rows * columns * length):
-
-        def reader(x: Array, b: Index = b) -> Entry:
-            return lambda i, k: numbers.converted(x.at((b, i, k)), value.dtype)
-
-        a, c = reader(left), reader(right)
+        a, c = (_matrix(x, b, value.dtype) for x in (left, right))
         for js in loops.tiles(code, columns, width):
             for own in loops.tiles(code, rows, height):
                 tile = {
@@ -83,55 +87,51 @@ def _dot(frame: Frame, node: Node, *operands: Array) -> Array:
     return result.finished()
 
 
+class _Factor:
+    """One Cholesky factor, which is found a few columns at a time from the lower triangle."""
+
+    def __init__(self, frame: Frame, matrix: Array, buffer: Buffer, which: Place) -> None:
+        self.code, self.memory = frame.code, frame.memory
+        self.matrix, self.buffer, self.which = matrix, buffer, which
+        self._found: Tile = {}
+
+    def at(self, i: Index, j: Index) -> Scalar:
+        return self.memory.peek(self.buffer, loops.flat((*self.which, i, j), self.matrix.shape))
+
+    def set(self, i: Index, j: Index, x: Scalar) -> None:
+        self.memory.store(self.buffer, loops.flat((*self.which, i, j), self.matrix.shape), x)
+
+    def find(self, pairs: list[tuple[Index, Index]], columns: list[Index]) -> None:
+        """The sums are negated, so that the products are added."""
+        code, found = self.code, self._found
+        tile = {pair: -self.matrix.at((*self.which, *pair)) for pair in pairs}
+        tile = _plus_products(code, tile, self.at, self.at, (0, columns[0]), self.buffer.varying)
+        for (i, j), total in tile.items():
+            for k in columns[: columns.index(j)]:
+                total = code.multiply_add(found[i, k], found[j, k], total)
+            if i == j:
+                found[j, j] = code.intrinsic("sqrt", code.select(total < 0, -total, math.nan))
+            else:
+                found[i, j] = total * (-1 / found[j, j])
+            self.set(i, j, found[i, j])
+
+
 def _cholesky(frame: Frame, node: Node, matrix: Array) -> Array:
-    """By columns, from the lower triangle. A matrix that is not positive definite gives NaN."""
-    code, memory, (value,) = frame.code, frame.memory, node.outputs
+    """As in XLA, the upper triangle is left undefined, and a failed pivot makes all NaN."""
+    code, (value,) = frame.code, node.outputs
     *batch, n, _ = value.shape
-    buffer = memory.new(value.dtype, value.size, value.varying)
-
-    def factorise(which: Place) -> None:
-        def factor(i: Index, j: Index) -> Scalar:
-            return memory.peek(buffer, loops.flat((*which, i, j), value.shape))
-
-        def remaining(pairs: list[tuple[Index, Index]], done: Index) -> Tile:
-            """Negated, so that the products are added."""
-            tile = {pair: -matrix.at((*which, *pair)) for pair in pairs}
-            return _plus_products(code, tile, factor, factor, (0, done), value.varying)
-
-        for js in loops.tiles(code, n, _SIDE):
-            found: Tile = {}
-            inverses: Tile = {}
-
-            def finish(
-                tile: Tile, js: list[Index] = js, found: Tile = found, inverses: Tile = inverses
-            ) -> None:
-                for (i, j), total in tile.items():
-                    for k in js[: js.index(j)]:
-                        total = code.multiply_add(found[i, k], found[j, k], total)
-                    if i == j:
-                        found[j, j] = code.intrinsic(
-                            "sqrt", code.select(total < 0, -total, math.nan)
-                        )
-                        inverses[j, j] = -1 / found[j, j]
-                    else:
-                        found[i, j] = total * inverses[j, j]
-                    memory.store(buffer, loops.flat((*which, i, j), value.shape), found[i, j])
-
-            finish(remaining([(i, j) for a, i in enumerate(js) for j in js[: a + 1]], js[0]))
-            for first in loops.count(code, js[-1] + 1, n, _SIDE):
-                finish(remaining([(first + a, j) for a in range(_SIDE) for j in js], js[0]))
-
+    buffer = frame.memory.new(value.dtype, value.size, value.varying)
     for which in loops.places(code, batch, loops.UNROLLED):
-        factorise(which)
-    lower = Stored(memory, buffer, value.shape)
-
-    def entry(place: Place) -> Scalar:
-        *which, i, j = place
-        last = lower.at((*which, n - 1, n - 1))  # a failed pivot spoils all after it
-        own = code.select(loops.number(code, j) <= loops.number(code, i), lower.at(place), 0)
-        return code.select(last.equals(last), own, last)
-
-    return Computed(value.shape, entry, [lower], 2)
+        factor = _Factor(frame, matrix, buffer, which)
+        for js in loops.tiles(code, n, _SIDE):
+            factor.find([(i, j) for a, i in enumerate(js) for j in js[: a + 1]], js)
+            for first in loops.count(code, js[-1] + 1, n, _SIDE):
+                factor.find([(first + a, j) for a in range(_SIDE) for j in js], js)
+        last = factor.at(n - 1, n - 1)  # a failed pivot spoils all after it
+        with code.when(failed := last.differs(last)):
+            for i, j in loops.places(code, (n, n), loops.UNROLLED):
+                factor.set(i, j, code.select(failed, last, factor.at(i, j)))
+    return Stored(frame.memory, buffer, value.shape)
 
 
 def _triangular_solve(frame: Frame, node: Node, matrix: Array, b: Array) -> Array:

@@ -9,6 +9,7 @@ from jaxbandits.engine.kernel.arrays import Array, Computed, Held, Stored
 from jaxbandits.engine.kernel.code import INT64, Loop, Scalar
 from jaxbandits.engine.kernel.frame import Frame
 from jaxbandits.engine.kernel.graph import Node
+from jaxbandits.engine.kernel.loops import Place
 from jaxbandits.engine.kernel.plan import Reading, Rule
 from jaxbandits.engine.kernel.rules.shapes import inserting
 
@@ -56,7 +57,7 @@ class _Carry:
         }
         overwritten = {self.buffers[i] for i in changed}
         for i, array in changed.items():
-            if array.buffers & overwritten:
+            if array.displaced & overwritten or array.buffers & overwritten - {self.buffers[i]}:
                 changed[i] = frame.kept(array, self.values[i])
         for i, array in changed.items():
             arrays.write(frame.memory, self.buffers[i], array)
@@ -68,7 +69,11 @@ class _Carry:
 def _where(test: Scalar, yes: Array, no: Array) -> Array:
     if not test.varying:
         return yes
-    return Computed(yes.shape, lambda p: test.code.select(test, yes.at(p), no.at(p)), [yes, no], 1)
+
+    def entry(place: Place) -> Scalar:
+        return test.code.select(test, yes.at(place), no.at(place))
+
+    return Computed(yes.shape, entry, [yes, no], 1, entrywise=True)
 
 
 def _scan(frame: Frame, node: Node, *operands: Array) -> list[Array]:
@@ -84,8 +89,8 @@ def _scan(frame: Frame, node: Node, *operands: Array) -> list[Array]:
         rows = [arrays.view(x, x.shape[1:], inserting(0, row)) for x in operands[count:]]
         results = frame.call(body, carry.now() + rows, carry.buffers.values())
         for result, y in zip(stacked, results[count:], strict=True):
-            for place in loops.places(frame.code, y.shape, 1 + y.cost):
-                result.set(loops.flat((row, *place), result.shape), y.at(place))
+            for place, x in arrays.computed(frame.memory, y):
+                result.set(loops.flat((row, *place), result.shape), x)
         carry.hand_on(results[:count])
     return carry.now() + [result.finished() for result in stacked]
 

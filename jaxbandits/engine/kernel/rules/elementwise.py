@@ -7,7 +7,6 @@ from functools import partial
 
 from jax import lax
 
-from jaxbandits.engine.base import Unsupported
 from jaxbandits.engine.kernel.arrays import Array, Computed
 from jaxbandits.engine.kernel.code import BOOL, Scalar
 from jaxbandits.engine.kernel.frame import Frame
@@ -29,7 +28,7 @@ def _with_node(function: Callable[..., Scalar], cost: int = 1) -> Rule:
             own = [x.at(place if x.shape == shape else _stretched(place, x)) for x in operands]
             return function(node, *own)
 
-        return Computed(shape, entry, operands, cost)
+        return Computed(shape, entry, operands, cost, entrywise=True)
 
     return Rule(emit, Reading.ENTRYWISE)
 
@@ -62,12 +61,6 @@ def _select(which: Scalar, chosen: Scalar, *others: Scalar) -> Scalar:
     for i, case in enumerate(others, start=1):
         chosen = which.code.select(which if which.dtype == BOOL else which >= i, case, chosen)
     return chosen
-
-
-def _bitcast(frame: Frame, node: Node, x: Array) -> Array:
-    if node.inputs[0].dtype.itemsize != (dtype := node.outputs[0].dtype).itemsize:
-        raise Unsupported("The kernel engine lacks bitcast_convert_type between different widths.")
-    return Computed(x.shape, lambda place: frame.code.cast("bitcast", x.at(place), dtype), [x], 1)
 
 
 RULES = {
@@ -104,5 +97,7 @@ RULES = {
     "population_count": _intrinsic("ctpop"),
     "select_n": _rule(_select),
     "convert_element_type": _promoting(lambda x: x),
-    "bitcast_convert_type": Rule(_bitcast, Reading.ENTRYWISE),
+    "bitcast_convert_type": _with_node(
+        lambda node, x: x.code.cast("bitcast", x, node.outputs[0].dtype)
+    ),
 }

@@ -63,7 +63,7 @@ def _total(
     nothing, cost = code.constant(identity(value.dtype), value.dtype), rows.cost + 1
 
     def total(term: Callable[[Index], Scalar], length: int) -> Scalar:
-        if length * cost <= loops.UNROLLED:
+        if loops.is_short(length, cost):
             return _pairwise(combine, [term(i) for i in range(length)] or [nothing])
         is_long = length > 2 * _BLOCK
         width = _BLOCK if is_long else _STRANDS if 2 * _STRANDS * cost <= loops.UNROLLED else 1

@@ -93,8 +93,8 @@ def _assembled(frame: Frame, node: Node, pieces: Sequence[Piece]) -> Array:
     )
     result = frame.result(value, is_held)
     for x, move in pieces:
-        for place in loops.places(frame.code, x.shape, x.cost):
-            result.set(loops.flat(move(place), value.shape), x.at(place))
+        for place, entry in arrays.computed(frame.memory, x):
+            result.set(loops.flat(move(place), value.shape), entry)
     return result.finished()
 
 
