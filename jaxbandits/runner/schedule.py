@@ -97,7 +97,8 @@ def run(jobs: Sequence[Job], placement: Placement) -> None:
     work = _Work(placement.store)
     with _stopping_on_sigterm(), _loading(placement) as load:
         ready = [(piece, work.prepared(piece, placement.engine, load)) for piece in pieces]
-        units = packed(ready, placement.engine, count)
+        is_guess = placement.executor is not None and placement.workers is None
+        units = packed(ready, placement.engine, count, pool.TASK_SECONDS if is_guess else 0)
         total = sum(unit.seconds_left for unit in units)
         with progress_bar("Simulating", total, placement.progress) as advance:
             in_python = [unit for unit in units if unit.job.setup.python_seconds]

@@ -1,5 +1,6 @@
 """A unit is one batch of lanes, which pieces of one job or of several fill."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -98,18 +99,24 @@ class Unit:
             self._saved_at = time.monotonic()
 
 
-def packed(ready: Sequence[tuple[Piece, Engine]], request: Request, workers: int) -> list[Unit]:
-    """Longest first. Where the engine allows, runs that differ only in a few floats share units."""
+def packed(
+    ready: Sequence[tuple[Piece, Engine]], request: Request, workers: int, least_seconds: float
+) -> list[Unit]:
+    """Longest first. Where the engine allows, runs that differ only in a few floats share units,
+    and their lanes are spread over the workers, as far as each gets `least_seconds` of work.
+    """
     groups: dict[Any, list[Piece]] = defaultdict(list)
     for piece, engine in ready:
         job = piece.job
         alike = (job.setup.shared_digest(), job.rounds.tobytes()) if engine.any_batch else job
         groups[engine, alike, piece.t].append(piece)
     units = []
-    for (engine, *_), pieces in groups.items():
+    for (engine, _, t), pieces in groups.items():
         job, lanes = pieces[0].job, sum(len(piece.places) for piece in pieces)
         lane_seconds = job.round_seconds(lanes, engine.footprint) / lanes
-        size = engine.batch_size(Demand(lanes, workers, len(job.seeds), lane_seconds))
+        seconds = lanes * lane_seconds * (job.horizon - t)
+        busy = min(workers, math.ceil(seconds / least_seconds)) if least_seconds else workers
+        size = engine.batch_size(Demand(lanes, busy, len(job.seeds), lane_seconds))
         least = 0 if engine.any_batch else size
         units += [Unit(batch, engine, request, least) for batch in _batches(pieces, size)]
     return sorted(units, key=lambda unit: -unit.seconds_left)
