@@ -210,6 +210,11 @@ class Result:
         else:
             self.memory.store(self._buffer, index, x)
 
+    def get(self, index: Index) -> Scalar:
+        if self._buffer is None:
+            return self._scalars[index]  # type: ignore[index]
+        return self.memory.peek(self._buffer, index)
+
     def finished(self) -> Array:
         if self._buffer is None:
             return Held(self.memory, self._scalars, self.shape)

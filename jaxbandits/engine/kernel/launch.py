@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxbandits.engine.base import OneLane, Unsupported
-from jaxbandits.engine.kernel import cache, cpu
+from jaxbandits.engine.kernel import cache, cost, cpu
 from jaxbandits.engine.kernel.graph import Value, graph
 from jaxbandits.engine.kernel.memory import ALIGNMENT, stored_as
 from jaxbandits.engine.kernel.rules import RULES
@@ -53,7 +53,7 @@ class Kernel:
         translation = translated(block, varying, self._processor.lanes)
         self.text = cpu.module(translation, self._processor)
         self.digest = hashlib.sha256(f"{self._processor}{self.text}".encode()).hexdigest()
-        self.scratch_bytes, self.beats_xla = translation.scratch_bytes, True
+        self.scratch_bytes, self.beats_xla = translation.scratch_bytes, cost.beats_xla(block)
         self._tables = [_as_stored(table) for table in translation.tables]
         self._lock, self._function = threading.Lock(), None
 

@@ -106,7 +106,8 @@ class Memory:
             text = code.call("void", name, value, *self._each_lane(pointer, x.dtype))
         else:
             # Or LLVM makes a masked store of a blend, which AMD's processors take very slowly.
-            text = f"store {'volatile ' * (x.text in code.blends)}{value}, ptr {pointer}, align {self._alignment(buffer)}"
+            opcode = "store volatile" if x.text in code.blends else "store"
+            text = f"{opcode} {value}, ptr {pointer}, align {self._alignment(buffer)}"
         (scope or code.scope).lines.append(text)
 
     def _alignment(self, buffer: Buffer) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -13,7 +14,7 @@ from jaxbandits.engine.kernel.expansions.base import Family, bits, like, where
 _MOST_COUNTED = 16
 """Up to this length, all pairs of entries are compared."""
 
-_MOST_PICKED = 16
+_MOST_PICKED = 64
 """Up to this k, `top_k` finds one maximum after another."""
 
 Rows = Shaped[Array, "*batch n"]
@@ -70,6 +71,8 @@ def _by_counting(keys: list[Rows], operands: list[Rows]) -> list[Rows]:
     lands = lax.eq(spread(places, last + 1), lax.broadcasted_iota(np.int32, square, last))
 
     def placed(x: Rows) -> Rows:
+        if jnp.issubdtype(x.dtype, jax.dtypes.prng_key):
+            return jnp.take_along_axis(x, placed(_positions(x)), -1, mode="clip")
         word = bits(x) if x.dtype.kind == "f" else x
         word = lax.reduce_or(where(lands, spread(word, last + 1), like(word, 0)), (last + 1,))
         return lax.bitcast_convert_type(word, x.dtype) if x.dtype.kind == "f" else word

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -21,6 +21,8 @@ Tile = dict[tuple[Index, Index], Scalar]
 
 _SUMS = 12  # in a tile: with its operands, they fill sixteen registers
 _SIDE = 3  # of a square tile
+_CACHED_BYTES = 2**16
+_SHORTEST_BLOCK = 32  # terms of a sum, between a load and a store of it
 
 
 def _plus_products(
@@ -66,24 +68,46 @@ def _matrix(x: Array, batch: Index, dtype: np.dtype) -> Entry:
 
 
 def _dot(frame: Frame, node: Node, *operands: Array) -> Array:
+    """The larger operand is read once, against a block of the smaller that stays in the cache."""
     code, (value,), (summed, batch) = frame.code, node.outputs, node.params["dimension_numbers"]
     left, right = (_as_rows(frame, *one) for one in zip(operands, summed, batch, strict=True))
     (batches, rows, length), columns = left.shape, right.shape[1]
     is_held = arrays.is_small(value.size, length)
     height, width = (rows, columns) if is_held else _tile_shape(rows, columns)
     result, zero = frame.result(value, is_held), code.constant(0, value.dtype)
-    for (b,) in loops.places(code, [batches], rows * columns * length):
+    left_bytes, right_bytes = (
+        count * one.dtype.itemsize * code.lanes**one.varying
+        for count, one in zip((rows, columns), node.inputs, strict=True)
+    )
+    block = max(_CACHED_BYTES // min(left_bytes, right_bytes), _SHORTEST_BLOCK)
+    block = length if is_held or length < 2 * block else block
+
+    def tiles() -> Iterator[list[tuple[Index, Index]]]:
+        sides = [(rows, height), (columns, width)]
+        order = 1 if left_bytes > right_bytes else -1
+        for outer in loops.tiles(code, *sides[::order][0]):
+            for inner in loops.tiles(code, *sides[::order][1]):
+                yield list(itertools.product(*(outer, inner)[::order]))
+
+    def add_block(b: Index, start: Index, size: int) -> None:
         a, c = (_matrix(x, b, value.dtype) for x in (left, right))
-        for js in loops.tiles(code, columns, width):
-            for own in loops.tiles(code, rows, height):
+        for pairs in tiles():
+            index = {(i, j): loops.flat((b, i, j), (batches, rows, columns)) for i, j in pairs}
+            if start == 0:
                 tile = {
-                    (i, j): numbers.multiply(a(i, 0), c(j, 0)) if length else zero
-                    for i, j in itertools.product(own, js)
+                    (i, j): numbers.multiply(a(i, 0), c(j, 0)) if size else zero for i, j in pairs
                 }
-                for (i, j), x in _plus_products(
-                    code, tile, a, c, (1, length), value.varying
-                ).items():
-                    result.set(loops.flat((b, i, j), (batches, rows, columns)), x)
+            else:
+                tile = {pair: result.get(index[pair]) for pair in pairs}
+            span = 1 if start == 0 else start, start + size
+            for pair, x in _plus_products(code, tile, a, c, span, value.varying).items():
+                result.set(index[pair], x)
+
+    first = block + length % max(block, 1)
+    for (b,) in loops.places(code, [batches], rows * columns * length):
+        add_block(b, 0, first)
+        for start in loops.count(code, first, length, max(block, 1)):
+            add_block(b, start, block)
     return result.finished()
 
 

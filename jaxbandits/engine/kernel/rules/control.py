@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from jaxbandits.engine.kernel import arrays, loops
 from jaxbandits.engine.kernel.arrays import Array, Computed, Held, Stored
-from jaxbandits.engine.kernel.code import INT64, Loop, Scalar
+from jaxbandits.engine.kernel.code import BOOL, INT64, Loop, Scalar
 from jaxbandits.engine.kernel.frame import Frame
 from jaxbandits.engine.kernel.graph import Node
-from jaxbandits.engine.kernel.loops import Place
+from jaxbandits.engine.kernel.loops import Index, Place
 from jaxbandits.engine.kernel.plan import Reading, Rule
 from jaxbandits.engine.kernel.rules.shapes import inserting
 
@@ -66,14 +66,29 @@ class _Carry:
         return self.frame.kept(array, self.values[i]) if array.work else array
 
 
-def _where(test: Scalar, yes: Array, no: Array) -> Array:
-    if not test.varying:
+def _is_unanimous(tests: Array) -> bool:
+    return not tests.shape and not tests.at(()).varying
+
+
+def _where(tests: Array, yes: Array, no: Array) -> Array:
+    """On a path that some lane has taken. `tests` has the leading axes of the others."""
+    if _is_unanimous(tests):
         return yes
 
     def entry(place: Place) -> Scalar:
+        test = tests.at(place[: len(tests.shape)])
         return test.code.select(test, yes.at(place), no.at(place))
 
     return Computed(yes.shape, entry, [yes, no], 1, entrywise=True)
+
+
+def _any(frame: Frame, tests: Array, varying: bool) -> Scalar:
+    row = arrays.reshaped(frame.memory, tests, [tests.size])
+
+    def step(i: Index, found: list[Scalar]) -> list[Scalar]:
+        return [found[0] | row.at((i,))]
+
+    return loops.fold(frame.code, 0, row.size, [frame.code.constant(0, BOOL)], step, 2, varying)[0]
 
 
 def _scan(frame: Frame, node: Node, *operands: Array) -> list[Array]:
@@ -96,12 +111,13 @@ def _scan(frame: Frame, node: Node, *operands: Array) -> list[Array]:
 
 
 def _while(frame: Frame, node: Node, *operands: Array) -> list[Array]:
+    """Under `vmap` the test is an array, whose entries stop one by one, as lanes do."""
     (test, body), carry = node.blocks, _Carry(frame, node, operands)
     with carry.loop() as loop:
         before = carry.now()
-        going = frame.call(test, before)[0].at(())
-        loop.leave_unless(going)
-        after = frame.call(body, before, () if going.varying else carry.buffers.values())
+        going = frame.kept(frame.call(test, before)[0], test.outputs[0])
+        loop.leave_unless(_any(frame, going, test.outputs[0].varying))
+        after = frame.call(body, before, carry.buffers.values() if _is_unanimous(going) else ())
         carry.hand_on([_where(going, *pair) for pair in zip(after, before, strict=True)])
     return carry.now()
 
@@ -115,7 +131,8 @@ def _cond(frame: Frame, node: Node, index: Array) -> list[Array]:
         taken = which.equals(i) if i < last else (which < 0) | (which >= last)
         with frame.code.when(taken):
             for buffer, new in zip(buffers, frame.call(branch, []), strict=True):
-                arrays.write(memory, buffer, _where(taken, new, Stored(memory, buffer, new.shape)))
+                old = Stored(memory, buffer, new.shape)
+                arrays.write(memory, buffer, _where(Held(memory, [taken], ()), new, old))
     return [Stored(memory, b, value.shape) for b, value in zip(buffers, node.outputs, strict=True)]
 
 
