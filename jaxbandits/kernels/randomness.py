@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, UInt32
 
+from jaxbandits.kernels import careful
 from jaxbandits.support import checks
 
 # Streams. Stored results depend on these numbers, so they never change.
@@ -24,9 +25,14 @@ Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 def threefry(key: Words, counter: Words) -> Words:
     """Threefry-2x32 with 20 rounds (Salmon et al. 2011), the cipher of JAX's default generator.
 
-    Written out, it fuses into one vector loop, compiles in a fraction of the time of a
-    `jax.random` call, and gives the same bits under every version of JAX.
+    Written out, it gives the same bits under every version of JAX.
     """
+    with careful.edition(None):  # no edit of a user's changes it, so its trace is always reused
+        return _threefry(key, counter)
+
+
+@jax.jit
+def _threefry(key: Words, counter: Words) -> Words:
     keys = (key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(0x1BD11BDA))
     left, right = counter[0] + keys[0], counter[1] + keys[1]
     for group in range(1, 6):
