@@ -90,7 +90,9 @@ def layouts(rng):
 def _indices(rng, shape, size):
     """Mostly within `size`, some just outside, and some at the ends of their dtype."""
     dtype = pick_dtype(rng, ("int32", "int32", "int32", "int64", "uint32", "int16"))
-    far = [np.iinfo(dtype).min, np.iinfo(dtype).max, 2**14]
+    # JAX cuts an index to 32 bits before it decides whether to fill.
+    limits = np.iinfo(np.int32 if dtype == np.int64 else dtype)
+    far = [limits.min, limits.max, 2**14]
 
     def values(rng, shape):
         near = rng.integers(-2 * (dtype.kind == "i"), size + 2, shape)

@@ -101,6 +101,12 @@ def spiked(operand):
     return Operand(operand.shape, operand.dtype, values)
 
 
+def flushed(x):
+    if x.dtype.kind != "f":
+        return x
+    return np.where(abs(x) < np.finfo(x.dtype).tiny, np.copysign(0, x), x)
+
+
 class Case:
     """Floats may differ by `ulps` epsilons of their size plus `scale`.
 
@@ -121,7 +127,7 @@ class Case:
         info = np.finfo(expected.dtype)
         with np.errstate(all="ignore"):
             # Whether a denormal survives a copy, a sign or a maximum is up to the instruction.
-            got, expected = (np.where(abs(x) < info.tiny, 0 * x, x) for x in (got, expected))
+            got, expected = flushed(got), flushed(expected)
             same = got == expected
             if self.ulps:
                 allowed = self.ulps * info.eps * (abs(expected) + self.scale) + 2 * info.tiny
@@ -149,6 +155,8 @@ def check(cases, rng, places=("own", "own", "shared", "constant"), lanes=43):
         for j, operand in enumerate(case.operands):
             place = placed[i, j] = pick(rng, places)
             values = np.moveaxis(operand.drawn(rng, lanes if place == "own" else 1), 0, -1)
+            if place == "constant":  # folding, in XLA too, keeps denormals
+                values = flushed(values)
             held[place][i, j] = values if place == "own" else values[..., 0]
             by_lane[i, j] = np.broadcast_to(values, (*operand.shape, lanes))
 

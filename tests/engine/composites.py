@@ -118,6 +118,11 @@ def calls(rng):
         return lax.while_loop(lambda state: state[0] > 1, step, (n, 0))
 
     yield Case("collatz", collatz, whole((), np.int32, 1, 99))
+    yield Case(
+        "batched collatz", jax.vmap(collatz), whole((pick(rng, (1, 3, 210)),), np.int32, 1, 99)
+    )
+    doubled = jax.vmap(jax.vmap(lambda x, n: lax.fori_loop(0, n, lambda _, c: 2 * c, x)))
+    yield Case("batched fori", doubled, whole((2, 3, 9), x.dtype), whole((2, 3), np.int32))
 
 
 def library(rng):
