@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -71,8 +70,6 @@ def _by_counting(keys: list[Rows], operands: list[Rows]) -> list[Rows]:
     lands = lax.eq(spread(places, last + 1), lax.broadcasted_iota(np.int32, square, last))
 
     def placed(x: Rows) -> Rows:
-        if jnp.issubdtype(x.dtype, jax.dtypes.prng_key):
-            return jnp.take_along_axis(x, placed(_positions(x)), -1, mode="clip")
         word = bits(x) if x.dtype.kind == "f" else x
         word = lax.reduce_or(where(lands, spread(word, last + 1), like(word, 0)), (last + 1,))
         return lax.bitcast_convert_type(word, x.dtype) if x.dtype.kind == "f" else word
