@@ -99,7 +99,9 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def _as_stored(x: np.ndarray) -> np.ndarray:
-    return np.require(-x.astype(stored_as(x.dtype)) if x.dtype == bool else x, requirements="CA")
+    return np.require(
+        -x.astype(stored_as(x.dtype)) if x.dtype == bool else x, requirements=["C", "A"]
+    )
 
 
 def _packed(value: Value, x: np.ndarray, lanes: np.ndarray, count: int) -> np.ndarray:

@@ -28,7 +28,8 @@ class Sum(NamedTuple):
     def __mul__(self, factor: int) -> "Sum":  # type: ignore[override]
         return Sum(self.offset * factor, tuple((x, times * factor) for x, times in self.terms))
 
-    __radd__ = __add__
+    def __radd__(self, other: int) -> "Sum":
+        return self + other
 
 
 Index = int | Sum
@@ -105,7 +106,7 @@ def places(code: Code, shape: Sequence[int], cost: int) -> Iterator[Place]:
 def bundles(code: Code, shape: Sequence[int], cost: int) -> Iterator[list[Place]]:
     """`places`, a few at a time."""
     if is_short(math.prod(shape), cost):
-        every = list(itertools.product(*map(range, shape)))
+        every: list[Place] = list(itertools.product(*map(range, shape)))
         yield from (every[i : i + _BUNDLE] for i in range(0, len(every), _BUNDLE))
     elif math.prod(shape[1:]) > 1:
         for first in count(code, 0, shape[0]):

@@ -87,7 +87,8 @@ def _dot(frame: Frame, node: Node, *operands: Array) -> Array:
         order = 1 if left_bytes > right_bytes else -1
         for outer in loops.tiles(code, *sides[::order][0]):
             for inner in loops.tiles(code, *sides[::order][1]):
-                yield list(itertools.product(*(outer, inner)[::order]))
+                own_rows, own_columns = (outer, inner)[::order]
+                yield list(itertools.product(own_rows, own_columns))
 
     def add_block(b: Index, start: Index, size: int) -> None:
         a, c = (_matrix(x, b, value.dtype) for x in (left, right))

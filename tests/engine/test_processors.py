@@ -1,0 +1,53 @@
+"""The kernel for other processors than this one."""
+
+import jax
+import jax.numpy as jnp
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+from jax import lax
+
+from jaxbandits.engine import kernel
+from jaxbandits.engine.kernel import cpu
+
+TABLE = np.random.default_rng(0).normal(size=(40, 9)).astype(np.float32)
+SHAPES = jax.ShapeDtypeStruct(TABLE.shape, np.float32), jax.ShapeDtypeStruct((), np.uint32)
+
+
+def mixed(table, seed):
+    """It gathers, scatters, factors, calls libm, and loops for as long as each lane likes."""
+
+    def step(state):
+        count, sums = state
+        row = jax.random.randint(jax.random.fold_in(jax.random.key(seed), count), (), 0, 40)
+        return count + 1, sums.at[row].add(jnp.exp(jnp.sin(table[row])))
+
+    sums = lax.while_loop(lambda s: s[0] < seed % 7, step, (jnp.uint32(0), table))[1]
+    return jnp.linalg.cholesky(sums.T @ sums), sums.max(0) > 2
+
+
+@pytest.mark.parametrize("lanes", [1, 4, 16])
+def test_the_width_of_a_vector_changes_no_bit(monkeypatch, lanes):
+    seeds = np.arange(19, dtype=np.uint32)
+    usual = kernel.compiled(mixed, *SHAPES)(TABLE, seeds)
+    monkeypatch.setattr(cpu.Processor, "lanes", lanes)
+    assert np.isfinite(usual[0]).all()
+    jax.tree.map(
+        np.testing.assert_array_equal, kernel.compiled(mixed, *SHAPES)(TABLE, seeds), usual
+    )
+
+
+@pytest.mark.parametrize(
+    ("triple", "name", "features", "magic"),
+    [
+        ("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f", b"\x7fELF"),
+        ("x86_64-unknown-linux-gnu", "x86-64", "", b"\x7fELF"),
+        ("arm64-apple-darwin", "apple-m1", "", b"\xcf\xfa\xed\xfe"),
+    ],
+)
+def test_it_compiles_for(monkeypatch, triple, name, features, magic):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    other = cpu.host()._replace(triple=triple, name=name, features=features)
+    monkeypatch.setattr(cpu, "host", lambda: other)
+    assert cpu.machine_code(kernel.compiled(mixed, *SHAPES).text, other).startswith(magic)
