@@ -6,7 +6,7 @@ import fnmatch
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Batch(NamedTuple):
     t: int
     arrays: dict[str, np.ndarray]
     carry: list[np.ndarray] | None
-    engines: list[str]
+    engines: Sequence[str] = ()
 
 
 class Store:

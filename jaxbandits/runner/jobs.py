@@ -50,11 +50,6 @@ class Job:
         self.batches = math.ceil(len(self.seeds) / self.size)
 
     @property
-    def cast(self) -> Setup:
-        """The name that experiments.cost still uses."""
-        return self.setup
-
-    @property
     def footprint(self) -> Footprint:
         return self.setup.program.traces().footprint
 
