@@ -21,8 +21,6 @@ from jaxbandits.gradients.rules import Outcome
 from jaxbandits.gradients.tunable import ceilings
 from jaxbandits.runner.program import is_data, split
 
-_MOST_OWN_ENTRIES = 64  # a learner's larger arrays are shared by the lanes, unless they are traced
-
 Traced = dict[int, Array]
 """Some of a game's arrays, by their places among them all."""
 Slopes = dict[int, Float[Array, "seeds *shape"]]
@@ -53,12 +51,7 @@ def regrets(method: Method, game: Game, seeds: UInt32[Array, " seeds"]) -> Float
         if is_data(leaf)
     ]
     traced = {i: x for i, x in enumerate(arrays) if is_traced(x)}
-    own = tuple(
-        i
-        for i, (path, x) in enumerate(zip(paths, arrays, strict=True))
-        if i in traced
-        or (path.startswith("learner.") and x.dtype.kind == "f" and x.size <= _MOST_OWN_ENTRIES)
-    )
+    own = tuple(sorted({*traced, *program.parted(range(len(arrays))).own}))
     runs = _Runs(
         method,
         Plan(program, own, method.engine),

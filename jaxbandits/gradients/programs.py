@@ -18,13 +18,14 @@ from jaxbandits.gradients.batches import Own
 from jaxbandits.gradients.rules import Outcome
 from jaxbandits.identity import traces
 from jaxbandits.identity.reach import Reach
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import careful, loops
 from jaxbandits.runner import tracing
 from jaxbandits.runner.program import Program, carry_of_one_seed
 from jaxbandits.support.alerts import RunWarning
 
 _KEPT_PROGRAMS = 32
 _XLA_LANES_ON_A_CPU, _XLA_LANES_ELSEWHERE = 64, 1024
+_XLA_BATCH_BYTES = 2**28
 _TRIAL_HORIZONS, _TRIAL_SEEDS = (1, 2, 4), 4
 
 
@@ -68,12 +69,14 @@ class Plan(NamedTuple):
     def one_lane(self, shared: Shared, own: Own) -> Outcome:
         common, mine = iter(shared.arrays), dict(zip(self.own, own.arrays, strict=True))
         arrays = [mine[i] if i in mine else next(common) for i in range(len(self.program.shapes))]
+        steps = self.program.traces(for_kernel=loops.in_turn.value).steps(arrays, own.seed)
+        if self.tangent is None:
+            return rules.plain(steps, shared.horizon)
+        moving, room, _ = self.tangent
+        game_at, values = _game_at(self.program, moving, arrays), [arrays[i] for i in moving]
+        back = functools.partial(rules.pull_back, game_at, values, own.seed)
         with careful.edition(self.program.edition):
-            if self.tangent is None:
-                return rules.plain(self.program.game(arrays), own.seed, shared.horizon)
-            moving, room, _ = self.tangent
-            game_at, values = _game_at(self.program, moving, arrays), [arrays[i] for i in moving]
-            return rules.tangent(game_at, values, own.seed, shared.horizon, room, shared.reverses)
+            return rules.tangent(steps, back, values, shared.horizon, room, shared.reverses)
 
 
 def _game_at(program: Program, moving: tuple[int, ...], arrays: Sequence[Array]) -> rules.GameAt:
@@ -100,7 +103,7 @@ def tangent_of(program: Program, moving: tuple[int, ...], horizon: int) -> Tange
 
 def run(plan: Plan, shared: Shared, own: Own) -> Outcome:
     """Every lane's outcome, without its state."""
-    compiled = _compiled(plan)
+    compiled = _compiled(plan, jax.config.jax_threefry_partitionable)  # type: ignore[attr-defined]
     engine, lanes, _ = compiled.chosen(plan, shared, own)
 
     def stateless(shared: Shared, own: Own) -> Outcome:
@@ -112,7 +115,8 @@ def run(plan: Plan, shared: Shared, own: Own) -> Outcome:
         shapes = Outcome(regret, [plan.program.shapes[i] for i in moving])  # type: ignore[arg-type]
         return batches.on_kernel(stateless, kernel.LANES(), shapes, shared, own)
     most = _XLA_LANES_ON_A_CPU if jax.default_backend() == "cpu" else _XLA_LANES_ELSEWHERE
-    count = math.prod(own.lanes)
+    lane_bytes = plan.program.traces(for_kernel=False).footprint.seed_bytes
+    count, most = math.prod(own.lanes), min(most, max(_XLA_BATCH_BYTES // lane_bytes, 1))
     return batches.on_xla(stateless, math.ceil(count / math.ceil(count / most)), shared, own)
 
 
@@ -132,10 +136,14 @@ class _Compiled:
                 lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (shared, example)
             )
             trial = plan.program.code and functools.partial(_trial, shared, example)
-            self._choice = choice.chosen(plan.engine, self._one_lane, *shapes, trial)
+            with jax.core.eval_context():  # the trial runs now, even under the caller's jit
+                self._choice = choice.chosen(plan.engine, self._one_lane, *shapes, trial)
             if self._choice.trouble:
                 warnings.warn(
-                    f"The regret is computed by XLA. {self._choice.trouble}", RunWarning, 2
+                    f"expected_regret runs on XLA, which is usually slower. {self._choice.trouble} "
+                    'With engine="xla", there is no such warning.',
+                    RunWarning,
+                    stacklevel=2,
                 )
         return self._choice
 
@@ -145,7 +153,9 @@ class _Compiled:
         return outcome if self._plan.program.code else outcome._replace(state=None)
 
 
-_compiled = functools.lru_cache(_KEPT_PROGRAMS)(_Compiled)
+@functools.lru_cache(maxsize=_KEPT_PROGRAMS)
+def _compiled(plan: Plan, generator_setting: bool) -> _Compiled:
+    return _Compiled(plan)
 
 
 def _example(rows: Array, lane_axes: int) -> np.ndarray:

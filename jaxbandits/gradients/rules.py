@@ -1,6 +1,5 @@
 """One seed's final regret, and its gradient by the tangent. Any engine runs them."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,12 +8,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxbandits.game.play import Carry, Game
+from jaxbandits.game.rollout import Steps, with_comparators
 
 GameAt = Callable[[Sequence[Array]], Game]
 """The game, given the hyperparameters that are being differentiated."""
+
+PullBack = Callable[[Int[Array, ""], Carry, Any], tuple[Any, list[Array]]]
+"""`pull_back` for one seed, at the hyperparameters' values."""
 
 Pass = Callable[[Carry, Bool[Array, ""]], tuple[Carry, list[Array]]]
 """From the first carry, and whether this pass is the last: the final carry, and any gradient."""
@@ -50,18 +53,17 @@ def _power_of_two(least: float) -> int:
     return 1 << (math.ceil(least) - 1).bit_length()
 
 
-def plain(game: Game, seed: UInt32[Array, ""], horizon: Int[Array, ""]) -> Outcome:
+def plain(steps: Steps, horizon: Int[Array, ""]) -> Outcome:
     def one_pass(first: Carry, _: Bool[Array, ""]) -> tuple[Carry, list[Array]]:
-        play = functools.partial(_play, game, seed)
-        return lax.fori_loop(jnp.int32(1), horizon + 1, play, first), []
+        return lax.fori_loop(jnp.int32(1), horizon + 1, lambda *at: steps.play(*at)[0], first), []
 
-    return _passes(game, seed, horizon, one_pass)
+    return _passes(steps, horizon, one_pass)
 
 
 def tangent(
-    game_at: GameAt,
+    steps: Steps,
+    back: PullBack,
     values: Sequence[Array],
-    seed: UInt32[Array, ""],
     horizon: Int[Array, ""],
     room: Memory,
     wanted: Bool[Array, ""],
@@ -72,7 +74,7 @@ def tangent(
     Of n blocks, it visits 0, 1, ..., n − 1, ..., 1, 0. Every visit plays its block, and those from
     the turn on then reverse it. So the program holds a round once in each direction.
     """
-    game, turn = game_at(values), (horizon - 1) // room.rounds
+    turn = (horizon - 1) // room.rounds
 
     def one_pass(first: Carry, is_last: Bool[Array, ""]) -> tuple[Carry, list[Array]]:
         def visit(i: Int[Array, ""], loop: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -83,12 +85,12 @@ def tangent(
 
             def forward(j: Int[Array, ""], loop: tuple[Carry, Any]) -> tuple[Carry, Any]:
                 carry, states = loop
-                return _play(game, seed, before + j + 1, carry), _put(states, j, carry.learner)
+                return steps.play(before + j + 1, carry)[0], _put(states, j, carry.learner)
 
             def backward(k: Int[Array, ""], adjoint: tuple[Any, Any]) -> tuple[Any, Any]:
                 (later, total), j = adjoint, length - 1 - k
                 then = first._replace(learner=_get(states, j))
-                earlier, terms = pull_back(game_at, values, seed, before + j + 1, then, later)
+                earlier, terms = back(before + j + 1, then, later)
                 return earlier, jax.tree.map(jnp.add, total, terms)
 
             start = _either(i <= turn, carry.learner, _get(starts, block))
@@ -109,7 +111,7 @@ def tangent(
         )
         return final, gradient
 
-    return _passes(game, seed, horizon, one_pass)
+    return _passes(steps, horizon, one_pass)
 
 
 def pull_back(
@@ -133,27 +135,19 @@ def floats(state: Any) -> Any:
     return eqx.filter(state, eqx.is_inexact_array)
 
 
-def _play(game: Game, seed: UInt32[Array, ""], t: Int[Array, ""], carry: Carry) -> Carry:
-    return game.play(seed, t, carry, game.draw(seed, t))[0]
-
-
-def _passes(
-    game: Game, seed: UInt32[Array, ""], horizon: Int[Array, ""], one_pass: Pass
-) -> Outcome:
+def _passes(steps: Steps, horizon: Int[Array, ""], one_pass: Pass) -> Outcome:
     """One pass, or two if the ledger needs a first to find the comparator."""
-    first = game.start(seed)
-    books = first.ledger._replace(losses=None)  # they serve only the regret in hindsight
+    first = steps.start()
 
     def against(comparators: Any, is_last: Bool[Array, ""]) -> tuple[Any, Outcome]:
-        carry = first._replace(ledger=books._replace(comparators=comparators))
-        last, gradient = one_pass(carry, is_last)
-        readings = game.read(horizon, last)
+        last, gradient = one_pass(with_comparators(first, comparators), is_last)
+        readings = steps.read(horizon, last)
         found = None if comparators is None else readings["comparator"][None]
         return found, Outcome(readings["regret"], gradient, last.learner)
 
-    if books.comparators is None:
+    if first.ledger.comparators is None:
         return against(None, jnp.bool_(True))[1]
-    both = lax.scan(against, books.comparators, jnp.array([False, True]))[1]
+    both = lax.scan(against, first.ledger.comparators, jnp.array([False, True]))[1]
     return jax.tree.map(lambda x: x[1], both)
 
 
