@@ -213,6 +213,18 @@ def products(rng):
     yield bound(jnp.matmul, *mixed, tolerance=ANY_ZERO)
 
 
+def long_axes(rng):
+    """Long enough that sums and products go in blocks, with a remainder."""
+    dtype, n = pick_dtype(rng, (*FLOATS, "int32")), int(rng.integers(2100, 5000))
+    rows, columns = (pick(rng, (1, 5, 13)) for _ in range(2))
+    x = whole((rows, n), dtype)
+    yield bound(jnp.matmul, x, whole((n, columns), dtype), tolerance=ANY_ZERO)
+    wide = whole((2, 70, int(rng.integers(64, 300))), dtype)
+    yield Case("gram", lambda x, y: x @ y[:, :41].mT, wide, wide, any_zero=True)
+    for function in (jnp.sum, jnp.max, jnp.argmin):
+        yield bound(function, spiked(x), tolerance=ANY_ZERO, axis=pick(rng, (None, 1)))
+
+
 def orders(rng):
     for low, high in ((0, 6), (6, 17), (17, 300)):
         others, axis = pick(rng, (((), 0), ((), 0), ((2,), 0), ((3,), 1)))

@@ -42,6 +42,13 @@ def test_exp_log_and_their_relatives_are_within_three_epsilons(dtype):
         )
 
 
+def test_the_inverse_error_function_is_accurate_away_from_its_ends():
+    x = np.linspace(-0.9, 0.9, 999)
+    with jax.enable_x64(True):
+        got = on_kernel(lambda _, x: lax.erf_inv(x), None, x)
+    np.testing.assert_allclose(got, scipy.special.erfinv(x), rtol=4 * np.finfo(float).eps)
+
+
 def test_powers_of_two_are_exact():
     exponents = np.arange(-126, 128, dtype=np.float32)
     np.testing.assert_array_equal(

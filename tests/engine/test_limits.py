@@ -91,6 +91,22 @@ def test_arrays_may_be_far_larger_than_the_stack():
     assert np.transpose(found).tolist() == [expected(k) for k in own]
 
 
+def test_long_chains_neither_recur_too_deeply_nor_compute_an_entry_twice():
+    def chains(_, x, np=jnp):
+        turned, spread = x, x.ravel()
+        for _ in range(200):
+            turned = (turned.T + 1)[::-1]
+        for _ in range(40):
+            spread = np.maximum(spread[1:], spread[:-1]) + 1
+        return turned, spread
+
+    x = np.random.default_rng(0).integers(99, size=(20, 20), dtype=np.int32)
+    for got, expected in zip(
+        on_kernel(chains, None, x[..., None]), chains(None, x, np), strict=True
+    ):
+        np.testing.assert_array_equal(got[..., 0], expected)
+
+
 @pytest.mark.parametrize(
     ("function", "named"),
     [

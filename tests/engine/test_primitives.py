@@ -21,6 +21,7 @@ QUICK = [
     arrays.scatters,
     arrays.reductions,
     arrays.products,
+    arrays.long_axes,
     arrays.orders,
     arrays.matrices,
     composites.keys,

@@ -92,7 +92,7 @@ def _by_network(keys: list[Rows], operands: list[Rows]) -> list[Rows]:
         stays = _precedes(mine, theirs) == jnp.broadcast_to(lax.lt(here, there), mine[0].shape)
         return [lax.select(stays, a, b) for a, b in zip(mine, theirs, strict=True)], None
 
-    order = lax.scan(exchange, keys, np.array(masks, np.int32))[0][-1]
+    order = lax.scan(exchange, keys, jnp.array(masks, np.int32))[0][-1]
     return [jnp.take_along_axis(x, order, -1, mode="clip") for x in operands]
 
 

@@ -12,12 +12,13 @@ from jaxtyping import Array, Float
 from jaxbandits.engine.kernel.expansions.base import Family, from_jax, horner, like, where
 
 Floats = Float[Array, "..."]
+_Pieces = tuple[tuple[float, float, tuple[float, ...]], ...]
 
 # The polynomials of Giles, "Approximating the erfinv function" (2011), which XLA uses too. Each
 # comes with the w = -log(1 - x^2) from which it holds, and its centre: in w for the first, and in
 # the root of w for the others.
 # fmt: off
-_SINGLE = (
+_SINGLE: _Pieces = (
     (0.0, 2.5, (
         2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087,
         -0.00125372503, -0.00417768164, 0.246640727, 1.50140941,
@@ -27,7 +28,7 @@ _SINGLE = (
         -0.0076224613, 0.00943887047, 1.00167406, 2.83297682,
     )),
 )
-_DOUBLE = (
+_DOUBLE: _Pieces = (
     (0.0, 3.125, (
         -3.64441206401782e-21, -1.6850591381820166e-19, 1.28584807152564e-18,
         1.1157877678025181e-17, -1.333171662854621e-16, 2.0972767875968562e-17,
