@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxbandits as jb
+from jaxbandits.engine.kernel import Kernel
 from jaxbandits.gradients import estimate, rule_for, rules
 from jaxbandits.gradients.tunable import Tunable, ceilings
 from tests.helpers import L, assert_mean, cell, finals, python, quick_and_long, run
@@ -267,6 +268,28 @@ def test_code_that_the_kernel_lacks_runs_on_xla_unless_the_kernel_is_asked_for()
     assert value == jb.expected_regret(env, Eager(), **options) > 0
     with pytest.raises(NotImplementedError, match="callback"):
         jb.expected_regret(env, CallsBack(), **options, engine="kernel")
+
+
+def test_a_kernel_that_gets_a_users_code_wrong_is_not_used(monkeypatch):
+    class Counts(Eager):
+        def init(self, problem, key):
+            return 0.0
+
+        def update(self, problem, state, round, feedback):
+            return state + 1
+
+    def wrong(self, *arguments, right=Kernel.__call__):
+        outcome = right(self, *arguments)
+        return outcome._replace(state=2 * outcome.state)
+
+    monkeypatch.setattr(Kernel, "__call__", wrong)
+    env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[1.0, 0.0]]))
+    with pytest.raises(ValueError, match="disagrees with JAX.*state"):
+        jax.jit(
+            lambda gamma: jb.expected_regret(
+                env, Counts(gamma=gamma), horizon=9, seeds=2, engine="kernel"
+            )
+        )(1.0)
 
 
 def test_non_finite_steps_are_reported_and_skipped():

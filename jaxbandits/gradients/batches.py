@@ -24,8 +24,8 @@ _MOST_IN_A_CALL = 256  # lanes of a kernel; Ctrl-C waits for the calls that have
 class Own(NamedTuple):
     """What each lane has for itself."""
 
-    seed: UInt32[Array, "*lanes"]
-    arrays: list[Shaped[Array, "*lanes_and_more"]]
+    seed: UInt32[Any, "*lanes"]
+    arrays: list[Shaped[Any, "*lanes_and_more"]]
 
     @property
     def lanes(self) -> tuple[int, ...]:

@@ -42,7 +42,7 @@ class Method:
     reversible: dict[Plan, Tangent] = dataclasses.field(default_factory=dict)
 
 
-def regrets(method: Method, game: Game, seeds: UInt32[Array, " seeds"]) -> Float[Array, " seeds"]:
+def regrets(method: Method, game: Game, seeds: UInt32[Any, " seeds"]) -> Float[Array, " seeds"]:
     """A NumPy array if nothing is traced."""
     program, arrays = split(game)
     paths = [
@@ -130,10 +130,11 @@ def _regrets_jvp(
 ) -> tuple[Float[Array, " seeds"], Float[Array, " seeds"]]:
     changes = {i: one for i, one in tangents[0].items() if not isinstance(one, SymbolicZero)}
     value, slopes = _with_slopes(runs, tuple(changes), *primals)
-    return value, sum(
+    first, *others = (
         jnp.tensordot(slopes[i], change, jnp.ndim(change), precision="highest")
         for i, change in changes.items()
     )
+    return value, sum(others, first)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))

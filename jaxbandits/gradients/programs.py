@@ -132,12 +132,12 @@ class _Compiled:
         self._plan = plan
         if self._choice is None:
             example = Own(np.zeros((), np.uint32), [_example(x, own.seed.ndim) for x in own.arrays])
-            shapes = jax.tree.map(
+            common, mine = jax.tree.map(
                 lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (shared, example)
             )
-            trial = plan.program.code and functools.partial(_trial, shared, example)
+            trial = functools.partial(_trial, shared, example) if plan.program.code else None
             with jax.core.eval_context():  # the trial runs now, even under the caller's jit
-                self._choice = choice.chosen(plan.engine, self._one_lane, *shapes, trial)
+                self._choice = choice.chosen(plan.engine, self._one_lane, common, mine, trial)
             if self._choice.trouble:
                 warnings.warn(
                     f"expected_regret runs on XLA, which is usually slower. {self._choice.trouble} "
