@@ -17,6 +17,7 @@ from jaxbandits import experiments
 from jaxbandits.cli import terminal
 from jaxbandits.cli.terminal import console
 from jaxbandits.engine import choice
+from jaxbandits.engine.base import Unsupported
 from jaxbandits.engine.kernel import cache as kernel_cache
 from jaxbandits.experiments import files
 from jaxbandits.experiments.cost import cost
@@ -172,7 +173,7 @@ def new(
 def _plain_errors() -> Iterator[None]:
     try:
         yield
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, Unsupported) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None
     except KeyboardInterrupt:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from jaxbandits.experiments.experiment import Experiment
-from jaxbandits.runner.schedule import COMPILE_SECONDS
 
+COMPILE_SECONDS = 1.0
 _PROCESS_BYTES = 450 * 2**20  # Python, JAX and the compiled programs
 
 

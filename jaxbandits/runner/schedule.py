@@ -34,7 +34,6 @@ from jaxbandits.support.alerts import RunWarning
 from jaxbandits.support.progress import progress_bar
 
 MOST_WORKERS = 10_000
-COMPILE_SECONDS = 2.5
 _SECONDS_WORTH_A_PROCESS = 4.0  # about what one costs to start and to compile in
 _QUEUE = 256  # tasks in an executor's hands, unless `workers` says otherwise
 _ATTEMPTS = 3  # at a unit whose workers die
@@ -96,7 +95,11 @@ def run(jobs: Sequence[Job], placement: Placement) -> None:
     _warn_of_cost(pieces, count := placement.worker_count())
     work = _Work(placement.store)
     with _stopping_on_sigterm(), _loading(placement) as load:
-        ready = [(piece, work.prepared(piece, placement.engine, load)) for piece in pieces]
+        ready = []
+        with progress_bar("Compiling", len(pieces), placement.progress) as advance:
+            for piece in pieces:
+                ready.append((piece, work.prepared(piece, placement.engine, load)))
+                advance(1)
         is_guess = placement.executor is not None and placement.workers is None
         units = packed(ready, placement.engine, count, pool.TASK_SECONDS if is_guess else 0)
         total = sum(unit.seconds_left for unit in units)
