@@ -27,6 +27,7 @@ _CALLS = {
     "remat2": "jaxpr",
 }
 _JAX_FOLDER = Path(jax.__file__).parent
+_FRY = "key<fry>"
 _KEY = np.dtype(np.uint64)  # a threefry key is held as one number, so that it moves like any other
 
 
@@ -128,7 +129,7 @@ def _dtype(aval: Any) -> np.dtype | None:
     """None if the kernel has no such numbers."""
     dtype = getattr(aval, "dtype", None)
     if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
-        return _KEY if str(dtype) == "key<fry>" else None
+        return _KEY if str(dtype) == _FRY else None
     if isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype.char in "fd"):
         return dtype
     return None
@@ -203,6 +204,8 @@ class _Builder:
         if name == "bitcast_convert_type" and inputs[0].shape != eqn.outvars[0].aval.shape:
             odd.append("numbers of different widths")
         lacks = f" on {odd[0]}" if odd else ""
+        if params.get("fill_value") is not None and str(eqn.outvars[0].aval.dtype) == _FRY:
+            params = params | {"fill_value": int(params["fill_value"]) * (2**32 + 1)}  # of a key
         if name in self.rules and not odd:
             return self.add(eqn, self._plain(name, inputs, site, params))
         if name in EXPANSIONS and not odd:
