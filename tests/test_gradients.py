@@ -390,3 +390,17 @@ def test_a_long_reverse_pass_fits_in_two_gigabytes():
     slope, peak = map(float, python("-c", MEMORY).stdout.split())
     print(slope, peak)
     assert slope < 0 < peak < 2e9
+
+
+def test_an_optimiser_may_branch_in_python():
+    def update(slopes, state, params=None):
+        return {name: -0.5 * x if x.sum() > 0 else -x / 2 for name, x in slopes.items()}, state
+
+    branching = optax.GradientTransformation(lambda point: (), update)
+    options = {"horizon": 50, "steps": 3, "seeds": 8, "test_seeds": 8}
+    own, plain = (
+        jb.tune(jb.instances.stochastic(), Eager(), ["gamma"], optimizer=one, **options)
+        for one in (branching, optax.sgd(0.5))
+    )
+    assert own.history.gamma.nunique() == 3
+    assert own.learner.gamma == pytest.approx(plain.learner.gamma)

@@ -32,10 +32,16 @@ class Descent:
         self._step = careful.jit(functools.partial(self._update, objective))
         try:
             self._optimizer = optax.with_extra_args_support(optimizer)
-            self._state = careful.jit(optimizer.init)(start)
-            trial = functools.partial(self._update, _unavailable)
-            with contextlib.suppress(_Searches):
-                jax.eval_shape(trial, start, self._state, 1.0, start, None)
+            self._state = optimizer.init(start)
+            trial = functools.partial(self._update, _unavailable, start, self._state)
+            try:
+                jax.eval_shape(trial, 1.0, start, None)
+            except _Searches:
+                pass
+            except (jax.errors.JAXTypeError, TypeError):  # it may branch in Python, so run it there
+                self._step = functools.partial(self._update, objective)
+                with contextlib.suppress(_Searches):
+                    trial(jnp.ones(()), start, None)
         except (AttributeError, TypeError, ValueError) as error:
             raise TypeError(
                 "optimizer must be an optax optimiser, such as optax.adam(0.2), that needs no more "

@@ -36,13 +36,11 @@ class Program:
 
     Attributes:
         edition: For `careful.edition`, so that it compiles the very traces that were hashed.
-        slopes: Hashes of a round's derivatives, for each choice of the arrays that move.
     """
 
     def __init__(self, outline: Game, is_foreign: bool) -> None:
         self._leaves, self._structure = jax.tree.flatten(outline)
         self.shapes = tuple(filter(_is_shape, self._leaves))
-        self.slopes: dict[tuple[int, ...], str] = {}
         self.edition = object() if is_foreign else None
         self._is_own = _own_leaves(outline)
         self._traces = {

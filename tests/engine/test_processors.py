@@ -1,5 +1,7 @@
 """The kernel for other processors than this one."""
 
+import sys
+
 import jax
 import jax.numpy as jnp
 import llvmlite.binding as llvm
@@ -9,6 +11,7 @@ from jax import lax
 
 from jaxbandits.engine import kernel
 from jaxbandits.engine.kernel import cpu
+from tests.helpers import python
 
 TABLE = np.random.default_rng(0).normal(size=(40, 9)).astype(np.float32)
 SHAPES = jax.ShapeDtypeStruct(TABLE.shape, np.float32), jax.ShapeDtypeStruct((), np.uint32)
@@ -51,3 +54,27 @@ def test_it_compiles_for(monkeypatch, triple, name, features, magic):
     other = cpu.host()._replace(triple=triple, name=name, features=features)
     monkeypatch.setattr(cpu, "host", lambda: other)
     assert cpu.machine_code(kernel.compiled(mixed, *SHAPES).text, other).startswith(magic)
+
+
+SCATTERED = """
+import mmap, random, jax, numpy as np
+from jaxbandits.engine import kernel
+from jaxbandits.engine.kernel import cpu
+exp = kernel.compiled(lambda _, x: jax.numpy.exp(x), (), jax.ShapeDtypeStruct((), np.float32))
+code, maps, loaded = cpu.machine_code(exp.text, cpu.host()), [], []
+random.seed(0)
+for i in range(400):
+    maps += [mmap.mmap(-1, 4096, prot=1 + 2 * (j % 2)) for j in range(60)]
+    maps.append(mmap.mmap(-1, 2**32, flags=mmap.MAP_PRIVATE, prot=0))
+    maps.pop(random.randrange(len(maps)))
+    loaded.append(cpu.loaded(code))
+    if i % 2:
+        loaded.pop(random.randrange(len(loaded)))
+print(exp((), np.zeros(1, np.float32))[0])
+"""
+
+
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform != "linux", reason="It lays out Linux's address space.")
+def test_kernels_load_into_a_process_whose_free_pages_lie_far_apart():
+    assert python("-c", SCATTERED).stdout.split() == ["1.0"]

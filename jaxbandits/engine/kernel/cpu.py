@@ -122,7 +122,10 @@ def machine_code(text: str, processor: Processor) -> bytes:
 
 @functools.cache
 def _linker() -> Any:
-    return _llvm().create_lljit_compiler()
+    """JITLink keeps a kernel's constants beside its code. LLVM's older linker may put them out of
+    the reach of a 32-bit offset, and then aborts the process.
+    """
+    return _llvm().create_lljit_compiler(use_jit_link=True)
 
 
 def loaded(code: bytes) -> Any:
