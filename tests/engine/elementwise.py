@@ -14,8 +14,10 @@ from tests.engine.cases import (
     NUMBERS,
     SIGNED,
     Case,
+    Operand,
     among,
     between,
+    flushed,
     pick,
     pick_dtype,
     pick_shape,
@@ -91,6 +93,11 @@ def conversions(rng):
         yield Case("select_n", lax.select_n, which, *[wild(shape, dtype)] * count)
 
 
+def _normal(operand):
+    """Without denormals, which each maths library sees in its own way."""
+    return Operand(operand.shape, operand.dtype, lambda *draw: flushed(operand.values(*draw)))
+
+
 def functions(rng):
     """The tolerances are mostly XLA's errors. `test_accuracy` holds ours to tighter ones."""
     for names, count, ulps in [
@@ -100,9 +107,10 @@ def functions(rng):
         ("atan2 pow", 2, 8),
     ]:
         for name, function in _offered(names):
-            yield Case(name, function, *_operands(rng, count, pick_dtype(rng, FLOATS)), ulps=ulps)
+            operands = _operands(rng, count, pick_dtype(rng, FLOATS))
+            yield Case(name, function, *map(_normal, operands), ulps=ulps)
     dtype = pick_dtype(rng, FLOATS)
-    yield Case("pow", lax.pow, wild((3,), dtype), whole((3,), np.int32), ulps=8)
+    yield Case("pow", lax.pow, _normal(wild((3,), dtype)), whole((3,), np.int32), ulps=8)
     for dtype in map(jax.dtypes.canonicalize_dtype, FLOATS):
         yield Case("erf_inv", lax.erf_inv, between((250,), dtype, -1.01, 1.01), ulps=32)
         tails = [sign * (1 - 2.0**-k) for k in range(8, 56) for sign in (1, -1)]

@@ -90,7 +90,8 @@ def digamma(x: Floats) -> Floats:
     for step in reversed(range(_SHIFT)):
         value -= 1 / (near + step)
     value = where(reflected, value - np.pi / lax.tan(np.pi * (x - jnp.round(x))), value)
-    return where(_is_pole(x), like(x, np.nan), value)
+    value = where(_is_pole(x), like(x, np.nan), value)
+    return value if jax.__version_info__ < (0, 12) else where(x == 0, -1 / x, value)
 
 
 def zeta(s: Floats, q: Floats) -> Floats:
