@@ -396,10 +396,11 @@ def test_an_optimiser_may_branch_in_python():
     def update(slopes, state, params=None):
         return {name: -0.5 * x if x.sum() > 0 else -x / 2 for name, x in slopes.items()}, state
 
+    env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[1.0, 0.0]]))
     branching = optax.GradientTransformation(lambda point: (), update)
     options = {"horizon": 50, "steps": 3, "seeds": 8, "test_seeds": 8}
     own, plain = (
-        jb.tune(jb.instances.stochastic(), Eager(), ["gamma"], optimizer=one, **options)
+        jb.tune(env, Eager(), ["gamma"], optimizer=one, **options)
         for one in (branching, optax.sgd(0.5))
     )
     assert own.history.gamma.nunique() == 3

@@ -29,6 +29,7 @@ class Descent:
     def __init__(self, optimizer: Any, objective: Objective, start: Point) -> None:
         import optax  # slow to import, and needed only here
 
+        start = jax.device_put(start)  # in the working precision
         self._step = careful.jit(functools.partial(self._update, objective))
         try:
             self._optimizer = optax.with_extra_args_support(optimizer)
