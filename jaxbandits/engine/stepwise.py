@@ -30,6 +30,10 @@ class _Operation:
 
 def evaluated(traced: Any, arguments: Sequence[Any]) -> list[Any]:
     """The results of a closed jaxpr."""
+    return _call(traced, jax.device_put(list(arguments)))
+
+
+def _call(traced: Any, arguments: Sequence[Any]) -> list[Any]:
     jaxpr = traced.jaxpr
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*traced.consts, *arguments], strict=True))
 
@@ -44,14 +48,14 @@ def evaluated(traced: Any, arguments: Sequence[Any]) -> list[Any]:
 def _results(eqn: core.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
     name, params = eqn.primitive.name, eqn.params
     if name == "cond":
-        return evaluated(params["branches"][int(operands[0])], operands[1:])
+        return _call(params["branches"][int(operands[0])], operands[1:])
     if name == "while":
         middle = params["cond_nconsts"]
         first = middle + params["body_nconsts"]
         for _ in range(_TURNS_IN_PYTHON):
-            if not evaluated(params["cond_jaxpr"], operands[:middle] + operands[first:])[0]:
+            if not _call(params["cond_jaxpr"], operands[:middle] + operands[first:])[0]:
                 return operands[first:]
-            operands[first:] = evaluated(params["body_jaxpr"], operands[middle:])
+            operands[first:] = _call(params["body_jaxpr"], operands[middle:])
     key = _digest(params["jaxpr"]) if name == "jit" else (eqn.primitive, *params.items())
     results = _compiled(_Operation(key, eqn))(*operands)
     return results if eqn.primitive.multiple_results else [results]
