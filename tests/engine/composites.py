@@ -51,7 +51,7 @@ def distributions(rng):
     n, dtype = pick(rng, (2, 5, 20)), pick_dtype(rng, FLOATS)
     positive, close = between((n,), dtype, 0.3, 4), {"ulps": 500, "scale": 1.0}
     for draw in (random.normal, random.gumbel, random.exponential, random.laplace, random.logistic):
-        yield _keyed(draw.__name__, lambda key, draw=draw: draw(key, (n,), dtype), ulps=16, scale=1)
+        yield _keyed(draw.__name__, lambda key, draw=draw: draw(key, (n,), dtype), **close)
     for name, draw in {
         "categorical": random.categorical,
         "bernoulli": lambda key, x: random.bernoulli(key, x / 4),

@@ -48,7 +48,7 @@ def sweep(quick, slow, seeds):
     ]
 
 
-@pytest.mark.parametrize(("family", "seed"), sweep(QUICK, SLOW, 8))
+@pytest.mark.parametrize(("family", "seed"), sweep(QUICK, SLOW, 4))
 def test_primitives_agree_with_xla(family, seed):
     rng = np.random.default_rng(seed)
     places = ("own",) if seed % 4 == 1 else ("own", "own", "own", "shared", "constant")

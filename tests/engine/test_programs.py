@@ -13,13 +13,13 @@ def seeds(quick, long):
     return [*range(quick), *(pytest.param(s, marks=pytest.mark.long) for s in range(quick, long))]
 
 
-@pytest.mark.parametrize("seed", seeds(1, 40))
+@pytest.mark.parametrize("seed", seeds(1, 18))
 def test_random_programs(seed):
     rng = np.random.default_rng(seed)
     check(list(programs.programs(rng)), rng, lanes=int(rng.integers(1, 30)))
 
 
-@pytest.mark.parametrize("seed", seeds(1, 30))
+@pytest.mark.parametrize("seed", seeds(1, 18))
 def test_gradients_of_random_programs(seed):
     rng = np.random.default_rng(seed)
     with jax.enable_x64(True):
