@@ -170,7 +170,8 @@ def is_small(size: int, cost: int) -> bool:
 
 def computed(memory: Memory, array: Array) -> Iterator[tuple[Place, Scalar]]:
     """Every entry. The places are constants if the array `is_small`."""
-    for places in loops.bundles(memory.code, array.shape, array.cost):
+    least = loops.UNROLLED // MOST_HELD  # LLVM is very slow on a long run of plain copies
+    for places in loops.bundles(memory.code, array.shape, max(array.cost, least)):
         with memory.code.interleaved() if array.cost > _LONG_CHAIN else contextlib.nullcontext():
             entries = [array.at(place) for place in places]
         yield from zip(places, entries, strict=True)
