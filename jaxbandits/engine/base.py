@@ -11,5 +11,12 @@ Lanes = Callable[[Any, Any], Any]
 and of the results."""
 
 
+def hashable(setting: Any) -> Any:
+    """A primitive's parameters, among which JAX lets lists pass, as a key."""
+    if type(setting) is dict:
+        return hashable(list(setting.items()))
+    return tuple(map(hashable, setting)) if type(setting) in (list, tuple) else setting
+
+
 class Unsupported(NotImplementedError):
     """The kernel engine cannot translate a program. The text says what it met, and where."""

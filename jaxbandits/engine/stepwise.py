@@ -12,6 +12,7 @@ from typing import Any
 import jax
 from jax.extend import core
 
+from jaxbandits.engine.base import hashable
 from jaxbandits.identity import traces
 from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import careful
@@ -56,7 +57,7 @@ def _results(eqn: core.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
             if not _call(params["cond_jaxpr"], operands[:middle] + operands[first:])[0]:
                 return operands[first:]
             operands[first:] = _call(params["body_jaxpr"], operands[middle:])
-    key = _digest(params["jaxpr"]) if name == "jit" else (eqn.primitive, *params.items())
+    key = _digest(params["jaxpr"]) if name == "jit" else (eqn.primitive, hashable(params))
     results = _compiled(_Operation(key, eqn))(*operands)
     return results if eqn.primitive.multiple_results else [results]
 

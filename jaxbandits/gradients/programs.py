@@ -74,7 +74,8 @@ class Plan(NamedTuple):
             return rules.plain(steps, shared.horizon)
         moving, room, _ = self.tangent
         game_at, values = _game_at(self.program, moving, arrays), [arrays[i] for i in moving]
-        back = functools.partial(rules.pull_back, game_at, values, own.seed)
+        # As one call, which the check against JAX compiles at once.
+        back = jax.jit(functools.partial(rules.pull_back, game_at, values, own.seed))  # noqa: TID251
         with careful.edition(self.program.edition):
             return rules.tangent(steps, back, values, shared.horizon, room, shared.reverses)
 

@@ -68,7 +68,15 @@ def _constant(value: Any, aval: Any, reach: Reach) -> str:
         reach.doubts.append("it closes over an array whose value can change")
         return ""
     is_key = jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key)
-    return _hash(str(aval), objects.fingerprint(value if is_key else np.asarray(value), Reach()))
+    if not is_key and (array := np.asarray(value)).ndim == 0:
+        return _number(aval, array.dtype, array.tobytes())
+    return _hash(str(aval), objects.fingerprint(value if is_key else array, Reach()))
+
+
+@functools.lru_cache(maxsize=4096)
+def _number(aval: Any, dtype: np.dtype, data: bytes) -> str:
+    """A trace has hundreds of them, and few differ."""
+    return _hash(str(aval), objects.fingerprint(np.frombuffer(data, dtype).reshape(()), Reach()))
 
 
 def _setting(value: Any, reach: Reach) -> Any:

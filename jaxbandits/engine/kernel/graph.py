@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.extend import core, source_info_util
 
-from jaxbandits.engine.base import Unsupported
+from jaxbandits.engine.base import Unsupported, hashable
 from jaxbandits.engine.kernel.expansions import EXPANSIONS
 from jaxbandits.engine.kernel.folding import folded
 
@@ -106,7 +106,7 @@ class Block:
 
 def _key(node: Node) -> tuple[Any, ...]:
     blocks = tuple(block.signature() for block in node.blocks)
-    return node.name, tuple(node.inputs), tuple(node.params.items()), blocks
+    return node.name, tuple(node.inputs), hashable(node.params), blocks
 
 
 def graph(traced: Any, rules: Container[str]) -> Block:
@@ -270,7 +270,7 @@ def _avals(traced: Any) -> list[Any]:
 
 def _expanded(eqn: Any) -> Any:
     shapes = tuple(jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in eqn.invars)
-    return jax.make_jaxpr(_expansion(eqn.primitive.name, tuple(eqn.params.items())))(*shapes)
+    return jax.make_jaxpr(_expansion(eqn.primitive.name, hashable(eqn.params)))(*shapes)
 
 
 @functools.lru_cache(maxsize=1024)
