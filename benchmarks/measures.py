@@ -89,8 +89,8 @@ def plot(horizon: int) -> None:
     jb.plots.save(result.plot(), "regret.png")
 
 
-def greedy(step: float) -> jb.learners.Learner:
-    """A user's learner with `step` written into its code, so that another value is an edit."""
+def greedy(act: float = 10, update: float = 0.05) -> jb.learners.Learner:
+    """A user's learner with a number written into each method, so that another value is an edit."""
 
     class Greedy(jb.learners.Learner):
         feedback = "semi"
@@ -99,25 +99,25 @@ def greedy(step: float) -> jb.learners.Learner:
             return jnp.zeros((problem.contexts.d, problem.actions.K))
 
         def act(self, problem: Any, theta: jax.Array, round: Any) -> jb.learners.Decision:
-            actions, chance = problem.actions, jnp.minimum(1, 10 / jnp.sqrt(round.t))
+            actions, chance = problem.actions, jnp.minimum(1, act / jnp.sqrt(round.t))
             best = actions.minimise(round.context.x @ theta)
             law = actions.with_marginals((1 - chance) * best + chance * actions.uniform().mean())
             return jb.learners.Decision(law.sample(round.uniforms), law.mean())
 
         def update(self, problem: Any, theta: jax.Array, round: Any, feedback: Any) -> jax.Array:
             error = feedback.action * (round.context.x @ theta) - feedback.loss
-            return theta - step * jnp.outer(round.context.x, error)
+            return theta - update * jnp.outer(round.context.x, error)
 
     return Greedy()
 
 
 @measure
-def edit(horizon: int) -> float:
-    """The median seconds of a run after each of three edits."""
-    env = cell(3, 1, 3, 1)
+def edit(method: str, horizon: int) -> float:
+    """The median seconds of a run after each of five edits."""
+    env, editions = cell(3, 1, 3, 1), [greedy(**{method: n / 100}) for n in range(5, 11)]
     times = [
-        seconds(lambda step=step: jb.simulate(env, greedy(step), horizon=horizon, seeds=16))
-        for step in (0.05, 0.06, 0.07, 0.08)
+        seconds(lambda one=one: jb.simulate(env, one, horizon=horizon, seeds=16))
+        for one in editions
     ]
     return statistics.median(times[1:])
 

@@ -221,8 +221,9 @@ def first_plot(bench: Bench) -> Iterator[Row]:
 
 def edited_learner(bench: Bench) -> Iterator[Row]:
     with bench.processes() as asks:
-        times = (ask("edit", horizon=bench.horizon(2000)) for ask in asks)
-        yield Row("a run after an edit", SECONDS, *times)
+        for method in ("act", "update"):
+            times = (ask("edit", method=method, horizon=bench.horizon(2000)) for ask in asks)
+            yield Row(f"a run after an edit to {method}", SECONDS, *times)
 
 
 def resampling(bench: Bench) -> Iterator[Row]:

@@ -199,6 +199,20 @@ def test_a_passed_check_is_remembered_on_disk(nothing_compiled, monkeypatch):
         engines.forget()
 
 
+def test_the_check_of_an_edit_compiles_only_the_edited_method(nothing_compiled, compiles):
+    def edition(factor):
+        class Edited(Greedy):
+            def costs(self, totals):
+                return factor * totals
+
+        return Edited()
+
+    run(ENV, edition(2), 5)
+    compiles.clear()
+    assert engines_of(run(ENV, edition(3), 5)) == ["kernel"]
+    assert compiles == ["kernel", "xla"]
+
+
 def checked(wrong):
     """The choice for a sum whose kernel errs in the calls and lanes that `wrong` picks."""
 

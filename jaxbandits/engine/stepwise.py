@@ -1,13 +1,15 @@
 """Evaluates a traced function with JAX, compiling as little as it can.
 
-Python follows the outer branches and loops. Each call or operation in them is compiled on its own,
-without optimising, and is known by what it computes. So an edit recompiles only the call it is in.
+Python follows the outer branches and loops. Each operation in them, and each `jax.named_scope` of a
+call, is compiled on its own, without optimising, and is known by what it computes. So an edit
+recompiles only the scope it is in.
 """
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax.extend import core
@@ -18,15 +20,26 @@ from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import careful
 
 _TURNS_IN_PYTHON = 4  # a loop that takes more is worth compiling
-_HASTY: dict[str, Any] = {"xla_backend_optimization_level": 0}
-if jax.__version_info__ < (0, 11):
-    _HASTY["xla_cpu_use_fusion_emitters"] = False  # the older ones take a third of the time
+
+
+class _Stretch(NamedTuple):
+    """Some of a jaxpr's equations in a row, with as much of its interface as hashing needs."""
+
+    invars: list[core.Var]
+    eqns: list[core.JaxprEqn]
+    outvars: list[core.Var]
+    constvars: tuple[()] = ()
+    consts: tuple[()] = ()
+
+    @property
+    def jaxpr(self) -> "_Stretch":
+        return self
 
 
 @dataclasses.dataclass(frozen=True)
-class _Operation:
+class _Work:
     key: Any
-    eqn: core.JaxprEqn = dataclasses.field(compare=False)
+    function: Callable[..., Any] = dataclasses.field(compare=False)
 
 
 def evaluated(traced: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -34,20 +47,27 @@ def evaluated(traced: Any, arguments: Sequence[Any]) -> list[Any]:
     return _call(traced, jax.device_put(list(arguments)))
 
 
-def _call(traced: Any, arguments: Sequence[Any]) -> list[Any]:
+def _followed(
+    traced: Any, steps: Sequence[Any], results: Callable[..., Sequence[Any]], *arguments: Any
+) -> list[Any]:
+    """`steps` are the equations of `traced`, or stretches of them."""
     jaxpr = traced.jaxpr
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*traced.consts, *arguments], strict=True))
 
     def value(atom: Any) -> Any:
         return atom.val if isinstance(atom, core.Literal) else known[atom]
 
-    for eqn in jaxpr.eqns:
-        known.update(zip(eqn.outvars, _results(eqn, [*map(value, eqn.invars)]), strict=True))
+    for step in steps:
+        known.update(zip(step.outvars, results(step, *map(value, step.invars)), strict=True))
     return [*map(value, jaxpr.outvars)]
 
 
-def _results(eqn: core.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
-    name, params = eqn.primitive.name, eqn.params
+def _call(traced: Any, arguments: Sequence[Any]) -> list[Any]:
+    return _followed(traced, traced.jaxpr.eqns, _results, *arguments)
+
+
+def _results(eqn: core.JaxprEqn, *given: Any) -> Sequence[Any]:
+    name, params, operands = eqn.primitive.name, eqn.params, list(given)
     if name == "cond":
         return _call(params["branches"][int(operands[0])], operands[1:])
     if name == "while":
@@ -57,21 +77,51 @@ def _results(eqn: core.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
             if not _call(params["cond_jaxpr"], operands[:middle] + operands[first:])[0]:
                 return operands[first:]
             operands[first:] = _call(params["body_jaxpr"], operands[middle:])
-    key = _digest(params["jaxpr"]) if name == "jit" else (eqn.primitive, hashable(params))
-    results = _compiled(_Operation(key, eqn))(*operands)
+    if name == "jit":
+        return _by_scopes(params["jaxpr"])(*operands)
+    work = _Work((eqn.primitive, hashable(params)), functools.partial(_bound, eqn))
+    return _compiled(work)(*operands)
+
+
+def _bound(eqn: core.JaxprEqn, *operands: Any) -> Sequence[Any]:
+    results = eqn.primitive.bind(*operands, **eqn.primitive.get_bind_params(eqn.params))
     return results if eqn.primitive.multiple_results else [results]
 
 
 @functools.lru_cache(maxsize=64)
-def _digest(traced: Any) -> str:
-    return traces.fingerprint(traced, Reach())
+def _by_scopes(traced: Any) -> Callable[..., Sequence[Any]]:
+    stretches = _scopes(traced.jaxpr)
+    functions = {
+        id(one): _compiled(
+            _Work(
+                traces.fingerprint(one, Reach()),
+                functools.partial(_followed, one, one.eqns, _bound),
+            )
+        )
+        for one in stretches
+    }
+    return functools.partial(
+        _followed, traced, stretches, lambda one, *operands: functions[id(one)](*operands)
+    )
+
+
+def _scopes(jaxpr: core.Jaxpr) -> list[_Stretch]:
+    def outermost(eqn: core.JaxprEqn) -> str:
+        return str(eqn.source_info.name_stack).partition("/")[0]
+
+    def variables(atoms: Any) -> dict[core.Var, None]:
+        return dict.fromkeys(atom for atom in atoms if not isinstance(atom, core.Literal))
+
+    stretches, wanted = [], variables(jaxpr.outvars)
+    for eqns in reversed([list(run) for _, run in itertools.groupby(jaxpr.eqns, outermost)]):
+        made = variables(var for eqn in eqns for var in eqn.outvars)
+        read = variables(atom for eqn in eqns for atom in eqn.invars)
+        inputs = [var for var in read if var not in made]
+        stretches.append(_Stretch(inputs, eqns, [var for var in made if var in wanted]))
+        wanted |= read
+    return stretches[::-1]
 
 
 @functools.lru_cache(maxsize=256)
-def _compiled(operation: _Operation) -> Callable[..., Any]:
-    primitive, params = operation.eqn.primitive, operation.eqn.params
-
-    def bound(*operands: Any) -> Any:
-        return primitive.bind(*operands, **primitive.get_bind_params(params))
-
-    return careful.jit(bound, 0, _HASTY)
+def _compiled(work: _Work) -> Callable[..., Any]:
+    return careful.jit(work.function, 0, careful.HASTY)

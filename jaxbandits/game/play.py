@@ -175,10 +175,13 @@ class Game(eqx.Module):
         )
         source = randomness.source(seed, randomness.LEARNER, t)
         round = Round(t, shown.context, self.shares(uniforms)[-1], source, truth=truth)
-        decision = checked_decision(learner, learner.act(problem, carry.learner, round), problem)
-        state = learner.update(
-            problem, carry.learner, round, learner.observe(decision, shown.losses)
-        )
+        # The check of a kernel compiles each scope apart, so that an edit costs only its own.
+        with jax.named_scope("act"):
+            decision = learner.act(problem, carry.learner, round)
+            decision = checked_decision(learner, decision, problem)
+        with jax.named_scope("update"):
+            feedback = learner.observe(decision, shown.losses)
+            state = learner.update(problem, carry.learner, round, feedback)
         return checked_state(learner, carry.learner, state), decision
 
     def settle(self, carry: Carry, shown: Shown, decision: Decision) -> Carry:

@@ -19,6 +19,11 @@ from jax.extend import core
 _MISCOMPILES = jax.__version_info__ < (0, 11)
 _NO_FUSED_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 
+HASTY: dict[str, Any] = {"xla_backend_optimization_level": 0}
+"""The `cpu_options` for a program that runs only a few times."""
+if jax.__version_info__ < (0, 11):
+    HASTY["xla_cpu_use_fusion_emitters"] = False  # the older ones take a third of the time
+
 edition = jax.make_user_context(None)
 """Inside `with edition(value)`, JAX reuses only the traces that were made under that value."""
 

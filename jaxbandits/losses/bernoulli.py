@@ -101,7 +101,8 @@ class RandomBernoulli(_CoinFlips):
         """The instance that this seed draws, as fixed losses."""
         number = randomness.seed_number(seed)
         draw = careful.jit(
-            lambda seed: self._choice(randomness.source(seed, randomness.INSTANCE).key())
+            lambda seed: self._choice(randomness.source(seed, randomness.INSTANCE).key()),
+            cpu_options=careful.HASTY,
         )
         return Bernoulli(np.where(np.asarray(draw(number)) > 0, self.good, self.bad))
 

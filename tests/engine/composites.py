@@ -33,6 +33,7 @@ def keys(rng):
         return jnp.where(i > 0, keys.reshape(2, 2).T, keys[jnp.array([[i], [1]])])
 
     yield _keyed("moved keys", moved, whole((), np.int32, 0, 2), keys=(3,))
+    yield _keyed("filled keys", jnp.take, whole((4,), np.int32, -6, 6), keys=(3,))
 
 
 def gammas(rng):
