@@ -152,6 +152,11 @@ def _with_mean(rows: Iterator[Row], figure: str = "geometric mean") -> Iterator[
     yield Row(figure, MICROSECONDS, *map(statistics.geometric_mean, zip(*seen, strict=True)))
 
 
+def _best_of_three(measured: Callable[[], Any]) -> np.ndarray:
+    """Each turn measures all that is compared, so that a busy spell on the host spoils no ratio."""
+    return np.min([measured() for _ in range(3)], axis=0)
+
+
 def _each_learner(label: str, **case: Any) -> dict[str, dict[str, Any]]:
     return {f"{name}, {label}": case | {"kind": kind} for name, kind in LEARNERS.items()}
 
@@ -213,10 +218,12 @@ def first_plot(bench: Bench) -> Iterator[Row]:
         failures: list[float | None] = []
         return seconds(work) + (failures[0] or 0)
 
-    with _workplace() as one, _workplace() as other:
-        for visit in ("cold", "second time"):
-            times = taken(bench.before, one), taken(bench.now, other)
-            yield Row(f"a fresh process to a plot of five learners, {visit}", SECONDS, *times)
+    def two_visits() -> list[tuple[float, float]]:
+        with _workplace() as one, _workplace() as other:
+            return [(taken(bench.before, one), taken(bench.now, other)) for _ in range(2)]
+
+    for visit, times in zip(("cold", "second time"), _best_of_three(two_visits), strict=True):
+        yield Row(f"a fresh process to a plot of five learners, {visit}", SECONDS, *times)
 
 
 def edited_learner(bench: Bench) -> Iterator[Row]:
@@ -255,7 +262,11 @@ def every_estimator(bench: Bench) -> Iterator[Row]:
             for figure, case in cases.items():
                 times = (ask("microseconds", **case, least=bench.least()) for ask in asks)
                 yield Row(figure, MICROSECONDS, *times)
-        both = (np.broadcast_to(ask("psi"), 2) for ask in asks)
+
+
+def psi_solve(bench: Bench) -> Iterator[Row]:
+    with bench.processes(one_core=True) as asks:
+        both = _best_of_three(lambda: [np.broadcast_to(ask("psi"), 2) for ask in asks])
         for route, *times in zip(("conjugate gradients", "Cholesky"), *both, strict=True):
             yield Row(f"solve_psi by {route}", "ms", *times)
 
@@ -281,9 +292,10 @@ def two_threads(bench: Bench) -> Iterator[Row]:
             "one thread, then two", env=["cell", 5, 2, 5, 2], least=bench.least(1)
         )
         for figure, case in cases.items():
-            yield Row(
-                figure, MICROSECONDS, *(ask("microseconds", **case, workers=n) for n in (1, 2))
+            times = _best_of_three(
+                lambda case=case: [ask("microseconds", **case, workers=n) for n in (1, 2)]
             )
+            yield Row(figure, MICROSECONDS, *times)
 
 
 def memory(bench: Bench) -> Iterator[Row]:
@@ -304,6 +316,7 @@ SHORT: dict[str, Section] = {
     "tune": functools.partial(tuning, "CO2-FTRL"),
     "learners": every_learner,
     "estimators": every_estimator,
+    "psi": psi_solve,
     "gradients": gradients,
     "large": large_problems,
     "threads": two_threads,
