@@ -286,6 +286,15 @@ def large_problems(bench: Bench) -> Iterator[Row]:
     return bench.paces(cases, seeds=16, engines=("xla", "kernel"))
 
 
+def growth(bench: Bench) -> Iterator[Row]:
+    """The far end of each of `scaling`'s sweeps that changes the round."""
+    with bench.processes(one_core=True) as asks:
+        for d, K, count in ((4, 4, 64), (32, 4, 64), (4, 64, 64), (4, 4, 1024)):
+            case = {"env": ["dense", d, K, 2, count], "kind": "CO2FTRL", "least": bench.least()}
+            times = (ask("microseconds", **case) for ask in asks)
+            yield Row(f"d = {d}, K = {K}, {count} contexts", MICROSECONDS, *times)
+
+
 def two_threads(bench: Bench) -> Iterator[Row]:
     with bench.now.process() as ask:
         cases = _each_learner(
@@ -319,6 +328,7 @@ SHORT: dict[str, Section] = {
     "psi": psi_solve,
     "gradients": gradients,
     "large": large_problems,
+    "growth": growth,
     "threads": two_threads,
     "memory": memory,
 }
