@@ -20,7 +20,7 @@ from jaxbandits.engine.base import Unsupported
 from jaxbandits.engine.kernel.rules import RULES
 from jaxbandits.estimators import MGR, Exact, PlugIn
 from jaxbandits.learners.base import EstimatingLearner
-from jaxbandits.runner import engines, schedule, tasks, workers
+from jaxbandits.runner import engines, schedule, tasks, units, workers
 from jaxbandits.runner.study import Study
 from jaxbandits.support import parameters
 from tests.helpers import EVERY, L, cell, finals, quick_and_long, run, skewed
@@ -299,6 +299,15 @@ def test_threads_share_the_lanes_and_one_translation(batches, compiles, nothing_
     assert len({thread for *_, thread in batches} - {threading.current_thread()}) == 2
     assert compiles == ["kernel"]
     assert threading.active_count() <= before
+
+
+def test_threads_begin_with_the_longest_batches(monkeypatch):
+    order, task = [], units.Unit.task
+    monkeypatch.setattr(
+        units.Unit, "task", lambda unit, *a: order.append(unit.job.run.name) or task(unit, *a)
+    )
+    run(ENV, [L.Uniform(), CO2], 5, 2 * kernel.LANES(), workers=2)
+    assert order[:2] == ["CO2-FTRL"] * 2
 
 
 def test_xla_compiles_once_for_all_its_threads_and_chunks(compiles, nothing_compiled):

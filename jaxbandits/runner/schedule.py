@@ -270,7 +270,11 @@ class _Work:
             self._running[place.submit(unit.task(place))] = worker, unit
 
     def _take(self, worker: Worker) -> Unit:
-        """The longest unit that this worker has compiled, else that no other has, else any."""
+        """The longest unit. A worker that compiles for itself prefers a program that it has
+        compiled, and then one that no other has.
+        """
+        if not worker.gets_copies:
+            return self._waiting.pop(0)
         own, anywhere = self._given[worker], set().union(*self._given.values())
         known = (unit for unit in self._waiting if unit.engine in own)
         fresh = (unit for unit in self._waiting if unit.engine not in anywhere)
