@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import jaxbandits as jb
 from benchmarks.common import RATES, peak_mebibytes, report, seconds, use_one_core
-from jaxbandits.plots import style
+from jaxbandits.plots import looks, style
 
 BASE = {"T": 10_000, "seeds": 128, "d": 4, "K": 4, "contexts": 64}
 SWEEPS = {
@@ -42,7 +42,7 @@ def chart(table: pd.DataFrame) -> Figure:
     panels = figure.subplots(2, len(SWEEPS), sharex="col", sharey="row")
     for column, (size, rows) in zip(panels.T, table.groupby("size", sort=False), strict=True):
         for ax, name in zip(column, ("seconds", "peak MiB"), strict=True):
-            style.axes_or_new(ax).plot(rows["value"], rows[name], **style.line_style(name, []))
+            style.axes_or_new(ax).plot(rows["value"], rows[name], **looks.of([name], [name])[name])
             ax.set(xscale="log", xlabel=size, ylabel=name)
             ax.set_xticks(rows["value"], [f"{value:,}" for value in rows["value"]], fontsize=8)
             ax.minorticks_off()

@@ -24,7 +24,7 @@ from benchmarks.common import (
     use_one_core,
 )
 from jaxbandits import reference
-from jaxbandits.plots import style
+from jaxbandits.plots import looks, style
 
 OURS, ONE_SEED, OVER_SEEDS = "jaxbandits", "NumPy, one seed", "NumPy over seeds"
 
@@ -59,7 +59,7 @@ def chart(times: pd.DataFrame) -> Figure:
     figure = Figure((7, 3.4), layout="constrained")
     ax = style.axes_or_new(figure.add_subplot())
     for program in times:
-        look = style.line_style(program, [OURS, *times.columns.drop(OURS)])
+        look = looks.of([program], [OURS, *times.columns.drop(OURS)])[program]
         ax.plot(
             times[program], times.index, label=program, **look | {"linestyle": "", "markersize": 7}
         )

@@ -80,8 +80,9 @@ def test_each_regret_is_in_its_own_cell(invoke, tmp_path, gaps):
         wanted = pd.DataFrame(columns)
     else:
         wanted = pd.DataFrame(rows, columns=["Environment", "Uniform", "Best"])
+    note = ["Mean regret at T = 200 over 16 seeds,", "± half its 95% confidence interval."]
     for name, format in {"table.md": "markdown", "table.tex": "latex"}.items():
-        assert (tmp_path / "out" / name).read_text("utf-8") == tables.render(wanted, format)
+        assert (tmp_path / "out" / name).read_text("utf-8") == tables.render(wanted, format, note)
     assert list(pd.read_csv(tmp_path / "out" / "summary.csv").mean_[::2]) == gaps
 
 

@@ -16,7 +16,7 @@ from jaxbandits.learners.grids import Grid, grid
 from jaxbandits.results.result import Result
 from jaxbandits.runner import arguments
 from jaxbandits.runner.placement import Placement
-from jaxbandits.runner.study import MOST_RESULT_BYTES, Study, run_studies
+from jaxbandits.runner.study import Study, require_room, run_studies
 from jaxbandits.support import checks
 
 
@@ -40,7 +40,7 @@ class Experiment:
         self.results: dict[str | None, Result] = {}
         self._seeds = arguments.seed_numbers(file.seeds)
         self._learners = {
-            label: builder.part(
+            file.label(label): builder.part(
                 f"learners.{label}", {k: v for k, v in table.items() if k != "grid"}, learners
             )
             for label, table in file.learners.items()
@@ -56,11 +56,7 @@ class Experiment:
                     for tuning in file.tunings:
                         cells.append(Cell.of(table, values, _sizes(env), horizon, tuning))
                         self.stages.append(self._stages(env, horizon, tuning))
-                    if sum(study.result_bytes for study in self.studies()) > MOST_RESULT_BYTES:
-                        raise ValueError(
-                            f"The results would take over {MOST_RESULT_BYTES // 2**30} GiB. Use "
-                            "fewer seeds, or a smaller record."
-                        )
+                    require_room(self.studies())
         self.outline = Outline(file=file, cells=cells)
         self.outline.check()
         for i, figure in enumerate(file.figures):

@@ -152,6 +152,9 @@ class Outline(pydantic.BaseModel):
             "environments", (cell.name for cell in self.cells if cell.tuning == file.tunings[0])
         )
         _refuse_repeats("figures", (text.for_file_name(one.name).lower() for one in self.figures()))
+        titles = filter(None, (figure.title for figure in file.figures))
+        for given in [*titles, *(cell.name for cell in self.cells)]:
+            file.label(given)
         _known("baseline", "learner", [file.baseline], file.learners)
         for i, figure in enumerate(file.figures):
             where = f"figures.{i}"

@@ -13,10 +13,10 @@ from jaxbandits.experiments.outline import FILE_NAME, Cell, Outline
 from jaxbandits.experiments.ownership import FIGURE_MARK
 from jaxbandits.experiments.parts import blaming
 from jaxbandits.plots import style
-from jaxbandits.results import archive, statistics, tables
+from jaxbandits.results import archive, paper, statistics, tables
 from jaxbandits.results.readings import Metric
 from jaxbandits.results.result import Result
-from jaxbandits.support import disk
+from jaxbandits.support import disk, labels
 
 # The columns that a swept key must not take.
 _RESERVED = {
@@ -68,7 +68,7 @@ class Report:
         return result.summary(metric).assign(**{"metric": metric} if metric != "regret" else {})
 
     def _with_other_regrets(self, result: Result) -> pd.DataFrame:
-        table, readings = self._rows(result), result._readings
+        table, readings = self._rows(result), result._parts[None]
         others: dict[Metric, bool] = {
             "hindsight_regret": result.hindsight_regret is not None,
             "dynamic_regret": readings.has_dynamic_regret and not readings.stationary,
@@ -103,7 +103,7 @@ class Report:
                         sizes[key]: str(value) if isinstance(value, dict | list) else value
                         for key, value in cell.sizes.items()
                     },
-                    "learner": table.index,
+                    "learner": table.index.get_level_values("learner"),
                     "tuning": cell.tuning,
                 }
                 table = table.rename(columns=renamed).reset_index(drop=True)
@@ -126,21 +126,14 @@ class Report:
                 lambda result: result.compare(baseline, file.metric).assign(baseline=baseline),
             )
             yield "differences.csv", tables.render(paired, "csv")
-        names = summary.cell + (", " + summary.tuning if len(file.tunings) > 1 else "")
-        cells = pd.DataFrame(
-            {
-                "Learner": summary.learner,
-                "Environment": names,
-                "regret": map(tables.with_interval, summary["mean"], summary.ci_high),
-            }
-        )
-        wide = tables.crossed(cells, "Learner", "Environment", "regret")
-        wide = wide.T if wide.shape[1] > wide.shape[0] else wide
-        wide = wide.rename_axis(wide.index.name + " (partial)" * self.partial).reset_index(
-            allow_duplicates=True
-        )
-        yield "table.tex", tables.render(wide, "latex")
-        yield "table.md", tables.render(wide, "markdown")
+        parts = {
+            labels.joined(file.label(cell.name), f", {cell.tuning}" * (len(file.tunings) > 1)): one
+            for cell, result in zip(self.outline.cells, self.results, strict=True)
+            if result is not None
+            for one in result._parts.values()
+        }
+        yield "table.tex", paper.table(parts, "latex", file.metric, partial=self.partial)
+        yield "table.md", paper.table(parts, "markdown", file.metric, partial=self.partial)
 
     def _contents(self) -> Iterator[tuple[str, bytes]]:
         yield from ((name, content.encode()) for name, content in self._texts())

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import pydantic
 
-from jaxbandits.support import text
+from jaxbandits.support import labels, text
 
 FORMAT = 1
 
@@ -85,6 +85,11 @@ class ExperimentFile(_Table):
     environments: list[EnvironmentTable] = pydantic.Field(min_length=1)
     learners: dict[str, Part] = pydantic.Field(min_length=1)
     figures: list[FigureTable] = pydantic.Field(default=[], max_length=100)
+    math: bool = False
+
+    def label(self, given: str) -> str:
+        """A learner's label, an environment's name or a title, as it is to be shown."""
+        return labels.Math(given) if self.math else given
 
     @pydantic.model_validator(mode="after")
     def _figures_follow_the_metric(self) -> "ExperimentFile":

@@ -55,6 +55,7 @@ class Learner(eqx.Module):
     arm_features: ClassVar[FeatureUse] = "used"
     handles_sleep: ClassVar[bool] = True
     handles_delay: ClassVar[bool | None] = None
+    bound_source: ClassVar[str] = ""
     if TYPE_CHECKING:
         feedback: ClassVar[FeedbackKind]
     else:
@@ -92,7 +93,10 @@ class Learner(eqx.Module):
     def regret_bound(
         self, problem: Problem, rounds: Float[np.ndarray, " n"]
     ) -> Float[np.ndarray, " n"] | None:
-        """The theorem's bound on expected regret after each of `rounds`, if it has constants."""
+        """The theorem's bound on expected regret after each of `rounds`, if it has constants.
+
+        It is for the theorem's own tuning. `bound_source` names the theorem in a legend.
+        """
         return None
 
     def trace(

@@ -35,6 +35,7 @@ class CO2FTRL(LinearLeader):
     feedback: ClassVar[FeedbackKind] = "semi"
     name: ClassVar[str] = "CO2-FTRL"
     needs: ClassVar[tuple[str, ...]] = ("entropic_projection",)
+    bound_source: ClassVar[str] = "Zierahn et al., Theorem 16"
 
     def theory(self, problem: Problem) -> Tuning:
         T, d, K, m = problem.horizon, problem.contexts.d, problem.actions.K, problem.actions.m

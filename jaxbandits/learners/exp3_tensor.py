@@ -33,6 +33,7 @@ class Exp3Tensor(LinearLeader):
     feedback: ClassVar[FeedbackKind] = "full"
     solves_psi: ClassVar[bool] = True
     needs: ClassVar[tuple[str, ...]] = ("exponential_weights", "design", "count")
+    bound_source: ClassVar[str] = "Zierahn et al., Theorem 43"
     name: ClassVar[str] = "Exp3-Tensor"
 
     def theory(self, problem: Problem) -> Tuning:

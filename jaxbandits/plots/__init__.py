@@ -1,8 +1,9 @@
 """Plots. Importing this loads matplotlib; importing jaxbandits does not."""
 
 from jaxbandits.plots.networks import network
+from jaxbandits.plots.panels import save
 from jaxbandits.plots.regret import boxes, curves
 from jaxbandits.plots.studies import heatmap, scaling, sensitivity
-from jaxbandits.plots.style import save
+from jaxbandits.support.labels import Math
 
-__all__ = ["boxes", "curves", "heatmap", "network", "save", "scaling", "sensitivity"]
+__all__ = ["Math", "boxes", "curves", "heatmap", "network", "save", "scaling", "sensitivity"]

@@ -22,7 +22,7 @@ from jaxbandits.plots import style
 from jaxbandits.results.readings import among
 from jaxbandits.results.records import HISTORY
 from jaxbandits.results.result import Result
-from jaxbandits.support import checks
+from jaxbandits.support import checks, labels
 
 _MOST_NAMED = 40  # nodes
 _MOST_LAID_OUT = 3000
@@ -87,7 +87,8 @@ def network(
     ax.autoscale_view()
     ax.set_aspect("equal", "datalim")
     ax.set_axis_off()
-    style.as_text([ax.set_title(name + f", context {context}" * (context is not None))])
+    title = labels.joined(name, f", context {context}" * (context is not None))
+    style.as_labels([ax.set_title(title)], [title])
     scale = ScalarMappable(colors.Normalize(0, 1), _SHADES)
     percent = ticker.PercentFormatter(1)
     ax.figure.colorbar(scale, ax=ax, label="Share of rounds", format=percent, shrink=0.7)
@@ -98,7 +99,11 @@ def play_shares(
     result: Result, env: Environment, learner: str | None, context: int | None, start: int
 ) -> tuple[str, Float[np.ndarray, " K"]]:
     """A run's name, and the share of the rounds counted in which it played each sub-action."""
-    readings = result._readings
+    if result.environments:
+        raise ValueError(
+            f"result has several environments. Pick one: result[{result.environments[0]!r}]."
+        )
+    readings = result._parts[None]
     if learner is None and len(readings.names) > 1:
         raise ValueError(f"This result has several runs. Give learner as one of {readings.names}.")
     (name,) = among([learner or readings.names[0]], readings.names)

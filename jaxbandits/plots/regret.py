@@ -9,11 +9,14 @@ import numpy as np
 from matplotlib import colors
 from matplotlib.axes import Axes
 
-from jaxbandits.plots import style
+from jaxbandits.plots import legends, looks, style
 from jaxbandits.results import statistics
 from jaxbandits.results.readings import Curves
 from jaxbandits.support import checks
+from jaxbandits.support.labels import restored
 from jaxbandits.support.lazy import pd, xr
+
+_MOST_SLANTED = 12  # past so many, slanted labels would run into one another
 
 
 def curves(
@@ -25,16 +28,20 @@ def curves(
     log: bool = False,
     bounds: Mapping[str, Sequence[float] | None] | None = None,
     order: Sequence[str] | None = None,
+    bound_labels: Mapping[str, str] | None = None,
 ) -> Axes:
-    """A mean curve for each learner of `values[learner, seed, round]`, styled by `order`."""
+    """A mean curve for each learner of `values[learner, seed, round]`, styled by `order`.
+
+    `bounds` and `bound_labels` give some learners a dotted line, and its entry in the legend.
+    """
     checks.one_of("band", band, ("ci", "quantiles", None))
     ax = style.axes_or_new(ax)
     metric, labels, rounds, by_learner, partial = _plain(values)
-    looks = style.line_styles(order or labels)
+    styles, bound_labels = looks.of(labels, order), bound_labels or {}
     # matplotlib rescales after each band, and would search all the earlier lines for sticky edges.
     sticky, ax.use_sticky_edges = ax.use_sticky_edges, False
     for i, label in enumerate(labels):
-        own, look = by_learner[i], looks[label]
+        own, look = by_learner[i], styles[label]
         if np.isnan(own).all():
             continue
         interval = statistics.mean_interval(own, confidence)
@@ -50,7 +57,7 @@ def curves(
             ax.plot(
                 rounds,
                 np.array(bounds[label]),
-                label=f"{label}: bound",
+                label=bound_labels.get(label, f"{label}: bound"),
                 color=look["color"],
                 linestyle=(0, (1, 3)),
             )
@@ -66,7 +73,7 @@ def curves(
         ax.locator_params(axis="x", nbins=4)
         style.with_thousands(ax.xaxis)
         style.with_thousands(ax.yaxis)
-    style.legend(ax, ax.lines)
+    legends.add(ax, [*labels, *bound_labels.values()])
     return ax
 
 
@@ -84,14 +91,14 @@ def boxes(
         medianprops={"color": "black"},
         flierprops={"markersize": 3},
     )
-    looks = style.line_styles(order or labels)
+    styles = looks.of(labels, order)
     for box, label in zip(drawn["boxes"], labels, strict=True):
-        colour = looks[label]["color"]
+        colour = styles[label]["color"]
         box.set(facecolor=colors.to_rgba(colour, 0.45), edgecolor=colour)
-    ax.set_xticks(
-        range(1, len(labels) + 1), labels, rotation=30, ha="right", rotation_mode="anchor"
-    )
-    style.as_text(ax.get_xticklabels())
+    is_crowded = len(labels) > _MOST_SLANTED
+    slant = {"rotation": 90, "va": "center"} if is_crowded else {"rotation": 30}
+    ax.set_xticks(range(1, len(labels) + 1), labels, ha="right", rotation_mode="anchor", **slant)
+    style.as_labels(ax.get_xticklabels(), labels)
     ax.grid(False, axis="x")
     style.label_metric(ax, metric, partial)
     style.with_thousands(ax.yaxis)
@@ -104,7 +111,7 @@ def _plain(values: xr.DataArray | Curves) -> Curves:
         return values
     return Curves(
         str(values.name),
-        values["learner"].values.tolist(),
+        restored(values["learner"].values.tolist(), values.attrs.get("labels", ())),
         values["round"].values,
         values.transpose("learner", "seed", "round").values,
         values.attrs.get("partial", False),

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
-from jaxbandits.plots import style
+from jaxbandits.plots import legends, looks, panels, style
 from jaxbandits.results import statistics
-from jaxbandits.support import text
+from jaxbandits.support import labels, text
 from jaxbandits.support.lazy import pd
 
 _UPRIGHT_LETTERS = 12  # what fits side by side under a narrow panel
@@ -80,40 +83,59 @@ def sensitivity(
     ):
         ax.set_xscale("log")
     style.with_thousands(ax.yaxis)
-    style.legend(ax, ax.lines)
+    legends.add(ax, table.attrs.get("labels", ()))
     return ax
 
 
 def scaling(
-    table: pd.DataFrame, xlabel: str, *, ax: Axes | None = None, order: Sequence[str] | None = None
+    table: pd.DataFrame, xlabel: str, *, ax: Any = None, order: Sequence[str] | None = None
+) -> Any:
+    """The table of `Result.scaling` on logarithmic axes, with the exponents in the legend.
+
+    It returns axes, or for several environments a figure.
+    """
+    if "environment" not in table.index.names:
+        return _scaling(table, xlabel, order, ax)
+    names = labels.restored(table.index.unique("environment"), table.attrs.get("labels", ()))
+    painters = {name: functools.partial(_scaling, table.loc[name], xlabel, order) for name in names}
+    return panels.drawn(painters, ax, shares_legend=False)
+
+
+def _scaling(
+    table: pd.DataFrame, xlabel: str, order: Sequence[str] | None, ax: Axes | None
 ) -> Axes:
-    """The table of `Result.scaling` on logarithmic axes, with the exponents in the legend."""
     rows = table.reset_index()
-    ax = _against_size(rows, xlabel, table.columns.name, ax, order)
-    for line, fit in zip(
-        ax.lines[::-1], rows.drop_duplicates("learner").exponent[::-1], strict=False
-    ):
-        line.set_label(
-            f"{line.get_label()} (slope {fit:.2f})" if np.isfinite(fit) else line.get_label()
+    if len(hidden := rows.learner[rows["mean"] <= 0].unique()):
+        warnings.warn(
+            f"A logarithmic axis cannot show the means of {', '.join(hidden)} that are 0 or less.",
+            stacklevel=3,
         )
+    ax, fits = _against_size(rows, xlabel, table.columns.name, ax, order), rows.groupby("learner")
+    names = labels.restored(rows.learner.unique(), table.attrs.get("labels", ()))
+    entries = [
+        labels.joined(name, f" (slope {fit:.2f})" * bool(np.isfinite(fit)))
+        for name, fit in zip(names, fits.exponent.first()[names], strict=True)
+    ]
+    for line, entry in zip(ax.lines[-len(entries) :], entries, strict=True):
+        line.set_label(entry)
     ax.set_xscale("log")
     ax.set_yscale("log", nonpositive="mask")
     ax.set_xticks(sizes := rows["size"].unique(), [f"{size:,.10g}" for size in sizes])
     ax.xaxis.set_minor_locator(ticker.NullLocator())
     style.plain_log_ticks(ax.yaxis)
-    style.legend(ax, ax.lines)
+    legends.add(ax, entries)
     return ax
 
 
 def _against_size(
     rows: pd.DataFrame, xlabel: str, metric: object, ax: Axes | None, order: Sequence[str] | None
 ) -> Axes:
-    ax, looks = style.axes_or_new(ax), style.line_styles(order or list(rows.learner.unique()))
+    ax, styles = style.axes_or_new(ax), looks.of(list(rows.learner.unique()), order)
     for label, own in rows.groupby("learner", sort=False):
-        own, look = own.sort_values("size"), looks[str(label)]
+        own, look = own.sort_values("size"), styles[str(label)]
         ax.plot(own["size"], own["mean"], label=label, **look)
         style.shade(ax, own["size"], own.ci_low, own.ci_high, look)
-    style.as_text([ax.set_xlabel(xlabel)])
+    style.as_labels([ax.set_xlabel(xlabel)], [xlabel])
     style.label_metric(ax, metric)
     return ax
 
@@ -127,9 +149,7 @@ def descent(history: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     values = ax.twinx()
     for name in names:
         sizes = history[name].map(lambda value: np.exp(np.log(np.abs(value)).mean()))
-        values.plot(history.index, sizes, label=name, **style.line_style(name, names))
+        values.plot(history.index, sizes, label=name, **looks.of(names, names)[name])
     values.set(yscale="log", ylabel="Value")
-    style.legend(
-        ax, [*ax.lines, *values.lines], loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4
-    )
+    legends.add(ax, lines=[*ax.lines, *values.lines])
     return ax

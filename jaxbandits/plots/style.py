@@ -1,50 +1,18 @@
-"""One look for every plot: readable in grey and by the colour-blind, with labels left as text."""
+"""One look for all axes, with labels left as text."""
 
-import os
-import weakref
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Iterable
+from typing import Any
 
-import matplotlib
 from matplotlib import ticker
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from jaxbandits.support.labels import Math
 from jaxbandits.support.text import METRIC_NAMES
-
-# Okabe and Ito's palette, less its yellow, which is too faint for a line.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "osD^vPX*<>h"
-_DASHES = ("-", "--", "-.", ":")
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as at AISTATS and ICML
 PAPER_LOOK: dict[Any, Any] = {"font.size": 8, "pdf.fonttype": 42, "savefig.dpi": 200}
-# How each of our legends was placed. A user's own is left as it is.
-_OPTIONS: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
-
-
-def line_styles(order: Sequence[str]) -> Mapping[str, dict[str, Any]]:
-    """The look of each label, which depends only on its place in `order`. Others come after it."""
-    looks = {label: _look(i) for i, label in reversed(list(enumerate(order)))}
-    return defaultdict(lambda: _look(len(order)), looks)
-
-
-def line_style(label: str, order: Sequence[str]) -> dict[str, Any]:
-    return line_styles(order)[label]
-
-
-def _look(i: int) -> dict[str, Any]:
-    return {
-        "color": _COLOURS[i % len(_COLOURS)],
-        "marker": _MARKERS[i % len(_MARKERS)],
-        "linestyle": _DASHES[i % len(_DASHES)],
-        "markersize": 4,
-        "linewidth": 1.3,
-    }
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -64,17 +32,10 @@ def as_text(texts: Iterable[Text]) -> None:
         text.set(parse_math=False, usetex=False)
 
 
-def legend(owner: Axes | Figure, lines: Iterable[Artist], **options: Any) -> None:
-    """One entry for each label of `lines`."""
-    by_label = {
-        str(line.get_label()): line
-        for line in lines
-        if not str(line.get_label()).startswith("_child")
-    }
-    if by_label:
-        made = owner.legend(by_label.values(), by_label, frameon=False, handlelength=3, **options)
-        as_text(made.get_texts())
-        _OPTIONS[made] = options
+def as_labels(texts: Iterable[Text], labels: Iterable[str]) -> None:
+    """As text, but for those whose label is a `Math`."""
+    for text, label in zip(texts, labels, strict=True):
+        text.set(parse_math=isinstance(label, Math), usetex=False)
 
 
 def label_metric(ax: Axes, metric: object, partial: bool = False) -> None:
@@ -90,31 +51,6 @@ def plain_log_ticks(axis: Axis) -> None:
     axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
     axis.set_minor_formatter(ticker.NullFormatter())
     with_thousands(axis)
-
-
-def save(
-    drawing: Axes | Figure,
-    path: str | os.PathLike[str],
-    width: float = COLUMN_WIDTH,
-    height: float | None = None,
-) -> None:
-    """Write a plot for a paper, `width` inches wide with 8-point text. A PDF is all vectors."""
-    if not isinstance(drawing, Axes | Figure):
-        raise TypeError(
-            f"drawing must be a matplotlib Axes or Figure, such as result.plot(); got "
-            f"{type(drawing).__name__}."
-        )
-    figure = cast(Figure, drawing if isinstance(drawing, Figure) else drawing.figure)
-    figure.set_size_inches(width, height or 0.75 * width)
-    with matplotlib.rc_context(PAPER_LOOK):
-        for ax in figure.axes:
-            ax.tick_params(labelsize=PAPER_LOOK["font.size"], which="both")
-            old = ax.get_legend()
-            if old is not None and old in _OPTIONS:  # its spacing was fixed by the old size of text
-                legend(ax, old.get_lines(), **_OPTIONS[old])
-        for words in figure.findobj(Text):
-            words.set_fontsize(PAPER_LOOK["font.size"])
-        figure.savefig(path)
 
 
 def with_thousands(axis: Axis) -> None:

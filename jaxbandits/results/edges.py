@@ -1,15 +1,22 @@
-"""Finds the winners of a search that a wider grid might beat."""
+"""Finds the winners of a search, and those that a wider grid might beat."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from jaxbandits.results.records import Run
+from jaxbandits.results import statistics, summaries
+from jaxbandits.results.readings import Metric, Readings
 
 
-def on_edges(runs: Sequence[Run], means: Sequence[float], winners: Sequence[int]) -> Iterator[str]:
+def winners(readings: Readings, metric: Metric) -> list[int]:
+    ranked = statistics.best_first(summaries.finals(readings, metric))
+    return sorted(ranked.drop_duplicates("learner").index)
+
+
+def on_edges(readings: Readings, metric: Metric) -> Iterator[str]:
     """A line such as "CO2-FTRL, eta = 0.1" for each winner at an open end of some axis."""
-    for place in winners:
+    runs, means = readings.runs, summaries.finals(readings, metric)["mean"].tolist()
+    for place in winners(readings, metric):
         best = runs[place]
         if not best.point or math.isnan(means[place]):
             continue

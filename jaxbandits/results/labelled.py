@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,41 @@ import numpy as np
 from jaxbandits.game.play import TRACE
 from jaxbandits.results.readings import Readings
 from jaxbandits.results.records import HISTORY, READINGS
+from jaxbandits.support.labels import Math
 from jaxbandits.support.lazy import xr
 
 
 def curves(readings: Readings, name: str) -> xr.DataArray:
     array = _on_grid(readings, READINGS + name, "round").assign_coords(round=readings.rounds)
     return array.rename(name.removeprefix(TRACE))
+
+
+def kept_curves(readings: Readings, metric: str) -> xr.DataArray | None:
+    """Those of a metric, if this environment has it."""
+    is_optional = metric in ("hindsight_regret", "skipped_rounds")
+    if (is_optional and metric not in readings.kept(READINGS)) or (
+        readings.log_rounds and metric.endswith("regret")
+    ):
+        return None
+    return curves(readings, readings.name_of(metric)).rename(metric)
+
+
+def stacked(parts: Mapping[Any, Any]) -> Any:
+    """Each environment's array or dataset along a first dimension, with NaN where one has less.
+
+    None stands for a part that has nothing. The one part of a plain study is given as it is.
+    """
+    if None in parts:
+        return parts[None]
+    if not (found := {name: one for name, one in parts.items() if one is not None}):
+        return None
+    numbered = [
+        one.assign_coords({x: np.arange(n) for x, n in one.sizes.items() if x not in one.coords})
+        for one in found.values()
+    ]
+    whole = xr.concat(numbered, "environment", join="outer")
+    whole.attrs |= {"partial": True} if any(one.attrs.get("partial") for one in numbered) else {}
+    return whole.assign_coords(environment=list(found)).reindex(environment=list(parts))
 
 
 def traces(readings: Readings) -> xr.Dataset:
@@ -40,9 +69,9 @@ def history(readings: Readings) -> xr.Dataset | None:
 def by_run(readings: Readings, metric: str, learners: Sequence[str] | None) -> xr.DataArray:
     found = readings.curves(metric, learners)
     axes = {"learner": found.learners, "seed": readings.seeds, "round": found.rounds}
-    return xr.DataArray(
-        found.values, axes, list(axes), name=metric, attrs={"partial": found.partial}
-    )
+    maths = [name for name in found.learners if isinstance(name, Math)]
+    attrs: dict[str, Any] = {"partial": found.partial} | ({"labels": maths} if maths else {})
+    return xr.DataArray(found.values, axes, list(axes), name=metric, attrs=attrs)
 
 
 def _on_grid(readings: Readings, name: str, *last_axes: str) -> xr.DataArray:

@@ -1,17 +1,21 @@
 """A study's numbers as plain arrays, with the seeds that failed told from those unfinished."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxbandits.game.play import TRACE
 from jaxbandits.results import faults
-from jaxbandits.results.records import READINGS, Manifest, Record
-from jaxbandits.support import text
+from jaxbandits.results.records import READINGS, STATE, Manifest, Record
+from jaxbandits.support import labels, text
 
-Metric = Literal["regret", "hindsight_regret", "dynamic_regret", "loss", "skipped_rounds"]
+Metric = Literal[
+    "regret", "hindsight_regret", "dynamic_regret", "loss", "loss_per_round", "skipped_rounds"
+]
+
+_ALWAYS = ("regret", "loss", "loss_per_round")
 
 
 class Curves(NamedTuple):
@@ -25,12 +29,17 @@ class Curves(NamedTuple):
 
 
 class Readings:
-    """The records of a study's runs, in the order of its manifest."""
+    """The records of one environment's runs, in the order of its manifest.
+
+    Attributes:
+        log_rounds: If it replays a log, the most rounds that the log could give.
+    """
 
     def __init__(self, manifest: Manifest, records: list[Record]) -> None:
         self.runs, self.seeds, self.rounds, provenance = manifest
         self.records, self.stationary = records, provenance.get("stationary", False)
         self._failure_of_set = provenance.get("failure", "")
+        self.log_rounds: int | None = provenance.get("log_rounds")
 
     @property
     def names(self) -> list[str]:
@@ -53,6 +62,11 @@ class Readings:
     def name_of(self, metric: str) -> str:
         """The name under which a metric or a trace is kept."""
         name = metric if metric in text.METRIC_NAMES else TRACE + metric
+        if self.log_rounds and name.endswith("regret") and metric in text.METRIC_NAMES:
+            raise ValueError(
+                f"A log has no {metric}, as it does not tell what the other arms would have lost. "
+                'Use metric="loss_per_round".'
+            )
         if name == "dynamic_regret":
             if not self.has_dynamic_regret:
                 raise ValueError(
@@ -60,8 +74,9 @@ class Readings:
                     "them again, with a new store or none."
                 )
             return "regret" if self.stationary else name
-        if name not in ("regret", "loss") and (known := self.kept(READINGS)) and name not in known:
-            names = dict.fromkeys(one.removeprefix(TRACE) for one in [*known, "dynamic_regret"])
+        if name not in _ALWAYS and (known := self.kept(READINGS)) and name not in known:
+            derived = ["loss_per_round", *["dynamic_regret"] * (not self.log_rounds)]
+            names = dict.fromkeys(one.removeprefix(TRACE) for one in [*known, *derived])
             raise ValueError(
                 f"metric must be one of {list(names)}, got {metric!r}. Hindsight regret needs "
                 "finite contexts, no sleeping sub-actions, and on Routes no loss below 0. Traces "
@@ -77,12 +92,15 @@ class Readings:
         )
 
     def raw(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
+        if name == "loss_per_round":
+            return self.raw(record, "loss") / self.rounds
         blank = np.broadcast_to(np.nan, (len(self.seeds), len(self.rounds)))
         return record.arrays.get(READINGS + name, blank)
 
     def failed(self, record: Record) -> Bool[np.ndarray, " seeds"]:
         played = self.rounds <= record.reached[:, None]
-        return (~np.isfinite(self.raw(record, "regret")) & played).any(1)
+        sums = self.raw(record, "loss" if self.log_rounds else "regret")
+        return (~np.isfinite(sums) & played).any(1)
 
     def sound(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
         """`raw`, with the failed seeds NaN throughout."""
@@ -94,6 +112,29 @@ class Readings:
         values = np.array([self.sound(records[one], name) for one in shown])
         shape = len(shown), len(self.seeds), len(self.rounds)
         return Curves(metric, shown, self.rounds, values.reshape(shape), self.partial)
+
+    def bounds(
+        self, learners: Sequence[str] | None
+    ) -> tuple[dict[str, list[float]], dict[str, str]]:
+        """The runs' bounds and their labels. Points of a grid that share one give it once."""
+        shown = self.names if learners is None else among(learners, self.names)
+        firsts: dict[tuple[str, tuple[float, ...]], Any] = {}
+        for run in self.runs:
+            if run.bound and run.name in shown:
+                firsts.setdefault((run.learner, tuple(run.bound)), run)
+        runs, named = list(firsts.values()), {}
+        for run in runs:
+            is_alone = sum(other.learner == run.learner for other in runs) == 1
+            source = f": bound of {run.theorem or 'its theorem'},\nfor the theorem's own tuning"
+            named[run.name] = labels.joined(run.learner if is_alone else run.name, source)
+        return {run.name: run.bound for run in runs}, named
+
+    def final_states(self) -> dict[str, Any]:
+        parts = (
+            {name.removeprefix("/"): array for name, array in record.named(STATE).items()}
+            for record in self.records
+        )
+        return {name: state.get("", state) for name, state in zip(self.names, parts, strict=True)}
 
     def failed_seeds(self) -> dict[str, list[int]]:
         failed = zip(self.names, map(self.failed, self.records), strict=True)
@@ -146,9 +187,9 @@ class Readings:
 
 def among(learners: Sequence[str], choices: Iterable[str]) -> list[str]:
     """`learners` as a list, once each is found in `choices`."""
-    known = dict.fromkeys(choices)
+    known = {choice: choice for choice in choices}
     names = [learners] if isinstance(learners, str) else list(learners)
     for name in names:
         if name not in known:
             raise ValueError(f"This result has no learner {name!r}. {text.nearest(name, known)}")
-    return names
+    return [known[name] for name in names]

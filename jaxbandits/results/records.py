@@ -3,7 +3,7 @@
 import functools
 import importlib.metadata
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +11,12 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxbandits.identity.description import describe, digest
+from jaxbandits.support import labels
 
 # The three kinds of array in a record, by the start of their names.
 READINGS, HISTORY, STATE = "readings/", "history/", "state"
+_LABELS = ("learner", "environment")
+_COMMON = ("precision", "traces", "history", "final_states", "versions", "device")
 
 
 class Run(NamedTuple):
@@ -30,6 +33,8 @@ class Run(NamedTuple):
         engine: What computed it: "kernel" or "xla", or "numpy" for a `FromNumPy` learner. If a
             store holds work of both, "kernel+xla". Empty until something is computed.
         device: Where: "cpu", "gpu" or "cpu+gpu".
+        environment: Its environment's name, in a study of several.
+        theorem: The source of `bound`.
     """
 
     learner: str
@@ -41,15 +46,36 @@ class Run(NamedTuple):
     key: str
     engine: str = "xla"
     device: str = "cpu"
+    environment: str | None = None
+    theorem: str = ""
+
+    @property
+    def values(self) -> str:
+        """The `point`, as text."""
+        return ", ".join(
+            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in self.point.items()
+        )
 
     @property
     def name(self) -> str:
         """The label, with the grid's values if there are any."""
-        values = ", ".join(
-            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
-            for name, value in self.point.items()
-        )
-        return f"{self.learner} ({values})" if values else self.learner
+        return labels.joined(self.learner, f" ({self.values})") if self.point else self.learner
+
+    def to_json(self) -> dict[str, Any]:
+        maths = [field for field in _LABELS if isinstance(getattr(self, field), labels.Math)]
+        return self._asdict() | ({"maths": maths} if maths else {})
+
+    @classmethod
+    def from_json(cls, given: dict[str, Any], provenance: dict[str, Any]) -> "Run":
+        fields = {"device": older_device(provenance, given.get("engine", "xla")), **given}
+        for field in fields.pop("maths", ()):
+            fields[field] = labels.trusted(fields[field])
+        fields["hyperparameters"] = {  # JSON has no tuples
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in given["hyperparameters"].items()
+        }
+        return cls(**fields)
 
 
 class Makers(NamedTuple):
@@ -65,17 +91,44 @@ def older_device(about: dict[str, Any], engine: str) -> str:
 
 
 class Manifest(NamedTuple):
-    """A study. `provenance` has its environment, precision, versions and device."""
+    """A study. `provenance` has its environment, precision, versions and device.
+
+    In a study of several environments, `provenance["environments"]` has each one's own.
+    """
 
     runs: list[Run]
     seeds: Int[np.ndarray, " seeds"]
     rounds: Int[np.ndarray, " recorded"]
     provenance: dict[str, Any]
 
+    @classmethod
+    def joined(cls, parts: Mapping[Any, "Manifest"]) -> "Manifest":
+        """Studies of the same seeds and rounds, by their environments' names; or one, by None."""
+        first = next(iter(parts.values()))
+        if None in parts:
+            return first
+        runs = [run._replace(environment=name) for name, one in parts.items() for run in one.runs]
+        provenance = {key: first.provenance[key] for key in _COMMON}
+        provenance["environments"] = {name: one.provenance for name, one in parts.items()}
+        return cls(runs, first.seeds, first.rounds, provenance)
+
+    def places(self) -> dict[Any, list[int]]:
+        """Where each environment's runs are."""
+        found: dict[Any, list[int]] = {}
+        for place, run in enumerate(self.runs):
+            found.setdefault(run.environment, []).append(place)
+        return found
+
+    def part(self, name: str | None) -> "Manifest":
+        """One of the studies that were `joined`."""
+        if name is None:
+            return self
+        runs = [run._replace(environment=None) for run in self.runs if run.environment == name]
+        return self._replace(runs=runs, provenance=self.provenance["environments"][name])
+
     def to_json(self) -> dict[str, Any]:
-        runs = [run._asdict() for run in self.runs]
         return {
-            "runs": runs,
+            "runs": [run.to_json() for run in self.runs],
             "seeds": self.seeds.tolist(),
             "rounds": self.rounds.tolist(),
             "provenance": self.provenance,
@@ -83,16 +136,8 @@ class Manifest(NamedTuple):
 
     @classmethod
     def from_json(cls, given: dict[str, Any]) -> "Manifest":
-        runs = [
-            Run(**{"device": older_device(given["provenance"], run.get("engine", "xla"))} | run)
-            for run in given["runs"]
-        ]
-        for run in runs:  # JSON has no tuples
-            run.hyperparameters.update(
-                {name: tuple(v) for name, v in run.hyperparameters.items() if isinstance(v, list)}
-            )
         return cls(
-            runs,
+            [Run.from_json(run, given["provenance"]) for run in given["runs"]],
             np.array(given["seeds"], np.int64),
             np.array(given["rounds"], np.int64),
             given["provenance"],

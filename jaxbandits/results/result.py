@@ -11,17 +11,18 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from jaxbandits.results import labelled, result_file, statistics, summaries, tables
-from jaxbandits.results.edges import on_edges
+from jaxbandits.results import edges, labelled, paper, result_file, summaries, tables
 from jaxbandits.results.readings import Metric, Readings
-from jaxbandits.results.records import READINGS, STATE, Manifest, Record
+from jaxbandits.results.records import Manifest, Record
 from jaxbandits.results.store import Store
-from jaxbandits.support import checks, disk
+from jaxbandits.support import checks, disk, text
 from jaxbandits.support.alerts import RunWarning
 from jaxbandits.support.lazy import pd, xr
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    Where = Axes | Iterable[Axes] | None
 
 Band = Literal["ci", "quantiles"] | None
 Rerun = Callable[[list[int], Iterable[int]], "Result"]
@@ -33,6 +34,12 @@ class Result:
     A seed is NaN from where it went non-finite, and is then left out of all statistics. In a
     `partial` result, so is what has not been computed. A learner without some grid axis is repeated
     along it.
+
+    A study of several environments has `environment` as the first dimension of its arrays, and the
+    first level of its tables' rows. Its plots are figures with a panel for each, and take as `ax`
+    as many axes. `result[name]` is one of them alone.
+
+    A `metric` is by default "regret", or "loss_per_round" where a log is replayed.
 
     Attributes:
         runs: Each learner's hyperparameters and broken assumptions, at each point of its grid.
@@ -57,12 +64,56 @@ class Result:
     ) -> None:
         self.runs, self.seeds, self.rounds, self.provenance = manifest
         self._records, self._rerun = records, rerun
-        self._readings = Readings(manifest, records)
+        self._manifest, self._places = manifest, manifest.places()
+        self._parts = {
+            name: Readings(manifest.part(name), [records[i] for i in places])
+            for name, places in self._places.items()
+        }
+
+    @property
+    def environments(self) -> list[str]:
+        """Their names, if `simulate` was given a dict."""
+        return [name for name in self._parts if name is not None]
+
+    __iter__ = None
+
+    def __getitem__(self, environment: str) -> Result:
+        if environment not in self.environments:
+            hint = text.nearest(str(environment), self.environments)
+            raise KeyError(f"This result has no environment {environment!r}. {hint}")
+        places, rerun = self._places[environment], self._rerun
+        return Result(
+            self._manifest.part(environment),
+            self._parts[environment].records,
+            rerun
+            and (lambda chosen, seeds: rerun([places[i] for i in chosen], seeds)[environment]),
+        )
+
+    def _each(self, function: Callable[..., Any], *arguments: Any) -> dict[Any, Any]:
+        return {name: function(one, *arguments) for name, one in self._parts.items()}
+
+    def _curves(self, name: str) -> Any:
+        """None if no environment keeps that reading."""
+        return labelled.stacked(self._each(labelled.kept_curves, name))
+
+    def _named(self, function: Callable[[Readings], dict[str, Any]]) -> dict[str, Any]:
+        parts = self._each(function).items()
+        return {_within(name, run): value for name, one in parts for run, value in one.items()}
+
+    def _said(self, function: Callable[[Readings], Iterable[str]]) -> list[str]:
+        return [_within(name, line) for name, one in self._each(function).items() for line in one]
+
+    def _metric(self, given: Any) -> Any:
+        has_log = any(one.log_rounds for one in self._parts.values())
+        return given or ("loss_per_round" if has_log else "regret")
 
     @functools.cached_property
     def regret(self) -> xr.DataArray:
-        """The summed mean losses, less those of the best policy for the rounds so far."""
-        return labelled.curves(self._readings, "regret")
+        """The summed mean losses, less those of the best policy for the rounds so far.
+
+        A log has no regret of any kind, and gives None.
+        """
+        return self._curves("regret")
 
     @functools.cached_property
     def hindsight_regret(self) -> xr.DataArray | None:
@@ -70,117 +121,117 @@ class Result:
 
         It is None unless the contexts are finite and no sub-action sleeps.
         """
-        if "hindsight_regret" not in self._readings.kept(READINGS):
-            return None
-        return labelled.curves(self._readings, "hindsight_regret")
+        return self._curves("hindsight_regret")
 
     @functools.cached_property
     def dynamic_regret(self) -> xr.DataArray:
         """The summed mean losses, less those of each round's best action."""
-        name = self._readings.name_of("dynamic_regret")
-        return labelled.curves(self._readings, name).rename("dynamic_regret")
+        return self._curves("dynamic_regret")
 
     @functools.cached_property
     def skipped_rounds(self) -> xr.DataArray | None:
         """If sub-actions can sleep, the number of rounds so far in which no action was awake."""
-        if "skipped_rounds" not in self._readings.kept(READINGS):
-            return None
-        return labelled.curves(self._readings, "skipped_rounds")
+        return self._curves("skipped_rounds")
 
     @functools.cached_property
     def loss(self) -> xr.DataArray:
         """The summed realised losses of the actions played."""
-        return labelled.curves(self._readings, "loss")
+        return self._curves("loss")
+
+    @functools.cached_property
+    def loss_per_round(self) -> xr.DataArray:
+        """`loss`, divided by the rounds so far."""
+        return (self.loss / self.loss["round"]).rename("loss_per_round")
 
     @functools.cached_property
     def traces(self) -> xr.Dataset:
         """With `traces=True`, the learners' inner quantities; NaN for a learner without one."""
-        return labelled.traces(self._readings)
+        return labelled.stacked(self._each(labelled.traces))
 
     @functools.cached_property
     def history(self) -> xr.Dataset | None:
         """With `history=True`, each round's `context`, `action` and K-vector `loss`, and
         `available` if sub-actions can sleep.
         """
-        return labelled.history(self._readings)
+        return labelled.stacked(self._each(labelled.history))
 
     @property
     def final_states(self) -> dict[str, Any] | None:
         """With `final_states=True`, each run's last state, seeds first: an array, or a dict."""
-        if not self.provenance["final_states"]:
-            return None
-        parts = (
-            {name.removeprefix("/"): array for name, array in record.named(STATE).items()}
-            for record in self._records
-        )
-        return {run.name: state.get("", state) for run, state in zip(self.runs, parts, strict=True)}
+        return self._named(Readings.final_states) if self.provenance["final_states"] else None
 
     @property
     def partial(self) -> bool:
         """Whether some seed has yet to reach the horizon."""
-        return self._readings.partial
+        return any(one.partial for one in self._parts.values())
 
     @property
     def failed_seeds(self) -> dict[str, list[int]]:
         """The seeds that went non-finite, for each run that has any."""
-        return self._readings.failed_seeds()
+        return self._named(Readings.failed_seeds)
 
     @property
     def errors(self) -> dict[str, str]:
         """Why a task failed, for each run that is unfinished for that reason."""
-        return self._readings.errors()
+        return self._named(Readings.errors)
 
     def failures(self) -> list[str]:
         """A message for each run with non-finite seeds or a failed task."""
-        return self._readings.failures()
+        return self._said(Readings.failures)
 
     def cautions(self) -> list[str]:
         """A sentence for each run that stopped a loop at its cap, or beat an inexact minimiser."""
-        return self._readings.caps() + self._readings.inexact()
+        return self._said(Readings.caps) + self._said(Readings.inexact)
 
-    def summary(self, metric: Metric = "regret", *, confidence: float = 0.95) -> pd.DataFrame:
+    def summary(self, metric: Metric | None = None, *, confidence: float = 0.95) -> pd.DataFrame:
         """A row for each run: statistics at the horizon, and the hyperparameters used.
 
-        `exponent` is the slope of the mean curve on logarithmic axes, from a quarter of the horizon
-        on. `loss_per_round` is the mean realised loss.
+        Rows go by `learner`, and with a grid by its `point` too. `exponent` is the slope of the
+        mean curve on logarithmic axes, from a quarter of the horizon on. `loss_per_round` is the
+        mean realised loss.
         """
-        return summaries.summary(self._readings, metric, confidence)
+        return summaries.stacked(self._each(summaries.summary, self._metric(metric), confidence))
 
     def compare(
-        self, baseline: str, metric: Metric = "regret", *, confidence: float = 0.95
+        self, baseline: str, metric: Metric | None = None, *, confidence: float = 0.95
     ) -> pd.DataFrame:
         """Each other run's final value less the `baseline`'s, seed by seed. Negative is better.
 
         The learners met the same draws, so these intervals are tighter than their own suggest.
         """
-        return summaries.paired(self._readings, baseline, metric, confidence)
+        metric = self._metric(metric)
+        return summaries.stacked(self._each(summaries.paired, baseline, metric, confidence))
 
     def table(
         self,
         format: tables.Format = "latex",
-        metric: Metric = "regret",
+        metric: Metric | None = None,
         *,
         baseline: str | None = None,
         confidence: float = 0.95,
     ) -> str:
         """Final means ± half their intervals, with the paired differences from a `baseline`."""
-        cells = summaries.for_paper(self._readings, metric, baseline, confidence)
-        return tables.render(cells, format)
+        metric = self._metric(metric)
+        return paper.table(self._parts, format, metric, baseline, confidence, partial=self.partial)
 
-    def best_runs(self, metric: Metric = "regret") -> list[int]:
-        """Each learner's place in `runs` with the fewest lost seeds, and then the least mean."""
-        ranked = statistics.best_first(summaries.finals(self._readings, metric))
-        return sorted(ranked.drop_duplicates("learner").index)
+    def best_runs(self, metric: Metric | None = None) -> list[int]:
+        """Each learner's place in `runs` with the fewest lost seeds, and then the least mean.
 
-    def edges(self, metric: Metric = "regret") -> list[str]:
+        Each environment has its own.
+        """
+        best = self._each(edges.winners, self._metric(metric))
+        return [self._places[name][i] for name, own in best.items() for i in own]
+
+    def edges(self, metric: Metric | None = None) -> list[str]:
         """A line for each learner whose best point ends an axis of three or more numbers.
 
         A lowest value of 0 is no such end, nor is one that only ties with a point inside.
         """
-        means = summaries.finals(self._readings, metric)["mean"].tolist()
-        return list(on_edges(self.runs, means, self.best_runs(metric)))
+        return self._said(functools.partial(edges.on_edges, metric=self._metric(metric)))
 
-    def best(self, seeds: int | Iterable[int] | None = None, metric: Metric = "regret") -> Result:
+    def best(
+        self, seeds: int | Iterable[int] | None = None, metric: Metric | None = None
+    ) -> Result:
         """Each learner at the best point of its grid, run again on seeds that did not choose it.
 
         The best has the least mean `metric`.
@@ -210,98 +261,119 @@ class Result:
 
     @staticmethod
     def scaling(
-        results: Mapping[Any, Result], metric: Metric = "regret", *, confidence: float = 0.95
+        results: Mapping[Any, Result], metric: Metric | None = None, *, confidence: float = 0.95
     ) -> pd.DataFrame:
         """Final means against the keys of `results`, such as d, K or T, with fitted exponents."""
-        by_size = {size: result._readings for size, result in results.items()}
-        return summaries.scaling(by_size, metric, confidence)
+        by_name: dict[Any, dict[Any, Readings]] = {}
+        for size, result in results.items():
+            for name, readings in result._parts.items():
+                by_name.setdefault(name, {})[size] = readings
+        if not by_name or (None in by_name and len(by_name) > 1):
+            raise ValueError("results must all have named environments, or none; and one at least.")
+        chosen = next(iter(results.values()))._metric(metric)
+        return summaries.stacked(
+            {name: summaries.scaling(one, chosen, confidence) for name, one in by_name.items()}
+        )
+
+    def _drawn(self, ax: Where, paint: Callable[..., Axes]) -> Any:
+        from jaxbandits.plots import panels
+
+        return panels.drawn(self._each(lambda one: functools.partial(paint, one)), ax)
 
     def plot(
         self,
-        metric: str = "regret",
+        metric: str | None = None,
         *,
-        ax: Axes | None = None,
+        ax: Where = None,
         learners: Sequence[str] | None = None,
         band: Band = "ci",
         confidence: float = 0.95,
         log: bool = False,
         bounds: bool = False,
         order: Sequence[str] | None = None,
-    ) -> Axes:
-        """Mean curves of a metric or a trace.
+    ) -> Any:
+        """Mean curves of a metric or a trace, as axes; or for several environments, a figure.
 
         Args:
-            metric: "regret", "hindsight_regret", "dynamic_regret", "loss", or a trace's name.
+            metric: "regret", "hindsight_regret", "dynamic_regret", "loss", "loss_per_round", or a
+                trace's name.
             ax: Where to draw.
             learners: Which runs to show.
             band: The mean's confidence interval, or the 5% to 95% of seeds.
             confidence: The level of that interval.
             log: Whether both axes are logarithmic.
             bounds: Whether to draw the bounds of Theorems 16 and 43, where they apply.
-            order: The labels in the order that gives them their styles. Pass the same list to
-                every figure of a paper.
+            order: Labels, which then take their looks from their places in this list. Without it,
+                a label keeps its look for as long as the process runs.
         """
         from jaxbandits import plots
 
-        values = self._readings.curves(metric, learners)
-        names = set(values.learners)
-        shown = {
-            run.name: run.bound for run in self.runs if bounds and run.bound and run.name in names
-        }
-        if bounds and not shown:
+        if bounds and not any(self._each(lambda one: one.bounds(learners)[0]).values()):
             raise ValueError(
                 "bounds=True needs a learner with a bound, such as CO2FTRL or Exp3Tensor, and "
                 "losses whose own bounds are finite."
             )
-        order = order or self._readings.names
-        return plots.curves(
-            values, ax=ax, band=band, confidence=confidence, log=log, bounds=shown, order=order
-        )
+
+        def paint(one: Readings, ax: Axes | None) -> Axes:
+            lines, named = one.bounds(learners) if bounds else ({}, {})
+            values = one.curves(self._metric(metric), learners)
+            options: dict[str, Any] = {"band": band, "confidence": confidence, "log": log}
+            return plots.curves(
+                values, ax=ax, bounds=lines, order=order, bound_labels=named, **options
+            )
+
+        return self._drawn(ax, paint)
 
     def boxplot(
         self,
-        metric: Metric = "regret",
+        metric: Metric | None = None,
         *,
-        ax: Axes | None = None,
+        ax: Where = None,
         learners: Sequence[str] | None = None,
         order: Sequence[str] | None = None,
-    ) -> Axes:
+    ) -> Any:
         """Each run's spread over seeds at the horizon."""
         from jaxbandits import plots
 
-        return plots.boxes(
-            self._readings.curves(metric, learners), ax=ax, order=order or self._readings.names
-        )
+        def paint(one: Readings, ax: Axes | None) -> Axes:
+            return plots.boxes(one.curves(self._metric(metric), learners), ax=ax, order=order)
+
+        return self._drawn(ax, paint)
 
     def heatmap(
-        self, learner: str | None = None, metric: Metric = "regret", *, ax: Axes | None = None
-    ) -> Axes:
+        self, learner: str | None = None, metric: Metric | None = None, *, ax: Where = None
+    ) -> Any:
         """The final mean over a grid's first two axes. Further axes take their best values."""
         from jaxbandits import plots
 
-        table = summaries.grid_finals(
-            self._readings, metric, None if learner is None else [learner]
-        )
-        if table.learner.nunique() > 1:
-            raise ValueError(
-                f"learner must say which grid to draw: {', '.join(table.learner.unique())}."
-            )
-        return plots.heatmap(table, ax=ax)
+        def paint(one: Readings, ax: Axes | None) -> Axes:
+            chosen = None if learner is None else [learner]
+            table = summaries.grid_finals(one, self._metric(metric), chosen)
+            if table.learner.nunique() > 1:
+                raise ValueError(
+                    f"learner must say which grid to draw: {', '.join(table.learner.unique())}."
+                )
+            return plots.heatmap(table, ax=ax)
+
+        return self._drawn(ax, paint)
 
     def sensitivity(
         self,
         name: str,
-        metric: Metric = "regret",
+        metric: Metric | None = None,
         *,
-        ax: Axes | None = None,
+        ax: Where = None,
         learners: Sequence[str] | None = None,
         order: Sequence[str] | None = None,
-    ) -> Axes:
+    ) -> Any:
         """The final mean against one grid axis, with the others at their best values."""
         from jaxbandits import plots
 
-        table = summaries.grid_finals(self._readings, metric, learners)
-        return plots.sensitivity(table, name, ax=ax, order=order or self._readings.labels)
+        def paint(one: Readings, ax: Axes | None) -> Axes:
+            table = summaries.grid_finals(one, self._metric(metric), learners)
+            return plots.sensitivity(table, name, ax=ax, order=order)
+
+        return self._drawn(ax, paint)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything to one .npz file, for `Result.load`."""
@@ -315,15 +387,27 @@ class Result:
         is_store = disk.patiently(path.is_dir)
         return cls(*(Store(path).load(study) if is_store else result_file.read(path)))
 
-    def by_run(self, metric: str = "regret", learners: Sequence[str] | None = None) -> xr.DataArray:
+    def by_run(
+        self, metric: str | None = None, learners: Sequence[str] | None = None
+    ) -> xr.DataArray:
         """A metric or trace with a `learner` for each run. A failed seed is NaN throughout."""
-        return labelled.by_run(self._readings, metric, learners)
+        return labelled.stacked(self._each(labelled.by_run, self._metric(metric), learners))
 
     def __repr__(self) -> str:
-        table = self.summary()[["mean", "ci_low", "ci_high", "seeds"]].set_axis(
-            self._readings.names
+        metric = self._metric(None)
+
+        def rows(one: Readings) -> pd.DataFrame:
+            table = summaries.summary(one, metric, 0.95)[["mean", "ci_low", "ci_high", "seeds"]]
+            return table.set_axis(one.names).rename_axis(columns=None)
+
+        what = text.METRIC_NAMES[metric]
+        heading = f"Partial result: {what.lower()}" if self.partial else what
+        number = "{:,.1f}" if metric == "regret" else "{:,.4g}"
+        table = summaries.stacked(self._each(rows)).to_string(
+            float_format=number.format, max_rows=30
         )
-        heading = (
-            f"{'Partial result: r' if self.partial else 'R'}egret after {self.rounds[-1]:,} rounds"
-        )
-        return f"{heading}\n{table.to_string(float_format='{:,.1f}'.format, max_rows=30)}"
+        return f"{heading} after {self.rounds[-1]:,} rounds\n{table}"
+
+
+def _within(environment: str | None, words: str) -> str:
+    return words if environment is None else f"{environment}: {words}"

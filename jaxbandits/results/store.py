@@ -189,7 +189,8 @@ class Store:
 
 
 def _name_of(manifest: Manifest) -> str:
-    return digest([[(run.name, run.key) for run in manifest.runs], manifest.seeds.tolist()])
+    runs = [(run.name, run.key, *filter(None, [run.environment])) for run in manifest.runs]
+    return digest([runs, manifest.seeds.tolist()])
 
 
 def _read_batch(path: Path, key: str) -> Batch:

@@ -7,11 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.results import statistics, tables
+from jaxbandits.results import statistics
 from jaxbandits.results.readings import Metric, Readings, among
 from jaxbandits.results.records import READINGS
-from jaxbandits.support import checks, text
+from jaxbandits.support import checks
 from jaxbandits.support.lazy import pd
+
+_RUN = ["learner", "point"]
+
+
+def stacked(parts: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:
+    """Each environment's table under its name. The one part of a plain study is given as it is."""
+    if None in parts:
+        return parts[None]
+    whole = pd.concat(parts, names=["environment"])
+    whole.attrs = {"labels": [*parts, *next(iter(parts.values())).attrs.get("labels", ())]}
+    return whole[sorted(whole.columns, key=lambda name: name == "notes")]
 
 
 def summary(readings: Readings, metric: Metric, confidence: float) -> pd.DataFrame:
@@ -29,14 +40,19 @@ def summary(readings: Readings, metric: Metric, confidence: float) -> pd.DataFra
         row["exponent"] = statistics.exponent(rounds[late], intervals["mean"][late])
         loss = statistics.mean_interval(readings.sound(record, "loss")[:, -1])["mean"]
         row["loss_per_round"] = float(loss / rounds[-1])
+        if readings.log_rounds:
+            row["log_rounds"] = readings.log_rounds
         for count in ("skipped_rounds", "capped_rounds"):
             if READINGS + count in record.arrays:
                 last = readings.sound(record, count)[:, -1]
                 row[count] = float(statistics.mean_interval(last)["mean"])
         taken, used = {*row, "notes", "learner"}, run.hyperparameters | run.point
         rows.append(row | {name + "_" * (name in taken): value for name, value in used.items()})
-    table = pd.DataFrame(rows, pd.Index([run.learner for run in runs], name="learner"))
-    return table.assign(notes=[" ".join(run.notes) for run in runs])
+    index = pd.Index([run.learner for run in runs], name="learner")
+    if any(run.point for run in runs):
+        index = pd.MultiIndex.from_arrays([index, [x.values for x in runs]], names=_RUN)
+    table = pd.DataFrame(rows, index).assign(notes=[" ".join(run.notes) for run in runs])
+    return table.rename_axis(columns=metric if metric == "loss_per_round" else None)
 
 
 def paired(readings: Readings, baseline: str, metric: Metric, confidence: float) -> pd.DataFrame:
@@ -46,24 +62,6 @@ def paired(readings: Readings, baseline: str, metric: Metric, confidence: float)
     others = pd.Index([name for name in readings.names if name != baseline], name="learner")
     table = pd.DataFrame(intervals, others).rename(columns={"mean": "difference"})
     return table.assign(significant=(table.ci_low > 0) | (table.ci_high < 0))
-
-
-def for_paper(
-    readings: Readings, metric: Metric, baseline: str | None, confidence: float
-) -> pd.DataFrame:
-    """Cells of text, with the paired differences from a `baseline` if there is one."""
-    means, names = summary(readings, metric, confidence), readings.names
-    heading = text.METRIC_NAMES[metric] + " (partial)" * readings.partial
-    table = pd.DataFrame(
-        {"Learner": names, heading: map(tables.with_interval, means["mean"], means.ci_high)}
-    )
-    if baseline is not None:
-        cells = {
-            name: tables.with_interval(row.difference, row.ci_high)
-            for name, row in paired(readings, baseline, metric, confidence).iterrows()
-        }
-        table[f"Difference from {baseline}"] = [cells.get(name, "") for name in names]
-    return table.assign(Seeds=means.seeds.values)
 
 
 def scaling(by_size: Mapping[Any, Readings], metric: Metric, confidence: float) -> pd.DataFrame:
@@ -80,6 +78,7 @@ def scaling(by_size: Mapping[Any, Readings], metric: Metric, confidence: float) 
         for name, rows in table.groupby("learner")
     }
     table = table.assign(exponent=table.learner.map(fits))
+    table.attrs["labels"] = [name for one in by_size.values() for name in one.names]
     return table.set_index(["learner", "size"]).rename_axis(columns=metric)
 
 
@@ -101,4 +100,5 @@ def grid_finals(readings: Readings, metric: Metric, learners: Sequence[str] | No
     table = table[table.learner.isin(labels) & table.point.map(bool)]
     if table.empty:
         raise ValueError("This plot needs a grid: pass jb.grid(learner, eta=[...]) to simulate.")
+    table.attrs["labels"] = labels
     return table.rename_axis(columns=metric)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 from jaxbandits.support import checks, text
@@ -21,29 +22,25 @@ def with_interval(mean: float, ci_high: float) -> str:
     return f"{mean:,.{digits}f}" + ("" if math.isnan(half) else f" ± {half:,.{digits}f}")
 
 
-def crossed(cells: pd.DataFrame, rows: str, columns: str, values: str) -> pd.DataFrame:
-    """Each of `values` under its own two labels, which keep the order of their first use."""
-    # Not unstack(sort=False), which in pandas 2 moves the values but not the labels.
-    return cells.pivot(index=rows, columns=columns, values=values).reindex(
-        index=cells[rows].unique(), columns=cells[columns].unique()
-    )
+def render(table: pd.DataFrame, format: Format, note: Sequence[str] = ()) -> str:
+    """`table` without its index, with the lines of a `note` below, or in CSV as a last column.
 
-
-def render(table: pd.DataFrame, format: Format) -> str:
-    """`table` without its index. Text stays text; the LaTeX needs the package booktabs."""
+    Text stays text. The LaTeX needs the package booktabs.
+    """
     if checks.one_of("format", format, ("latex", "markdown", "csv")) == "csv":
-        return (
-            table.map(text.for_csv)
-            .rename(columns=text.for_csv)
-            .to_csv(index=False, lineterminator="\n")
-        )
+        safe = table.map(text.for_csv).rename(columns=text.for_csv)
+        if note:
+            safe.insert(safe.shape[1], "Cells", " ".join(note), allow_duplicates=True)
+        return safe.to_csv(index=False, lineterminator="\n")
+    rows = [table.columns, *table.values]
     escape = text.for_latex if format == "latex" else text.for_markdown
-    rows = [[escape(str(cell)) for cell in row] for row in [table.columns, *table.values]]
-    others = len(table.columns) - 1
+    cells = [[escape(x if isinstance(x, str) else str(x)) for x in row] for row in rows]
+    others = len(rows[0]) - 1
     if format == "markdown":
-        rows.insert(1, [":--", *["--:"] * others])
-        return "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    head, *body = (" & ".join(row) + r" \\" for row in rows)
+        cells.insert(1, [":--", *["--:"] * others])
+        lines = [f"| {' | '.join(row)} |" for row in cells]
+        return "\n".join(lines + ["", escape(" ".join(note))] * bool(note)) + "\n"
+    head, *body = (" & ".join(row) + r" \\" for row in cells)
     lines = [
         rf"\begin{{tabular}}{{l{'r' * others}}}",
         r"\toprule",
@@ -51,6 +48,7 @@ def render(table: pd.DataFrame, format: Format) -> str:
         r"\midrule",
         *body,
         r"\bottomrule",
+        *(rf"\multicolumn{{{others + 1}}}{{l}}{{\footnotesize {escape(x)}}} \\" for x in note),
         r"\end{tabular}",
     ]
     return "\n".join(lines) + "\n"

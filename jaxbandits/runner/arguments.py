@@ -1,6 +1,7 @@
 """The arguments of a study, checked and put in one form."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from jaxbandits.support import checks
 
 Learners = Learner | Grid | Sequence[Learner | Grid] | Mapping[str, Learner | Grid]
 
+MOST_ENVIRONMENTS = 500
 MOST_SEEDS = 10_000_000
 MOST_RECORDED_ROUNDS = 1_000_000
 
@@ -25,6 +27,31 @@ class Entry(NamedTuple):
     label: str
     point: dict[str, Any]
     learner: Learner
+
+
+def environments(env: Environment | Mapping[str, Environment]) -> dict[Any, Environment]:
+    """By their names, or the only one by None."""
+    if isinstance(env, list | tuple):
+        raise TypeError('env is a list. Name the environments in a dict: {"easy": a, "hard": b}.')
+    if not isinstance(env, Mapping):
+        return {None: env}
+    if not 0 < len(env) <= MOST_ENVIRONMENTS:
+        raise ValueError(f"env must hold 1 to {MOST_ENVIRONMENTS} environments, got {len(env):,}.")
+    for name in env:
+        if not (isinstance(name, str) and name):
+            raise TypeError(f'The keys of env must be names, such as "d = 4"; got {name!r}.')
+    return dict(env)
+
+
+@contextlib.contextmanager
+def blaming_environment(name: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if name is None:
+            raise
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"env[{name!r}]: {error}") from error
 
 
 def entries(learners: Learners, env: Environment) -> list[Entry]:

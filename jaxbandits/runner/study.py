@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -38,7 +38,7 @@ MOST_COMPARATORS = 1000
 
 
 def simulate(
-    env: Environment,
+    env: Environment | Mapping[str, Environment],
     learners: Learners,
     *,
     horizon: int,
@@ -58,7 +58,7 @@ def simulate(
     """Run each learner on each seed. All learners meet the same contexts and losses.
 
     Args:
-        env: The environment.
+        env: The environment, or a dict from names to several.
         learners: A learner or a `grid`, a list of them, or a dict from labels to them.
         horizon: The number of rounds, T.
         seeds: A count n, for seeds 0 to n − 1, or the seeds themselves.
@@ -84,32 +84,61 @@ def simulate(
         workers, executor, None if store is None else Store(store), shard, progress, engine, device
     )
     placement.check()
-    study = Study(
-        env,
-        learners,
+    kept = {"traces": traces, "history": history, "final_states": final_states}
+    return _simulate(
+        {name: (one, learners) for name, one in arguments.environments(env).items()},
+        placement,
         horizon,
         seeds,
         record,
-        traces=traces,
-        history=history,
-        final_states=final_states,
+        kept,
     )
-    labels: dict[str, dict[str, None]] = defaultdict(dict)
-    for run in study.manifest.runs:
+
+
+def _simulate(
+    plans: Mapping[Any, tuple[Environment, Learners]],
+    placement: Placement,
+    horizon: int,
+    seeds: int | Iterable[int],
+    record: int | Iterable[int],
+    kept: dict[str, bool],
+) -> Result:
+    """`plans` go by their environments' names, or the only one by None."""
+    studies: dict[Any, Study] = {}
+    seeds, record = (list(x) if isinstance(x, Iterator) else x for x in (seeds, record))
+    for name, (env, learners) in plans.items():
+        with arguments.blaming_environment(name):
+            studies[name] = Study(env, learners, horizon, seeds, record, **kept)
+        require_room(studies.values())
+    manifest = Manifest.joined({name: study.manifest for name, study in studies.items()})
+    if None not in plans and any("environment" in run.point for run in manifest.runs):
+        raise ValueError("A grid's axis is called environment, as is a dimension. Rename it.")
+    labels: dict[tuple[str, Any], dict[str, None]] = defaultdict(dict)
+    for run in manifest.runs:
         for note in run.notes:
-            labels[note][run.learner] = None
-    for note, named in labels.items():
-        warnings.warn(f"{', '.join(named)}: {note}", AssumptionWarning, stacklevel=2)
-    study.register(placement.store)
+            labels[note, run.environment][run.learner] = None
+    for (note, name), named in labels.items():
+        where = "" if name is None else f" in {name}"
+        warnings.warn(f"{', '.join(named)}{where}: {note}", AssumptionWarning, stacklevel=3)
+    if placement.store is not None:
+        placement.store.register(manifest)
     try:
-        run_studies([study], placement)
+        run_studies(list(studies.values()), placement)
     except BaseException as error:
-        error.result = study.result(placement)  # type: ignore[attr-defined]
+        error.result = _result(studies, placement)  # type: ignore[attr-defined]
         raise
-    result = study.result(placement)
+    result = _result(studies, placement)
     for message in result.failures() + result.cautions():
-        warnings.warn(message, RunWarning, stacklevel=2)
+        warnings.warn(message, RunWarning, stacklevel=3)
     return result
+
+
+def require_room(studies: Iterable["Study"]) -> None:
+    if sum(study.result_bytes for study in studies) > MOST_RESULT_BYTES:
+        raise ValueError(
+            f"The results would take over {MOST_RESULT_BYTES // 2**30} GiB. Use fewer seeds, or a "
+            "smaller record."
+        )
 
 
 def run_studies(studies: Sequence["Study"], placement: Placement) -> None:
@@ -201,6 +230,7 @@ class Study:
             keys.of(given, learner, game, setup),
             engine="",
             device="",
+            theorem=learner.bound_source,
         )
         return Job(run, game, setup, self.manifest, given.name)
 
@@ -228,27 +258,28 @@ class Study:
         return None if store is None else store.register(self.manifest)
 
     def result(self, placement: Placement) -> Result:
-        rerun = functools.partial(
-            _rerun, self.env, self.entries, self.manifest.rounds, self.kept, placement
-        )
-        filled = [job.record for job in self.jobs]
-        return Result(self.manifest.with_makers(filled), filled, rerun)
+        return _result({None: self}, placement)
+
+
+def _result(studies: Mapping[Any, Study], placement: Placement) -> Result:
+    """Of studies by their environments' names, or of one by None."""
+    manifest = Manifest.joined({name: study.manifest for name, study in studies.items()})
+    filled = [job.record for study in studies.values() for job in study.jobs]
+    entries = [(name, one.env, entry) for name, one in studies.items() for entry in one.entries]
+    kept = next(iter(studies.values())).kept
+    rerun = functools.partial(_rerun, entries, manifest.rounds, kept, placement)
+    return Result(manifest.with_makers(filled), filled, rerun)
 
 
 def _rerun(
-    env: Environment,
-    entries: list[arguments.Entry],
+    entries: list[tuple[Any, Environment, arguments.Entry]],
     rounds: np.ndarray,
     kept: dict[str, Any],
     placement: Placement,
     chosen: list[int],
     seeds: Iterable[int],
 ) -> Result:
-    learners = {entries[i].label: entries[i].learner for i in chosen}
-    options: dict[str, Any] = placement._asdict() | {
-        "store": placement.store and placement.store.folder,
-        "shard": None,
-    }
-    return simulate(
-        env, learners, horizon=rounds[-1], seeds=seeds, record=rounds, **kept, **options
-    )
+    plans: dict[Any, tuple[Environment, dict[str, Any]]] = {}
+    for name, env, entry in (entries[i] for i in chosen):
+        plans.setdefault(name, (env, {}))[1][entry.label] = entry.learner
+    return _simulate(plans, placement._replace(shard=None), rounds[-1], seeds, rounds, kept)

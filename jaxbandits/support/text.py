@@ -2,14 +2,17 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
+
+from jaxbandits.support import labels
 
 METRIC_NAMES = {
     "regret": "Regret",
     "hindsight_regret": "Hindsight regret",
     "dynamic_regret": "Dynamic regret",
     "loss": "Total loss",
+    "loss_per_round": "Loss a round",
     "skipped_rounds": "Skipped rounds",
 }
 
@@ -55,13 +58,31 @@ _LATEX = {
 
 
 def for_latex(words: str) -> str:
-    return re.sub(r"(?<![\w-])-(?=\d)", "−", " ".join(words.split())).translate(
-        str.maketrans(_LATEX)
-    )
+    def escaped(plain: str) -> str:
+        return re.sub(r"(?<![\w-])-(?=\d)", "−", plain).translate(str.maketrans(_LATEX))
+
+    return _around_maths(words, escaped, lambda maths: re.sub(r"(?<!\\)([%&#])", r"\\\1", maths))
 
 
 def for_markdown(words: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", " ".join(words.split()))
+    def escaped(plain: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", plain)
+
+    def without_marks(maths: str) -> str:
+        """A bar would end the cell, and < could open a tag."""
+        return maths.replace(r"\|", r"\Vert ").replace("|", r"\vert ").replace("<", r"\lt ").strip()
+
+    return _around_maths(words, escaped, without_marks)
+
+
+def _around_maths(words: str, text: Callable[[str], str], maths: Callable[[str], str]) -> str:
+    line = " ".join(words.split())
+    if not isinstance(words, labels.Math):
+        return text(line)
+    return "".join(
+        f"${maths(piece)}$" if i % 2 else text(piece.replace(r"\$", "$"))
+        for i, piece in enumerate(labels.pieces(line))
+    )
 
 
 def duration(seconds: float) -> str:

@@ -1,0 +1,119 @@
+"""A figure with a panel for each environment, and any figure at the size of a paper."""
+
+import math
+import os
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
+
+from jaxbandits.plots import legends, style
+from jaxbandits.support import labels
+
+MOST_PANELS = 60
+_TITLE_LETTERS = 32
+_ROW_HEIGHT = 2.1  # inches, at 8 points
+
+Painter = Callable[[Any], Axes]
+
+_SHAPES: weakref.WeakKeyDictionary[Figure, tuple[int, int]] = weakref.WeakKeyDictionary()
+
+
+def drawn(
+    painters: Mapping[Any, Painter],
+    ax: Axes | Iterable[Axes] | None = None,
+    shares_legend: bool = True,
+) -> Any:
+    """A figure with each painter's panel under its name; or for the one name None, its axes."""
+    if None in painters:
+        return painters[None](ax)
+    if ax is None:
+        from matplotlib import pyplot  # only here, so that reports need no display
+
+        _require_few(len(painters))
+        columns = 2 if len(painters) == 4 else 3
+        return filled(pyplot.figure(layout="constrained"), painters, columns, shares_legend)
+    axes = np.ravel(np.array(ax, object))
+    if len(axes) != len(painters) or not all(isinstance(one, Axes) for one in axes):
+        raise ValueError(
+            f"ax must hold {len(painters)} axes, one for each environment. To draw one alone, "
+            f"pick it first: result[{next(iter(painters))!r}]."
+        )
+    with legends.arranged_once(figure := axes[0].get_figure(root=True)):
+        for (name, paint), own in zip(painters.items(), axes, strict=True):
+            _entitle(paint(own), name)
+        if shares_legend and isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine):
+            legends.share(figure, axes)
+    return figure
+
+
+def filled(
+    figure: Figure, painters: Mapping[str, Painter], columns: int, shares_legend: bool
+) -> Figure:
+    """Fill an empty figure, and size it for the present font."""
+    columns = min(columns, len(painters))
+    _SHAPES[figure] = rows, _ = math.ceil(len(painters) / columns), columns
+    scale = matplotlib.rcParams["font.size"] / style.PAPER_LOOK["font.size"]
+    figure.set_size_inches(scale * np.array(_size(figure)))
+    with legends.arranged_once(figure):
+        axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(painters))]
+        for i, ((name, paint), ax) in enumerate(zip(painters.items(), axes, strict=True)):
+            _entitle(paint(ax), name)
+            if i % columns and ax.get_ylabel() == axes[i - i % columns].get_ylabel():
+                ax.set_ylabel("")
+        if shares_legend:
+            legends.share(figure, axes)
+    return figure
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_PANELS:
+        raise ValueError(
+            f"The figure would have {count} panels, past the limit of {MOST_PANELS}. Draw one "
+            "environment at a time, as result[name]."
+        )
+
+
+def _entitle(ax: Axes, name: str) -> None:
+    title = labels.wrapped(name, _TITLE_LETTERS)
+    style.as_labels([ax.set_title(title, fontsize="medium")], [title])
+
+
+def _size(figure: Figure, width: float | None = None) -> tuple[float, float]:
+    """In inches, at 8 points, without any legend below."""
+    rows, columns = _SHAPES.get(figure, (0, 1))
+    width = width or (style.COLUMN_WIDTH if columns == 1 else style.PAGE_WIDTH)
+    return width, rows * min(_ROW_HEIGHT, 0.75 * width / columns + 0.3) or 0.75 * width
+
+
+def save(
+    drawing: Axes | Figure,
+    path: str | os.PathLike[str],
+    width: float | None = None,
+    height: float | None = None,
+) -> None:
+    """Write a plot for a paper, with 8-point text. A PDF is all vectors.
+
+    `width` is in inches: by default a column's, or for a row of environments a page's. A legend
+    that finds no free corner goes below, and adds to the `height`.
+    """
+    if not isinstance(drawing, Axes | Figure):
+        raise TypeError(
+            f"drawing must be a matplotlib Axes or Figure, such as result.plot(); got "
+            f"{type(drawing).__name__}."
+        )
+    figure = cast(Figure, drawing.get_figure(root=True))
+    width, usual_height = _size(figure, width)
+    with matplotlib.rc_context(style.PAPER_LOOK):
+        for ax in figure.axes:
+            ax.tick_params(labelsize=style.PAPER_LOOK["font.size"], which="both")
+        for words in figure.findobj(Text):
+            words.set_fontsize(style.PAPER_LOOK["font.size"])
+        legends.resize(figure, width, height or usual_height)
+        figure.savefig(path)
