@@ -53,7 +53,7 @@ gpu-code:
 	JAX_PLATFORMS=cpu .venv-cross/bin/pytest -m long -k h100 tests/gpu
 
 api: $(VENV)/.dev
-	$(BIN)/pdoc --docformat google --output-directory build/api jaxbandits jaxbandits.plots jaxbandits.reference
+	$(BIN)/pdoc --docformat google --output-directory build/api jaxbandits jaxbandits.adversary jaxbandits.engine jaxbandits.plots jaxbandits.reference
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

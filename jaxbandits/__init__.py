@@ -3,7 +3,8 @@
 import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
-from jaxbandits import actions, contexts, engine, estimators, instances, kernels, learners, losses
+from jaxbandits import actions, contexts, estimators, instances, kernels, learners, losses
+from jaxbandits import engine as engine
 from jaxbandits.game.environment import Environment
 from jaxbandits.learners.grids import grid
 from jaxbandits.results.result import Result
@@ -13,6 +14,7 @@ from jaxbandits.support.alerts import AssumptionWarning, RunWarning
 if TYPE_CHECKING:
     from jaxbandits import data, gradients, testing
     from jaxbandits import plots as plots
+    from jaxbandits.adversary import worst_case
     from jaxbandits.gradients import expected_regret, tune
 
 __version__ = importlib.metadata.version("jaxbandits")
@@ -24,7 +26,6 @@ __all__ = [
     "actions",
     "contexts",
     "data",
-    "engine",
     "estimators",
     "expected_regret",
     "gradients",
@@ -36,20 +37,21 @@ __all__ = [
     "simulate",
     "testing",
     "tune",
+    "worst_case",
 ]
 
 # Loaded on first use, as a simulation needs none of them and they are slow to import.
 _LATE_MODULES = ("data", "gradients", "plots", "testing")
-_FROM_GRADIENTS = ("expected_regret", "tune")
+_LATE_FUNCTIONS = {"expected_regret": "gradients", "tune": "gradients", "worst_case": "adversary"}
 
 
 def __getattr__(name: str) -> Any:
     if name in _LATE_MODULES:
         return importlib.import_module(f"jaxbandits.{name}")
-    if name in _FROM_GRADIENTS:
-        return getattr(importlib.import_module("jaxbandits.gradients"), name)
+    if name in _LATE_FUNCTIONS:
+        return getattr(importlib.import_module(f"jaxbandits.{_LATE_FUNCTIONS[name]}"), name)
     raise AttributeError(f"module 'jaxbandits' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "plots"]
+    return [*__all__, "engine", "plots"]

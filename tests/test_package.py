@@ -25,7 +25,7 @@ LAYERS = [
     "results",
     "plots runner",
     "gradients testing",
-    "experiments",
+    "adversary experiments",
     "cli",
     "__init__ __main__",
 ]

@@ -224,3 +224,12 @@ def test_the_command_moves_its_own_cache_and_no_setting_of_jax(invoke, tmp_path)
     assert (tmp_path / "moved" / "kernels" / "a1.kernel").exists()
     assert os.environ == variables | {"JAXBANDITS_CACHE": str((tmp_path / "moved").resolve())}
     assert jax.config.values == settings
+
+
+def test_a_file_can_ask_for_maths_in_its_labels(invoke, tmp_path):
+    text = "math = true\n" + FILE.replace("GAPS", "[0.5]").replace("Best =", "'$\\pi^*$ 5%' =")
+    (tmp_path / "m.toml").write_text(text.replace('"λ"', "'$\\Delta$'"), "utf-8")
+    for whole in (["run", "m.toml", "--out", "out"], ["report", "out"]):
+        assert invoke(whole=whole, draws=True).exit_code == 0
+        latex = (tmp_path / "out" / "table.tex").read_text("utf-8")
+        assert (r"$\pi^*$ 5\% &" in latex, r"& $\Delta$, mean=0.5" in latex) == (True, True)

@@ -48,21 +48,21 @@ def refuse_different_indexes(name: str, *tables: Any) -> None:
         )
 
 
-def named(table: pd.DataFrame, argument: str, wanted: Names) -> list[str]:
+def named(table: pd.DataFrame, argument: str, wanted: Names) -> list[Any]:
     """The columns with these names, in any letter case. `*` stands for any text."""
-    found: list[str] = []
+    found: list[Any] = []
     for name in map(str, [wanted] if isinstance(wanted, str | int) else wanted):
         pattern = re.sub(r"[\[?]", r"[\g<0>]", name.strip().casefold())
         matches = (
             [name]
             if name in table
-            else [one for one in table if fnmatch.fnmatchcase(one.casefold(), pattern)]
+            else [one for one in table if fnmatch.fnmatchcase(str(one).casefold(), pattern)]
         )
         if not matches:
             raise ValueError(
                 f"{argument}: there is no column {name!r}. "
-                f"{text.nearest(name, table.columns[:200])} If the header is not the first line, "
-                "set skip_rows."
+                f"{text.nearest(name, map(str, table.columns[:200]))} If the header is not the "
+                "first line, set skip_rows."
             )
         found += matches
     return list(dict.fromkeys(found))
@@ -107,6 +107,8 @@ def is_blank(value: Any) -> bool:
 
 
 def missing(name: str, table: pd.DataFrame, row: int, column: int) -> ValueError:
+    cell = table.iat[row, column]
     return ValueError(
-        f"{place(name, table, row, column)} is missing. Fill it in, or remove the row."
+        f"{place(name, table, row, column)} is missing{f' ({cell!r})' * (not is_blank(cell))}. "
+        'Fill it in, or set missing="drop" to leave out such rows, or missing="impute".'
     )

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jaxbandits.contexts.base import MOST_FEATURES
 from jaxbandits.contexts.finite import MOST_ENTRIES
-from jaxbandits.data import columns, formats, headers, numerals, problems, summaries
+from jaxbandits.data import columns, formats, gaps, headers, numerals, problems, summaries
 from jaxbandits.data.columns import Names
 from jaxbandits.data.headers import Header
 from jaxbandits.game.environment import Environment
@@ -148,6 +148,8 @@ def from_csv(
     skip_footer: int = 0,
     check_totals: bool = True,
     sheet: str | None = None,
+    categorical: Names = (),
+    missing: gaps.Missing = "error",
 ) -> Environment:
     """`from_labels` for a file with `labels`, or `from_losses` for one with a `kind`.
 
@@ -172,11 +174,16 @@ def from_csv(
         skip_footer: How many rows to leave off the end, not counting empty ones.
         check_totals: Whether to refuse a row that summarises the others.
         sheet: The name of a workbook's sheet, if several hold data.
+        categorical: The features whose numbers are codes. Columns of words need not be named.
+        missing: "drop" or "impute", for a file with gaps.
     """
     if (labels is None) == (kind is None):
         raise ValueError(
             'Give either labels, to name the label columns, or kind="losses" or "gains".'
         )
+    if kind is not None and categorical:
+        raise ValueError("categorical is for features. Recorded losses must all be numbers.")
+    gaps.checked(missing)
     checks.one_of("decimal", decimal, (".", ","))
     if checks.one_of("thousands", thousands, (None, "", *numerals.GROUP_MARKS)) == decimal:
         raise ValueError(f"thousands and decimal are both {decimal!r}. Set decimal to the other.")
@@ -194,20 +201,17 @@ def from_csv(
         numeric = used.columns[np.isfinite(values).all(0)]
         classes = table[marked[0]] if len(marked) == 1 else None
         summaries.refuse(source, table.drop(columns=[*numeric, *marked]), values, classes)
-    numerals.refuse_others(source, used, values)
+    if kind is None:
+        env = problems.labelled(
+            source, used, values, table[marked], m, prepare, categorical, missing, decimal
+        )
+    else:
+        m = 1 if m is None else m
+        env = problems.recorded(
+            source, used, values, kind, m, repeat, prepare, check_totals, missing
+        )
     if thousands is None and (separator, decimal) != (",", "."):
-        numerals.warn_if_thousands(source, used, decimal)
+        numerals.warn_if_thousands(source, used.loc[:, np.isfinite(values).any(0)], decimal)
     if use is None:
         _warn_if_counter(path, used.iloc[:, 0])
-    numbers = pd.DataFrame(values, used.index, used.columns)
-    if kind is not None:
-        if check_totals:
-            summaries.warn_of_column(list(used), values)
-        m = 1 if m is None else m
-        return problems.from_losses(numbers, kind, m, repeat, prepare, check_totals=False)
-    marks = table[marked]
-    if len(marked) > 1:
-        ones = numerals.read(marks, decimal)
-        numerals.refuse_others(source, marks, ones)
-        marks = pd.DataFrame(ones, table.index, marked)
-    return problems.from_labels(numbers, marks, m, prepare, check_totals=False)
+    return env

@@ -41,7 +41,10 @@ def read(
 
 
 def refuse_others(
-    name: str, table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]
+    name: str,
+    table: pd.DataFrame,
+    values: Float[np.ndarray, "rows columns"],
+    fix: str = "Mend it, or leave the column out.",
 ) -> None:
     """Raises for the first cell that was not read as a finite number."""
     if not len(bad := np.argwhere(~np.isfinite(values))):
@@ -51,7 +54,7 @@ def refuse_others(
         raise columns.missing(name, table, *bad[0])
     raise ValueError(
         f"{columns.place(name, table, *bad[0])} is {cell!r}, which is not a finite number. "
-        f"{_readings(str(cell)) or 'Mend it, or leave the column out.'}"
+        f"{_readings(str(cell)) or fix}"
     )
 
 

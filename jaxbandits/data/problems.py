@@ -1,5 +1,6 @@
 """Labelled examples and recorded losses as environments."""
 
+import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -10,12 +11,13 @@ from jaxbandits import losses
 from jaxbandits.actions import Arms, MSets
 from jaxbandits.contexts import Finite, MHot
 from jaxbandits.contexts.finite import refuse_huge
-from jaxbandits.data import classes, columns, numerals, summaries
+from jaxbandits.data import classes, columns, gaps, numerals, summaries
+from jaxbandits.data import features as feature_columns
+from jaxbandits.data.columns import Names
 from jaxbandits.game.environment import Environment
 from jaxbandits.support import checks
 
 MOST_CLASSES = 1000
-_NULL = 1e-5  # a singular value below this share of the largest is the rounding of a printed table
 
 
 def from_labels(
@@ -24,6 +26,8 @@ def from_labels(
     m: int | None = None,
     prepare: bool = True,
     check_totals: bool = True,
+    categorical: Names = (),
+    missing: gaps.Missing = "error",
 ) -> Environment:
     """Each round shows a random row. A sub-action loses 0 if it is a label of that row, else 1.
 
@@ -32,14 +36,22 @@ def from_labels(
     features; `env.names` lists the sub-actions.
 
     Args:
-        features: An array or data frame with a row for each example.
+        features: An array or data frame with a row for each example. A column of words, or of
+            pandas' categories, becomes an indicator for each of its values.
         labels: A class for each row, as numbers or text, which gives arms; or a 0/1 matrix with a
-            column for each label, which gives m-sets.
+            column for each label, which gives m-sets; or the name of such a column of `features`.
         m: How many labels to pick. By default 1 for classes, or a matrix's mean number a row.
         prepare: Standardise, add a constant, drop null directions, whiten, and normalise rows.
         check_totals: Whether to refuse a data frame's row that summarises the others.
+        categorical: The columns whose numbers are codes, or that are categories despite their look.
+        missing: "drop" leaves out a row with a gap. "impute" fills a gap among numbers with their
+            median, and makes one among categories a category. Both drop a row without its label.
     """
-    xs, ys = columns.frame("features", features), columns.frame("labels", labels)
+    xs = columns.frame("features", features)
+    if isinstance(labels, str):
+        labels = xs[columns.named(xs, "labels", labels)]
+        xs = xs.drop(columns=labels.columns)
+    ys = columns.frame("labels", labels)
     if len(xs) != len(ys):
         raise ValueError(
             f"features and labels must have the same number of rows, got {len(xs):,} and "
@@ -47,7 +59,32 @@ def from_labels(
         )
     columns.refuse_different_indexes("features and labels", features, labels)
     refuse_huge("features", len(xs), xs.shape[1] + bool(prepare))
-    points, _ = _numbers("features", xs, check_totals and isinstance(features, pd.DataFrame))
+    used, values = numbers("features", xs, check_totals and isinstance(features, pd.DataFrame))
+    return labelled("features", used, values, ys, m, prepare, categorical, missing)
+
+
+def labelled(
+    source: str,
+    table: pd.DataFrame,
+    values: Float[np.ndarray, "rows columns"],
+    ys: pd.DataFrame,
+    m: int | None,
+    prepare: bool,
+    categorical: Names,
+    missing: gaps.Missing,
+    decimal: str = ".",
+) -> Environment:
+    """`from_labels`, once the cells of the features' `table` have been read as `values`."""
+    has_label = np.ones(len(ys), bool)
+    if gaps.checked(missing) != "error":
+        has_label = gaps.kept_rows("labels", ys, gaps.in_table(ys), "drop")
+    unlabelled = f" {np.sum(~has_label):,} rows without a label were dropped." * (
+        not all(has_label)
+    )
+    if unlabelled and missing == "impute":
+        warnings.warn(f"Labels are never imputed.{unlabelled}", stacklevel=3)
+    found = feature_columns.read(source, table[has_label], values[has_label], categorical, missing)
+    ys = ys[has_label][found.rows]
     if ys.shape[1] == 1:
         codes, names = classes.read("labels", ys)
         if not 2 <= len(names) <= MOST_CLASSES:
@@ -57,7 +94,9 @@ def from_labels(
             )
         marks = (codes[:, None] == np.arange(len(names))).astype(float)
     else:
-        marks, names = _numbers("labels", ys, check_totals=False)
+        ys = columns.without_index("labels", ys)
+        marks, names = numerals.read(ys, decimal), list(map(str, ys.columns))
+        numerals.refuse_others("labels", ys, marks)
         checks.refuse_entries(
             "labels",
             marks,
@@ -66,26 +105,14 @@ def from_labels(
         )
     actions = _sets(len(names), max(1, round(marks.sum(1).mean())) if m is None else m)
 
-    contexts = Finite(_prepared(points) if prepare else points)
-    done = (
-        "standardised, given a constant, whitened, and scaled to rows of norm 1"
-        if prepare
-        else "used as given"
-    )
+    contexts = Finite(found.points(prepare))
     about = (
-        f"{len(points):,} rows; {points.shape[1]} features, {done}: rank {contexts.d}, "
-        f"λ = {contexts.smallest_eigenvalue:.3g}. {actions.m} of {actions.K} labels a round. "
-        "Regret is against the best labels of each row, which no linear policy need reach."
+        f"{len(marks):,} rows; {found.described(prepare)}: rank {contexts.d}, "
+        f"λ = {contexts.smallest_eigenvalue:.3g}.{found.about}{unlabelled} {actions.m} of "
+        f"{actions.K} labels a round. Regret is against the best labels of each row, which no "
+        "linear policy need reach."
     )
     return Environment(contexts, actions, losses.Table(1 - marks), about=about, names=tuple(names))
-
-
-def _prepared(points: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, "rows rank"]:
-    varying = points[:, np.ptp(points, axis=0) > 0]
-    standard = np.column_stack([(varying - varying.mean(0)) / varying.std(0), np.ones(len(points))])
-    whitened, sizes, _ = np.linalg.svd(standard, full_matrices=False)
-    whitened = whitened[:, sizes > _NULL * sizes[0]]
-    return whitened / np.linalg.norm(whitened, axis=1, keepdims=True)
 
 
 def from_losses(
@@ -95,6 +122,7 @@ def from_losses(
     repeat: bool = False,
     rescale: bool = True,
     check_totals: bool = True,
+    missing: gaps.Missing = "error",
 ) -> Environment:
     """Row t of `table` holds the K losses or gains of round t. There is no context.
 
@@ -107,32 +135,52 @@ def from_losses(
         repeat: Whether to start again after the last row.
         rescale: Whether to divide by the largest absolute value, so that losses lie in [−1, 1].
         check_totals: Whether to refuse a data frame's row that summarises the others.
+        missing: "drop" leaves out a round with a gap, and "impute" gives it the column's median.
     """
-    sign = 1 if checks.one_of("kind", kind, ("losses", "gains")) == "losses" else -1
     given = columns.frame("table", table)
-    values, names = _numbers("table", given, check_totals and isinstance(table, pd.DataFrame))
+    used, values = numbers("table", given, check_totals and isinstance(table, pd.DataFrame))
+    return recorded("table", used, values, kind, m, repeat, rescale, check_totals, missing)
+
+
+def recorded(
+    source: str,
+    table: pd.DataFrame,
+    values: Float[np.ndarray, "rows K"],
+    kind: Literal["losses", "gains"],
+    m: int,
+    repeat: bool,
+    rescale: bool,
+    check_totals: bool,
+    missing: gaps.Missing,
+) -> Environment:
+    """`from_losses`, once the cells of `table` have been read as `values`."""
+    sign = 1 if checks.one_of("kind", kind, ("losses", "gains")) == "losses" else -1
+    is_gap, names = gaps.in_table(table), list(map(str, table.columns))
+    numerals.refuse_others(source, table, np.where(is_gap, 0, values))
+    values = gaps.filled(values[gaps.kept_rows(source, table, is_gap, gaps.checked(missing))])
     if check_totals:
         summaries.warn_of_column(names, values)
     actions, values = _sets(len(names), m), sign * values
     divisor = (np.abs(values).max() or 1) if rescale else 1
     about = (
         f"{len(values):,} rounds of recorded {kind}, {'negated and ' * (sign < 0)}divided by "
-        f"{divisor:g}. Regret is against the best fixed {actions.m} of {actions.K}."
+        f"{divisor:g}.{gaps.about(table, is_gap, missing)} Regret is against the best fixed "
+        f"{actions.m} of {actions.K}."
     )
     sequence = losses.Sequence(values[:, None] / divisor, repeat=repeat)
     return Environment(MHot(1, 1), actions, sequence, about=about, names=tuple(names))
 
 
-def _numbers(
+def numbers(
     name: str, table: pd.DataFrame, check_totals: bool
-) -> tuple[Float[np.ndarray, "rows columns"], list[str]]:
-    """The values and the names of all columns but an unnamed index."""
+) -> tuple[pd.DataFrame, Float[np.ndarray, "rows columns"]]:
+    """All columns but an unnamed index, and their cells as numbers or NaN."""
     used = columns.without_index(name, table)
     values = numerals.read(used)
     if check_totals:
-        summaries.refuse(name, table.loc[:, ~table.columns.isin(used.columns)], values)
-    numerals.refuse_others(name, used, values)
-    return values, list(map(str, used.columns))
+        numeric = used.columns[np.isfinite(values).all(0)]
+        summaries.refuse(name, table.loc[:, ~table.columns.isin(numeric)], values)
+    return used, values
 
 
 def _sets(K: int, m: int) -> Arms | MSets:

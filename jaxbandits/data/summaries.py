@@ -89,35 +89,39 @@ def _hinted_rows(labels: pd.DataFrame) -> list[int]:
 def _statistic(
     row: Float[np.ndarray, " used"], body: Float[np.ndarray, "rows used"], is_hinted: bool
 ) -> str | None:
-    """The statistic of `body` that the row equals in every column, up to rounding."""
-    filled = np.isfinite(row) & np.isfinite(body).all(0)
-    row, body = row[filled], body[:, filled]
-    if len(body) < 2 or not filled.any():
+    """The statistic of `body` that the row equals in every column, up to rounding.
+
+    As in a spreadsheet, gaps do not count.
+    """
+    filled = np.isfinite(row) & (np.isfinite(body).sum(0) > 1)
+    row, body = row[filled], np.where(np.isfinite(body), body, np.nan)[:, filled]
+    if not filled.any():
         return None
     rounding = _last_place(row[None]) / 2 + 1e-6 * np.abs(row)
-    place = _last_place(body[:100])
+    place = _last_place(np.nan_to_num(body[:100]))
     hidden = np.where(place < 1, place, 0) * len(body) ** 0.5  # a sum sees the unprinted digits
+    least, most = np.nanmin(body, 0), np.nanmax(body, 0)
     trials = [
-        ("sum", body.sum(0), rounding + hidden),
-        ("mean", body.mean(0), rounding + hidden / len(body)),
+        ("sum", np.nansum(body, 0), rounding + hidden),
+        ("mean", np.nanmean(body, 0), rounding + hidden / len(body)),
     ]
     if is_hinted:
         trials += [
-            ("median", np.median(body, 0), rounding),
-            ("minimum", body.min(0), rounding),
-            ("maximum", body.max(0), rounding),
-            ("standard deviation", body.std(0, ddof=1), rounding),
+            ("median", np.nanmedian(body, 0), rounding),
+            ("minimum", least, rounding),
+            ("maximum", most, rounding),
+            ("standard deviation", np.nanstd(body, 0, ddof=1), rounding),
         ]
     for statistic, expected, slack in trials:
         if (np.abs(row - expected) > slack).any():
             continue
         is_like = np.abs(body - row) <= slack
-        spread = np.maximum(body.max(0), row) - np.minimum(body.min(0), row)
+        spread = np.maximum(most, row) - np.minimum(least, row)
         chance = np.maximum(is_like.mean(0), 2 * slack / (spread + 2 * slack)).prod()
         if is_hinted and (chance <= _CHANCE_IF_HINTED or (statistic == "sum" and row.any())):
             return statistic
         # A sum of small whole numbers has few digits to show, but dwarfs its terms.
-        outliers = (np.abs(row) > 1.5 * np.abs(body).max(0)).sum()
+        outliers = (np.abs(row) > 1.5 * np.maximum(-least, most)).sum()
         dwarfs = (outliers > 1 and len(body) > 2) or (outliers > 0 and len(body) > 9)
         if dwarfs or (chance <= _CHANCE and not is_like.all(1).any()):
             return statistic

@@ -22,7 +22,7 @@ _PRODUCTS: dict[ModuleType, tuple[type, ...]] = {
     contexts: (contexts.Contexts,),
     estimators: (estimators.Estimator,),
     learners: (learners.Learner, learners.Predictor, learners.Schedule, learners.ScheduleOf),
-    losses: (losses.LossProcess, Noise),
+    losses: (losses.LossProcess, Noise, losses.LossBounds),
 }
 _NESTED = {
     "base": learners,
@@ -35,6 +35,7 @@ _NESTED = {
     "theta": contexts,
     "process": losses,
     "noise": losses,
+    "within": losses,
 }
 _CODE = ("function", "factory", "make", "minimise", "noise")
 

@@ -16,6 +16,7 @@ from jaxbandits.kernels import careful, randomness
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.randomness import seed_number
 from jaxbandits.losses import LossProcess
+from jaxbandits.losses.log import Log
 from jaxbandits.losses.scaled import Scaled, scaled_contexts
 from jaxbandits.problem import Problem
 from jaxbandits.support import checks
@@ -70,11 +71,31 @@ class Environment(eqx.Module):
                 f"contexts has vectors for {contexts.x_shape[0]} sub-actions, and actions has K = "
                 f"{actions.K}. Give ArmFeatures a row for each, of shape [K, d]."
             )
+        if isinstance(getattr(losses, "process", None), Log):
+            raise ValueError(
+                f"{type(losses).__name__} cannot hold a log. Change the losses that from_log is "
+                "given: for rewards r, give it 1 − r."
+            )
         losses.check(contexts, actions)
         self.losses, self.about, self.names = losses.fitted_to(contexts, actions), about, names
         entries = math.prod(contexts.x_shape) * contexts.is_fresh + actions.K + 2
         self.delay = delays.checked(delay, 4 * entries)
         self.available = sleep.checked(available, actions.K)
+        if available is not None:
+            self.require_losses("available")
+
+    @property
+    def log(self) -> Log | None:
+        """The logged events, if this environment replays some."""
+        return self.losses if isinstance(self.losses, Log) else None
+
+    def require_losses(self, who: str) -> None:
+        """Refuse, in the name of `who`, a log."""
+        if self.log is not None:
+            raise ValueError(
+                f"{who} needs the loss of every arm, and a log has only that of the arm played. "
+                "Run learners on it with jb.simulate, and tune them with jb.grid."
+            )
 
     @careful.eagerly()
     def problem(self, horizon: int) -> Problem:
@@ -96,6 +117,7 @@ class Environment(eqx.Module):
 
     def describe(self, horizon: int, seed: int = 0) -> regimes.Regime:
         """The regime, the smallest gap, the corruption spent, L* and Λ*."""
+        self.require_losses("describe")
         number = jnp.asarray(seed_number(seed))
         if self.available is not None:
             raise ValueError(
@@ -111,6 +133,7 @@ class Environment(eqx.Module):
         Every loss, and so every regret, is divided by the new environment's `losses.loss_divisor`.
         Infinite loss bounds are refused.
         """
+        self.require_losses("rescaled")
         bounds, norm = self.problem(horizon).bounds, max(1.0, self.contexts.max_norm)
         bounds.require_finite_range("rescaled")
         bounds.require_finite_column_norm("rescaled")

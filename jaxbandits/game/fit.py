@@ -64,6 +64,8 @@ def _require(label: str, learner: Learner, env: Environment) -> None:
             f"{label} needs the loss of each sub-action, and this environment shows only their "
             f"sum. Use {others}."
         )
+    if isinstance(learner, learners.BestPolicy):
+        env.require_losses(label)
     every = within(learner)
     if any(isinstance(part, FromNumPy) for part in every[1:]):
         raise ValueError(

@@ -68,7 +68,7 @@ class Shown(NamedTuple):
 
 def sums_by_context(env: Environment) -> bool:
     """Whether each context has one best action, as hindsight regret needs."""
-    return env.contexts.is_finite and env.available is None
+    return env.contexts.is_finite and env.available is None and env.log is None
 
 
 def needs_two_passes(env: Environment) -> bool:
@@ -156,6 +156,8 @@ def read(
         return (paid - compensated_total(terms.reshape(2, -1))).sum()
 
     readings = {"regret": mean.sum(), "loss": realised.sum()}
+    if env.log is not None:
+        del readings["regret"]
     if ledger.dynamic is not None:
         readings["dynamic_regret"] = ledger.dynamic.sum()
     if ledger.skipped is not None:

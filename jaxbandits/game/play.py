@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxbandits.contexts import Context
@@ -19,11 +20,13 @@ from jaxbandits.kernels.trees import either
 from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
 from jaxbandits.learners.from_numpy import Slot
+from jaxbandits.losses.log import Cursor, Log
 from jaxbandits.problem import Capped, Decision, Feedback, Problem, Round, Truth
 from jaxbandits.support.parameters import updated
 
 TRACE = "trace:"  # what marks a learner's traces among the readings
 ASLEEP = 5  # the culprit when a learner plays a sleeping sub-action
+SPENT = 6  # and when a log has no event left
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -69,8 +72,9 @@ class Game(eqx.Module):
         traced: Whether the readings include the learner's traces.
         guarded: Whether the learner holds foreign code, so that its actions must be checked.
         watched: Whether a failed seed needs its cause recorded: the environment is the user's or
-            near overflow, or foreign code could play a sleeping sub-action.
+            near overflow or a log, or foreign code could play a sleeping sub-action.
         hindsight: Whether the readings include hindsight regret.
+        own_losses: Whether each lane has the losses' arrays and bounds for itself.
     """
 
     env: Environment
@@ -81,6 +85,7 @@ class Game(eqx.Module):
     guarded: bool
     watched: bool
     hindsight: bool = eqx.field(static=True)
+    own_losses: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -92,11 +97,11 @@ class Game(eqx.Module):
     ) -> None:
         # Without its texts, which would cause compiles.
         self.env = updated(env, feedback="semi", about="", names=())
-        self.problem, self.traced = problem, traced
+        self.problem, self.traced, self.own_losses = problem, traced, False
         self.learner = Slot(learner.feedback) if isinstance(learner, FromNumPy) else learner
         self.guarded = not all(parts.is_ours(type(part)) for part in within(learner))
         largest_sum = problem.bounds.typical.magnitude * problem.horizon * env.actions.K
-        self.watched = bool(
+        self.watched = env.log is not None or bool(
             parts.foreign(self.env) or largest_sum > _LARGEST or (self.guarded and problem.sleeping)
         )
         self.hindsight = ledger.has_hindsight(env, problem)
@@ -174,7 +179,10 @@ class Game(eqx.Module):
         """The context and losses of round t, counted from 1."""
         env, process = self.env, self.env.losses
         for_context, for_losses, for_sleep, for_delay, _ = self.shares(uniforms)
-        context = carry.context or env.contexts.sample(for_context)
+        if env.log is None:
+            context = carry.context or env.contexts.sample(for_context)
+        else:
+            context = env.log.context(env.contexts, carry.losses)
         means = process.mean(carry.losses, t, context)
         losses = process.sample(self.problem, carry.losses, t, context, for_losses)
         if {means.shape, losses.shape} != {(self.env.actions.K,)}:
@@ -298,11 +306,36 @@ class Game(eqx.Module):
             broken = jnp.stack([_count(_is_not_finite, one) > 0 for one in in_order])
             culprit = jnp.where(broken.any(), 1 + broken.argmax(), 0).astype(jnp.int32)
             culprit = jnp.where(asleep & ~broken[:2].any(), ASLEEP, culprit)
+            if self.env.log is not None:
+                culprit = jnp.where(self.env.log.is_spent(carry.losses), SPENT, culprit)
             fault = jnp.where(
                 carry.fault[1] > 0, carry.fault, jnp.stack([carry.fault[0] + 1, culprit])
             )
         losses = self.env.losses.update(carry.losses, shown.context, decision.action)
         return carry._replace(losses=losses, ledger=books, fault=fault)
+
+    def _until_matched(
+        self,
+        seed: UInt32[Array, ""],
+        t: Int[Array, ""],
+        carry: Carry,
+        uniforms: Float[Array, " draws"],
+        log: Log,
+    ) -> Carry:
+        """Pass over the log's events until the learner would play as one of them did.
+
+        Its draws stay the same meanwhile. That biases nothing, since for any draws and any context
+        an event matches with the same chance.
+        """
+
+        def attempt(loop: tuple[Cursor, Array]) -> tuple[Cursor, Array]:
+            shown = self.show(t, carry._replace(losses=loop[0]), uniforms)
+            round = self.round(seed, t, self.shares(uniforms)[-1], shown.context)
+            with jax.named_scope("act"):
+                return log.tried(loop[0], self._decide(carry.learner, round, shown).action)
+
+        cursor, _ = lax.while_loop(lambda loop: ~loop[1], attempt, (carry.losses, jnp.bool_(False)))
+        return carry._replace(losses=cursor)
 
     def play(
         self,
@@ -311,6 +344,8 @@ class Game(eqx.Module):
         carry: Carry,
         uniforms: Float[Array, " draws"],
     ) -> tuple[Carry, Played]:
+        if self.env.log is not None:
+            carry = self._until_matched(seed, t, carry, uniforms, self.env.log)
         shown = self.show(t, carry, uniforms)
         carry, decision = self.respond(seed, t, carry, uniforms, shown)
         played = Played(shown.context.x, decision.action, shown.losses, shown.available)

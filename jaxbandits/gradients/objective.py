@@ -53,6 +53,7 @@ class Objective:
         hardware = devices.survey(devices.wish(devices.checked(device)))
         with on_host():
             self.env, self.problem = env, environment.checked(env).problem(horizon)
+            env.require_losses("Expected regret")
             self.learner = _checked(learner, env).resolve(self.problem)
             fit.game(env, self.problem, self.learner)
         asked = checks.one_of("rule", rule, ("auto", "tangent", "differences"))

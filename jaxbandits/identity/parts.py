@@ -20,7 +20,7 @@ _PARTS = """
     DataDependentCorral Epochs Exp3 Exp3Tensor FTRLLC LinTS LinUCB MWULC NCFTRL
     OnePerContext RealLinExp3 Ridge Schedule ScheduleOf Slot TsallisINF Uniform _Zero
     CombLinTS CombLinUCB CWOFUL DiscountedLinUCB RobustLinExp3 SquareCB
-    CombTS ContextualFTPL FTPL Hybrid Idle LBINFV CoinFlips Proportional
+    CombTS ContextualFTPL FTPL Hybrid Idle LBINFV CoinFlips Proportional Log Piecewise
 """
 NUMERICS = dict.fromkeys(_PARTS.split(), 1) | {
     **dict.fromkeys(["CombUCB1", "LinTS", "LinUCB"], 3),

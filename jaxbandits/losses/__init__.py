@@ -14,6 +14,7 @@ from jaxbandits.losses.linear import (
     Switching,
 )
 from jaxbandits.losses.noise import Gaussian, StudentT
+from jaxbandits.losses.piecewise import Piecewise
 from jaxbandits.losses.redrawn import CoinFlips, Proportional
 from jaxbandits.losses.table import Table
 from jaxbandits.problem import LossBounds
@@ -31,6 +32,7 @@ __all__ = [
     "LossBounds",
     "LossProcess",
     "Past",
+    "Piecewise",
     "Proportional",
     "RandomBernoulli",
     "Reactive",

@@ -11,6 +11,7 @@ from typing import Any, cast
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.transforms import Bbox, ScaledTranslation
@@ -96,19 +97,21 @@ def arrange(figure: Figure) -> None:
     _make_room(figure, 0)
     if own and (engine := figure.get_layout_engine()) is not None:
         engine.execute(figure)
+    beneath = [ax for ax, entries in own.items() if not _placed_inside(ax, entries)]
+    is_managed = isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine)
+    if beneath and not is_managed:
+        figure.tight_layout()
     by_row: dict[Any, float] = defaultdict(float)
-    for ax, entries in own.items():
-        if (cell := ax.get_subplotspec()) is None:  # such as an inset: no room can be made for it
-            _made(ax, entries, loc="best")
-        elif not _fits_a_corner(ax, entries):
-            by_row[cell.rowspan.stop] = max(by_row[cell.rowspan.stop], _below(ax, entries))
+    for ax in beneath:
+        row = cast(SubplotSpec, ax.get_subplotspec()).rowspan.stop
+        by_row[row] = max(by_row[row], _below(ax, own[ax]))
     for legend in shared:
         room = figure.bbox.width - 4 * _CLEARANCE * figure.dpi
         made = _within(room, figure, getattr(legend, _MARK), loc="outside lower center")
         by_row[None] = made.get_window_extent().height
     if by_row:
         _make_room(figure, sum(by_row.values()) / figure.dpi + 2 * _CLEARANCE * len(by_row))
-        if not isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine):
+        if not is_managed:
             figure.tight_layout()
 
 
@@ -129,8 +132,10 @@ def _make_room(figure: Figure, inches: float) -> None:
     _ADDED_INCHES[figure] = inches
 
 
-def _fits_a_corner(ax: Axes, entries: Entries) -> bool:
-    """If it does, it is left there."""
+def _placed_inside(ax: Axes, entries: Entries) -> bool:
+    if ax.get_subplotspec() is None:  # such as an inset, for which no room can be made
+        _made(ax, entries, loc="best")
+        return True
     if len(entries) > _MOST_IN_A_CORNER or any(x.axes is not ax for x in entries.values()):
         return False
     ax.get_xlim()  # settles the limits, which matplotlib finds late
@@ -140,6 +145,7 @@ def _fits_a_corner(ax: Axes, entries: Entries) -> bool:
         box = legend.get_window_extent().padded(_CLEARANCE * ax.figure.dpi)
         if ax.bbox.count_contains(box.corners()) == 4 and not _meets_a_curve(ax, box):
             return True
+    legend.remove()
     return False
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxbandits.actions import ActionSet
-from jaxbandits.game.play import ASLEEP
+from jaxbandits.game.play import ASLEEP, SPENT
 from jaxbandits.identity import parts
 
 FAULT = "fault"
@@ -27,6 +27,7 @@ CULPRITS = {  # in the order of a round; the third is the learner's action
     2: f"The environment's losses were not finite in round {{}}. {_ZERO}",
     4: "The environment's losses overflowed when summed, or its action set's minimise was not "
     "finite, in round {}. Scale the losses down, or use float64.",
+    SPENT: "The log had no event left in round {}. Shorten the horizon.",
 }
 _SLEEPER = (
     "It played a sleeping sub-action in round {}. Choose among round.available, as with "
@@ -57,5 +58,5 @@ def of_set(actions: ActionSet) -> str:
 def explanation(faults: Int[np.ndarray, "seeds 2"] | None, by_set: str = "") -> str:
     """`by_set` is added unless the contexts, the losses or a sleeper are known to be the cause."""
     blame = of_environment(faults) or of_sleeper(faults) or _LEARNER
-    is_known = faults is not None and np.isin(faults[:, 1], (1, 2, ASLEEP)).any()
+    is_known = faults is not None and np.isin(faults[:, 1], (1, 2, ASLEEP, SPENT)).any()
     return blame if is_known else f"{blame} {by_set}".strip()

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ from jaxbandits.game.play import Carry, Played
 from jaxbandits.game.rollout import Chunk
 from jaxbandits.identity import reading
 from jaxbandits.kernels import careful
+from jaxbandits.losses.log import Log
 from jaxbandits.problem import Decision
 from jaxbandits.runner.engines import SMALLEST_BLOCK, Demand, Engine, Playing, Seeds
 from jaxbandits.runner.guest import Guest, Visit
@@ -59,6 +60,7 @@ class _Players:
                 self.learner.make(visit.problem, np.random.default_rng(seed), **own)
                 for seed, own in zip(seeds.tolist(), visit.parameters, strict=True)
             ]
+        self.replays = program.game(arrays).env.log is not None
         self.is_told_what_is_awake = self.learner.handles_sleep
         self.due = [collections.defaultdict(list) for _ in self.players]  # type: ignore[var-annotated]
 
@@ -68,24 +70,43 @@ class _Players:
         shown = _show(*self.batch, stops[0] + 1, carry)
         for first, last in itertools.pairwise(stops):
             for t in range(first + 1, last + 1):
+                matched = None
+                if self.replays:
+                    carry, shown, matched = self._until_matched(t, carry, shown)
                 xs, losses = np.asarray(shown.context.x), np.asarray(shown.losses)
                 awake = None if shown.available is None else np.asarray(shown.available)
                 with careful.eagerly(), reading.watched(self.seen):
-                    actions = np.stack(list(self._round(t, shown)), 1).astype(xs.dtype)
+                    actions = np.stack(list(self._round(t, shown, matched)), 1).astype(xs.dtype)
                 carry, shown = _settle(*self.batch, np.int32(t), carry, shown, actions)
                 history += [Played(xs, actions, losses, awake)] * self.keeps_history  # type: ignore[arg-type]
             readings.append(_read(*self.batch[:2], last, carry))
         return Chunk(carry, _stacked(readings), _stacked(history) if history else None)
 
-    def _round(self, t: int, shown: Shown) -> Iterator[Float[np.ndarray, " K"]]:
-        """Each player acts, and then learns what is due."""
+    def _until_matched(
+        self, t: int, carry: Carry, shown: Shown
+    ) -> tuple[Carry, Shown, Float[np.ndarray, "K lanes"]]:
+        """Each player acts on a log's events, until it plays as one of them did."""
+        actions, is_matched = np.zeros(shown.losses.shape), np.zeros(len(self.players), bool)
+        while not is_matched.all():
+            xs, awake = np.asarray(shown.context.x, float), np.ones(self.K, bool)
+            with careful.eagerly(), reading.watched(self.seen):
+                for lane in np.flatnonzero(~is_matched):
+                    actions[:, lane] = self._choice(self.players[lane], xs[:, lane].copy(), awake)
+            carry, shown, found = _try(*self.batch, np.int32(t), carry, actions.copy())
+            is_matched = np.asarray(found)
+        return carry, shown, actions
+
+    def _round(
+        self, t: int, shown: Shown, matched: Float[np.ndarray, "K lanes"] | None
+    ) -> Iterator[Float[np.ndarray, " K"]]:
+        """Each player acts, unless it has `matched` a log already, and then learns what is due."""
 
         def by_lane(values: Any, dtype: type, otherwise: Any = None) -> Any:
             if values is None:
                 return itertools.repeat(otherwise)
             return np.moveaxis(np.asarray(values), -1, 0).astype(dtype)
 
-        for player, due, x, losses, awake, skipped, delay in zip(
+        for player, due, x, losses, awake, skipped, delay, chosen in zip(
             self.players,
             self.due,
             by_lane(shown.context.x, float),
@@ -93,11 +114,12 @@ class _Players:
             by_lane(shown.available, bool, np.ones(self.K, bool)),
             by_lane(shown.skipped, bool, False),
             by_lane(shown.delay, int, 0),
+            by_lane(matched, float),
             strict=False,
         ):
             action = np.zeros(self.K)
             if not skipped:
-                action = self._choice(player, x, awake)
+                action = self._choice(player, x, awake) if chosen is None else chosen
                 loss = action * losses if self.learner.feedback == "semi" else action @ losses
                 due[t + delay].append((x, action.copy(), loss))
             for lesson in due.pop(t, ()):
@@ -150,6 +172,17 @@ def _settle(
         lambda carry, shown, action: game.settle(carry, shown, Decision(action)), *round
     )
     return carry, _show(program, arrays, seeds, t + 1, carry)
+
+
+@compiled
+def _try(
+    program: Program, arrays: list[Any], seeds: Array, t: Array, carry: Carry, actions: Array
+) -> tuple[Carry, Shown, Array]:
+    """Show the log's next event to the lanes whose actions are not those of this one."""
+    log = cast(Log, program.game(arrays).env.log)
+    cursors, is_matched = _each_lane(log.tried, carry.losses, actions)
+    carry = carry._replace(losses=cursors)
+    return carry, _show(program, arrays, seeds, t, carry), is_matched
 
 
 @compiled

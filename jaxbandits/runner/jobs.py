@@ -1,5 +1,7 @@
 """A job is one run over all its seeds; a piece is some of them, as the store keeps them."""
 
+import copy
+import dataclasses
 import math
 from typing import Any
 
@@ -9,7 +11,9 @@ from jaxtyping import Int
 
 from jaxbandits.estimators import Estimator
 from jaxbandits.game.play import Carry, Game
+from jaxbandits.kernels.trees import in_working_precision, is_data
 from jaxbandits.learners.yardsticks import Idle
+from jaxbandits.losses import LossProcess
 from jaxbandits.results.faults import FAULT
 from jaxbandits.results.records import HISTORY, READINGS, STATE, Makers, Manifest, Record, Run
 from jaxbandits.results.store import Batch, Store
@@ -40,6 +44,7 @@ class Job:
         self.first_pass, self.homebound = None, setup.homebound
         if game.rounds is not None:  # any learner reveals an oblivious adversary's sums
             stand_in = Game(game.env, game.problem, Idle(), game.rounds)
+            stand_in = parameters.updated(stand_in, own_losses=game.own_losses)
             self.first_pass = setup if game.env.losses.adaptive else setup_of(stand_in, Idle())
         self.estimators = [
             part for _, part in parameters.walk(game.learner) if isinstance(part, Estimator)
@@ -47,6 +52,18 @@ class Job:
         self.turns = max((one.turns() for one in self.estimators), default=0) or USUAL_TURNS
         self.size = block_size(len(self.seeds))
         self.batches = math.ceil(len(self.seeds) / self.size)
+
+    def with_losses(self, losses: LossProcess) -> "Job":
+        """A new job, for losses of the same shapes and bounds. It is not for a store."""
+        arrays = [in_working_precision(leaf) for leaf in jax.tree.leaves(losses) if is_data(leaf)]
+
+        def changed(setup: Setup) -> Setup:
+            return dataclasses.replace(setup, data=setup.program.with_losses(setup.data, arrays))
+
+        job = copy.copy(self)
+        job.setup, job.record = changed(self.setup), Record(len(self.seeds))
+        job.first_pass = self.first_pass and changed(self.first_pass)
+        return job
 
     @property
     def footprint(self) -> Footprint:

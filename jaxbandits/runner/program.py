@@ -19,12 +19,12 @@ from jaxbandits.runner import tracing
 from jaxbandits.runner.packing import NotTheSame, packed_or_why_not
 
 _TRACED: contextvars.ContextVar[dict[Any, "Program"]] = contextvars.ContextVar("traced")
-_MOST_OWN_ENTRIES = 8
+_MOST_OWN_ENTRIES, _MOST_OWN_LOSSES = 8, 4096
 _MOST_TRACED = 256
 
 
 class Data(NamedTuple):
-    """A game's arrays: those that all lanes share, and the learner's small floats."""
+    """A game's arrays: those that all lanes share, and those that each has for itself."""
 
     shared: list[Any]
     own: list[Any]
@@ -43,7 +43,7 @@ class Program:
         self._leaves, self._structure = jax.tree.flatten(outline)
         self.shapes = tuple(filter(_is_shape, self._leaves))
         self.edition = object() if is_foreign else None
-        self._is_own = _own_leaves(outline)
+        self._is_own, self._outline = _own_leaves(outline), outline
         self._traces = {
             style: tracing.Traces(self.game, self.shapes, self.edition, style) for style in Style
         }
@@ -72,6 +72,18 @@ class Program:
     def joined(self, data: Data) -> list[Any]:
         shared, own = map(iter, data)
         return [next(own if is_own else shared) for is_own in self._is_own]
+
+    def with_losses(self, data: Data, losses: Sequence[Any]) -> Data:
+        """One run's `data`, with other arrays for its loss process."""
+        arrays = self.joined(data)
+        for place, array in zip(self._places_of_losses, losses, strict=True):
+            arrays[place] = array[..., None] if self._is_own[place] else array
+        return self.parted(arrays)
+
+    @functools.cached_property
+    def _places_of_losses(self) -> list[int]:
+        paths = [path for path, x in jax.tree.leaves_with_path(self._outline) if _is_shape(x)]
+        return [i for i, path in enumerate(paths) if _is_under(path, "env", "losses")]
 
     def game(self, arrays: Iterable[Any]) -> Game:
         places = [i for i, leaf in enumerate(self._leaves) if _is_shape(leaf)]
@@ -118,13 +130,23 @@ def _is_shape(leaf: Any) -> bool:
     return isinstance(leaf, jax.ShapeDtypeStruct)
 
 
+def _is_under(path: Sequence[Any], *fields: str) -> bool:
+    return tuple(getattr(key, "name", None) for key in path[: len(fields)]) == fields
+
+
 def _own_leaves(outline: Game) -> tuple[bool, ...]:
-    """Which arrays each lane has for itself, so that a grid's points can share a batch."""
-    return tuple(
-        path[0].name == "learner" and leaf.dtype.kind == "f" and leaf.size <= _MOST_OWN_ENTRIES
-        for path, leaf in jax.tree.leaves_with_path(outline)
-        if _is_shape(leaf)
-    )
+    """Which arrays each lane has for itself, so that a grid's points, or a search's candidates,
+    can share a batch.
+    """
+
+    def is_own(path: Any, leaf: jax.ShapeDtypeStruct) -> bool:
+        if path[0].name == "learner":
+            return leaf.dtype.kind == "f" and leaf.size <= _MOST_OWN_ENTRIES
+        is_of_losses = _is_under(path, "env", "losses") or _is_under(path, "problem", "bounds")
+        return outline.own_losses and is_of_losses and leaf.size <= _MOST_OWN_LOSSES
+
+    leaves = jax.tree.leaves_with_path(outline)
+    return tuple(is_own(path, leaf) for path, leaf in leaves if _is_shape(leaf))
 
 
 @functools.lru_cache(maxsize=_MOST_TRACED)
@@ -166,7 +188,7 @@ def split(game: Game) -> tuple[Program, list[Any]]:
 @contextlib.contextmanager
 def code_unchanged() -> Iterator[None]:
     """Inside, the user can edit nothing: games that differ only in their data are traced once."""
-    token = _TRACED.set({})
+    token = _TRACED.set(_TRACED.get({}))
     try:
         yield
     finally:

@@ -20,7 +20,7 @@ from jaxbandits.game.environment import Environment
 from jaxbandits.identity.description import describe
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.host import on_host
-from jaxbandits.learners import Learner
+from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.results import faults, records
 from jaxbandits.results.records import Manifest, Run
 from jaxbandits.results.result import Result
@@ -32,6 +32,7 @@ from jaxbandits.runner.keys import Keys
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.setups import setup_of
 from jaxbandits.support.alerts import AssumptionWarning, RunWarning
+from jaxbandits.support.parameters import updated
 
 MOST_RESULT_BYTES = 8 * 2**30
 MOST_COMPARATORS = 1000
@@ -161,7 +162,10 @@ def run_studies(studies: Sequence["Study"], placement: Placement) -> None:
 
 
 class Study:
-    """The checked jobs of one environment, and the result that they add up to."""
+    """The checked jobs of one environment, and the result that they add up to.
+
+    With `rivals`, it can share batches with such studies of other losses.
+    """
 
     @on_host()
     @careful.eagerly()
@@ -173,10 +177,11 @@ class Study:
         horizon: int,
         seeds: int | Iterable[int],
         record: int | Iterable[int] = 100,
+        rivals: bool = False,
         **kept: bool,
     ) -> None:
         self.env, self.problem = env, environment.checked(env).problem(horizon)
-        self.entries = arguments.entries(learners, env)
+        self.entries, self._rivals = arguments.entries(learners, env), rivals
         self.kept = {name: bool(kept.get(name)) for name in ("traces", "history", "final_states")}
         numbers = arguments.seed_numbers(seeds)
         rounds = arguments.recorded_rounds(record, int(self.problem.horizon))
@@ -196,7 +201,9 @@ class Study:
             "numerics": 1,  # part of every stored key; corrections are in identity.parts
             **self.kept,
         }
-        about = {"about": env.about, "stationary": bool(env.losses.stationary)}
+        about: dict[str, Any] = {"about": env.about, "stationary": bool(env.losses.stationary)}
+        if env.log is not None:
+            about["log_rounds"] = env.log.rounds
         if failure := faults.of_set(env.actions):
             about["failure"] = failure
         self.manifest = Manifest([], numbers, rounds, conditions | about | records.machine())
@@ -214,10 +221,12 @@ class Study:
         with fit.offering_others(label, self.env):
             learner = given.resolve(problem)
             game = fit.game(self.env, problem, learner, rounds, self.kept["traces"])
+            if self._rivals and not isinstance(learner, FromNumPy):
+                game = updated(game, own_losses=True)
             setup = setup_of(game, learner)
         bound = (
             learner.regret_bound(problem, rounds.astype(float))
-            if not problem.actions.is_single and not problem.delay
+            if not (problem.actions.is_single or problem.delay or self.env.log)
             else None
         )
         run = Run(

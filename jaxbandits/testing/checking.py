@@ -65,6 +65,7 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
     """
     checks.instance("learner", learner, Learner, "MyLearner()")
     env = _small_environment() if env is None else environment.checked(env)
+    env.require_losses("check_learner")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", AssumptionWarning)

@@ -42,6 +42,7 @@ def run_eagerly(
     The draws are those of `simulate`. It takes milliseconds a round: `rounds` stops it early.
     """
     problem = environment.checked(env).problem(horizon)
+    env.require_losses("run_eagerly")
     number = jnp.asarray(randomness.seed_number(seed))
     last = (
         int(problem.horizon)

@@ -1,0 +1,164 @@
+"""Searches a family of environments for a learner's largest regret."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal
+
+import cmaes
+import numpy as np
+
+from jaxbandits.adversary import families
+from jaxbandits.adversary.families import Family, Ranges
+from jaxbandits.adversary.trial import Trial
+from jaxbandits.engine import devices
+from jaxbandits.engine.choice import Request
+from jaxbandits.game import environment
+from jaxbandits.game.environment import Environment
+from jaxbandits.learners import Learner
+from jaxbandits.results.result import Result
+from jaxbandits.runner import arguments
+from jaxbandits.runner.placement import Placement
+from jaxbandits.runner.program import code_unchanged
+from jaxbandits.runner.study import simulate
+from jaxbandits.support import checks, text
+from jaxbandits.support.lazy import pd
+from jaxbandits.support.progress import progress_bar
+
+Target = Literal["regret", "dynamic_regret"]
+
+_FIRST_SPREAD = 0.3  # of the candidates, about the middle of the unit cube
+_FINALISTS = 20
+_PLAY_OFFS = ((2, 6), (16, 1))  # on so many times the seeds, which so many survive
+
+
+@dataclasses.dataclass(frozen=True)
+class WorstCase:
+    """What `worst_case` returns: a lower bound, since worse losses may exist than those found.
+
+    Attributes:
+        env: The worst environment found.
+        regret: The learner's mean regret there, on seeds that the search never saw.
+        interval: The 95% confidence interval of that mean.
+        parameters: Those from which the family makes `env`.
+        history: For each generation: the `best` and the `mean` regret of its candidates, and the
+            number of `failed_seeds`. Luck flatters the best.
+        result: The simulation behind `regret`.
+    """
+
+    env: Environment
+    regret: float
+    interval: tuple[float, float]
+    parameters: dict[str, Any]
+    history: pd.DataFrame
+    result: Result
+    metric: Target
+
+    def __repr__(self) -> str:
+        low, high = self.interval
+        return (
+            f"{text.METRIC_NAMES[self.metric]} of {self.result.runs[0].name} after "
+            f"{self.result.rounds[-1]:,} rounds: {self.regret:,.1f} (95% interval {low:,.1f} to "
+            f"{high:,.1f}), on fresh seeds.\nThis is a lower bound on its worst case."
+        )
+
+
+@code_unchanged()
+def worst_case(
+    env: Environment,
+    learner: Learner,
+    *,
+    horizon: int,
+    family: Callable[..., Any] | None = None,
+    ranges: Ranges | None = None,
+    segments: int = 4,
+    metric: Target = "regret",
+    generations: int = 20,
+    candidates: int = 32,
+    seeds: int = 32,
+    test_seeds: int = 256,
+    search_seed: int = 0,
+    workers: int | None = None,
+    progress: bool | None = None,
+    engine: Request = "auto",
+    device: devices.Request = "auto",
+) -> WorstCase:
+    """Search oblivious losses for the learner's largest expected regret at the horizon.
+
+    What it finds is a lower bound on the worst case. The search is CMA-ES, from the package
+    `cmaes`. A generation's candidates meet the same seeds, and each generation has new ones. The
+    generations' winners, and `env`'s own Θ, then play more seeds. The best is measured on the seeds
+    0 to `test_seeds` − 1, which none has met.
+
+    Args:
+        env: Its contexts, actions, delay and availability are kept. So are its loss bounds, so
+            that the learner is tuned as it is there.
+        learner: Any learner.
+        horizon: The number of rounds.
+        family: In place of `Piecewise` losses: a function from named parameters to an environment,
+            or to a loss process for `env`.
+        ranges: For each of its parameters a pair (low, high), or a `range` of whole numbers.
+        segments: How many pieces the default losses have. The search moves their Θ and their ends.
+        metric: "regret" or "dynamic_regret".
+        generations: How many times candidates are drawn.
+        candidates: How many are drawn each time.
+        seeds: How many seeds each plays.
+        test_seeds: How many give the final regret.
+        search_seed: Another number gives another search.
+        workers: As in `simulate`.
+        progress: Whether to show a progress bar.
+        engine: As in `simulate`.
+        device: As in `simulate`.
+    """
+    environment.checked(env).require_losses("worst_case")
+    if not isinstance(learner, Learner) and hasattr(learner, "act"):
+        arguments.entries(learner, env)  # which says what to do with a class
+    checks.instance("learner", learner, Learner, "jb.learners.LinUCB()")
+    checks.one_of("metric", metric, ("regret", "dynamic_regret"))
+    generations = checks.whole_number("generations", generations, 1, 10_000)
+    candidates = checks.whole_number("candidates", candidates, 4, 1000)
+    seeds = checks.whole_number("seeds", seeds, 1, 10_000)
+    test_seeds = checks.whole_number("test_seeds", test_seeds, 1, 1_000_000)
+    search_seed = checks.whole_number("search_seed", search_seed, 0, 2**32 - 1)
+    placement = Placement(workers, progress=False, engine=engine, device=device)
+    placement.check()
+    if family is None and ranges is None:
+        count = checks.whole_number("segments", segments, 1, 1000)
+        searched: Family = families.Segments(env, horizon, count)
+    else:
+        searched = families.Given(env, family, ranges)  # type: ignore[arg-type]
+    trial = Trial(searched, learner, horizon, metric, placement)
+    optimiser, winners, rows = _optimiser(searched.size, candidates, search_seed), [], []
+    with progress_bar("Searching", generations, progress) as advance:
+        for _ in range(generations):
+            points = [optimiser.ask() for _ in range(candidates)]
+            means, failed = trial.regrets(drawn := list(map(searched.at, points)), seeds)
+            costs = -means.fillna(-np.inf)
+            optimiser.tell(list(zip(points, costs, strict=True)))
+            winners.append(drawn[costs.argmin()])
+            rows.append({"best": means.max(), "mean": means.mean(), "failed_seeds": failed})
+            advance(1)
+    history = pd.DataFrame(rows).rename_axis("generation")
+    finalists = [winners[i] for i in history.best.nlargest(_FINALISTS).index]
+    finalists += [searched.at(optimiser.mean), *searched.known()]
+    for times, survivors in _PLAY_OFFS:
+        means = trial.regrets(finalists, times * seeds)[0].dropna()
+        if means.empty:
+            raise FloatingPointError(f"No candidate had a finite regret. {trial.first_failure}")
+        finalists = [finalists[i] for i in means.nlargest(survivors).index]
+    trial.warn_of_failures()
+    (parameters,) = finalists
+    worst = searched.environment(parameters)
+    options: dict[str, Any] = {"workers": workers, "engine": engine, "device": device}
+    result = simulate(worst, learner, horizon=horizon, seeds=test_seeds, progress=False, **options)
+    mean, low, high = result.summary(metric).iloc[0][["mean", "ci_low", "ci_high"]].tolist()
+    return WorstCase(worst, mean, (low, high), parameters, history, result, metric)
+
+
+def _optimiser(size: int, candidates: int, seed: int) -> Any:
+    """A diagonal covariance learns sooner, but its rates are unsound for many more candidates
+    than parameters. Neither kind takes a single parameter.
+    """
+    kind = cmaes.SepCMA if candidates <= 4 * size else cmaes.CMA
+    return kind(np.full(max(size, 2), 0.5), _FIRST_SPREAD, seed=seed, population_size=candidates)

@@ -1,0 +1,65 @@
+"""Plays a family's candidates side by side."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jaxbandits.adversary.families import Family
+from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
+from jaxbandits.learners import Learner
+from jaxbandits.results.readings import Readings
+from jaxbandits.runner import schedule
+from jaxbandits.runner.placement import Placement
+from jaxbandits.runner.study import Study
+from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.lazy import pd
+
+
+class Trial:
+    """No seed is played in two calls of `regrets`."""
+
+    def __init__(
+        self, family: Family, learner: Learner, horizon: int, metric: str, placement: Placement
+    ) -> None:
+        self.family, self.learner, self.horizon = family, learner, horizon
+        self.metric, self.placement = metric, placement
+        self.failed, self.first_failure, self._next_seed = 0, "", FIRST_TRAINING_SEED
+
+    def regrets(self, parameters: list[dict[str, Any]], count: int) -> tuple[pd.Series, int]:
+        """On so many new seeds: each one's mean over the finite ones, and how many were not."""
+        seeds = range(self._next_seed, self._next_seed + count)
+        self._next_seed = seeds.stop
+        first = self._study(parameters[0], seeds)
+        manifests, jobs = [], []
+        for one in parameters:
+            losses = self.family.sibling(first.env, one)
+            study = self._study(one, seeds) if losses is None else first
+            manifests.append(study.manifest)
+            jobs.append(study.jobs[0] if losses is None else study.jobs[0].with_losses(losses))
+        schedule.run(jobs, self.placement)
+        finals = []
+        for one, manifest, job in zip(parameters, manifests, jobs, strict=True):
+            readings = Readings(manifest, [job.record])
+            if readings.partial:
+                raise RuntimeError(f"At {one}, {readings.failures()[0]}")
+            finals.append(readings.curves(self.metric).values[0, :, -1])
+            if not self.first_failure and readings.failed_seeds():
+                self.first_failure = f"The first was at {one}. {readings.failures()[0]}"
+        self.failed += (failed := int(np.isnan(finals).sum()))
+        return pd.DataFrame(finals).mean(axis=1), failed
+
+    def _study(self, parameters: dict[str, Any], seeds: range) -> Study:
+        env = self.family.environment(parameters)
+        return Study(env, self.learner, self.horizon, seeds, 1, rivals=True)
+
+    def warn_of_failures(self) -> None:
+        if self.failed:
+            warnings.warn(
+                f"In the search, {self.failed:,} seeds went non-finite, and were left out of their "
+                f"candidates' means. {self.first_failure}",
+                RunWarning,
+                stacklevel=4,
+            )

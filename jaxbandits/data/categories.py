@@ -1,0 +1,71 @@
+"""Tells a column of categories from one of numbers, and refuses what is neither."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool
+
+from jaxbandits.data import columns, gaps, numerals
+
+_FEW = 20  # so many different words are categories, however few rows repeat one
+_DATE = (
+    r"\d{1,4}[-/.](\d{1,2}|[^\W\d]{3,9})[-/.]\d{1,4}.*|\d{1,2}:\d\d.*|.*\b\d{1,2},? .*\b\d{4}\b.*"
+)
+_AMOUNT = re.compile(r"[-+−(]?([^\w\s+−(-]{0,3}\s*)[-+−]?[.,]?\d[\d.,'’\s]*(\D{0,10}?)\)?")
+_IDENTIFIER = r"(?i:(.*[ _.])?id)|.*[a-z](Id|ID)"
+
+
+def found(name: str, table: pd.DataFrame, given: Bool[np.ndarray, " columns"]) -> np.ndarray:
+    """Which columns hold categories: those `given`, and those of words."""
+    return np.array(
+        [is_given or _is_words(name, table, k) for k, is_given in enumerate(given)], bool
+    )
+
+
+def _is_words(name: str, table: pd.DataFrame, k: int) -> bool:
+    column = table.iloc[:, k]
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype)
+    cells = column[~gaps.in_column(column)].astype(str).str.strip()
+    counts = cells.value_counts(sort=False)
+    words = pd.Series(counts.index, dtype=object)
+
+    def are_most(which: pd.Series) -> bool:
+        marks = which.to_numpy(bool)
+        return 2 * counts[marks].sum() >= len(cells) or 2 * marks.sum() > len(words)
+
+    def refusal(what: str, fix: str) -> ValueError:
+        row = int(np.argmin(gaps.in_column(column)))
+        return ValueError(
+            f"{columns.place(name, table, row, k)} is {cells.iloc[0]!r}, and the column seems to "
+            f"hold {what}. {fix}, or if it holds categories, name it in categorical."
+        )
+
+    if not is_declared:
+        if are_most(numerals.are_numerals(words) | words.str.fullmatch("(?i)[-+]?inf")):
+            return False
+        if column.dtype.kind in "mM" or are_most(words.str.fullmatch(_DATE)):
+            raise refusal("dates or times", "Leave it out, or make numbers of it")
+        # Ranks such as 1st and 2nd end differently, and so are not amounts.
+        units = words.map(lambda word: (x := _AMOUNT.fullmatch(word)) and "|".join(x.groups()))
+        if units.notna().any() and are_most(units == units.mode()[0]):
+            raise refusal("amounts with a unit", "Save it as plain numbers")
+    if len(words) > max(_FEW, len(cells) / 2) or 3 < len(words) == len(cells):
+        raise refusal(
+            f"identifiers, as {len(words):,} of its {len(cells):,} values differ", "Leave it out"
+        )
+    return True
+
+
+def warn_of_numbered(name: str, titles: pd.Index, values: np.ndarray) -> None:
+    """A column of numbers that is called an ID, and repeats none, is read all the same."""
+    for title, column in zip(titles, values.T, strict=True):
+        if re.fullmatch(_IDENTIFIER, str(title)) and len(np.unique(column)) == len(column):
+            warnings.warn(
+                f"{name}: column {title!r} seems to hold identifiers, but is read as a feature. "
+                "Leave it out, or rename it.",
+                stacklevel=5,
+            )

@@ -1,0 +1,69 @@
+"""Cells without a value: finding them, and dropping their rows or filling them in."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from jaxbandits.data import columns
+from jaxbandits.support import checks
+
+Missing = Literal["error", "drop", "impute"]
+
+# As R, spreadsheets, databases and the UCI repository write one. "None" is too often a category.
+_MARKS = r"(?i)#?n/?a|n\.a\.|<na>|nan|null|\?"
+
+
+def checked(missing: Any) -> Missing:
+    return checks.one_of("missing", missing, get_args(Missing))
+
+
+def in_column(column: pd.Series, only_blanks: bool = False) -> Bool[np.ndarray, " rows"]:
+    if pd.api.types.is_numeric_dtype(column):
+        return column.isna().to_numpy()
+    codes, cells = pd.factorize(column)
+    words = pd.Series([str(cell).strip() for cell in cells], dtype=object)
+    is_gap = (words == "") | (words.str.fullmatch(_MARKS) & (not only_blanks))
+    return np.append(is_gap.to_numpy(bool), True)[codes]
+
+
+def in_table(table: pd.DataFrame) -> Bool[np.ndarray, "rows columns"]:
+    return np.column_stack([in_column(column) for _, column in table.items()])
+
+
+def kept_rows(
+    name: str, table: pd.DataFrame, is_gap: Bool[np.ndarray, "rows columns"], missing: Missing
+) -> Bool[np.ndarray, " rows"]:
+    """Raises for the first gap, unless `missing` says what to do with it."""
+    if (is_empty := is_gap.all(0)).any():
+        title = table.columns.tolist()[is_empty.argmax()]
+        raise ValueError(f"{name}: column {title!r} is missing in every row. Leave it out.")
+    if missing == "error" and is_gap.any():
+        raise columns.missing(name, table, *np.argwhere(is_gap)[0])
+    kept = np.logical_or(missing != "drop", ~is_gap.any(1))
+    if not kept.any():
+        raise ValueError(
+            f'{name} has a gap in every row, so missing="drop" leaves none. Use "impute", or leave '
+            f"out some of the columns with gaps: {_counts(table, is_gap)}."
+        )
+    return kept
+
+
+def filled(values: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows columns"]:
+    """With its column's median for each NaN."""
+    is_gap = np.isnan(values)
+    return np.where(is_gap, np.nanmedian(values, 0), values) if is_gap.any() else values
+
+
+def about(table: pd.DataFrame, is_gap: Bool[np.ndarray, "rows columns"], missing: Missing) -> str:
+    if not is_gap.any():
+        return ""
+    if missing == "drop":
+        return f" {is_gap.any(1).sum():,} rows were dropped for gaps in {_counts(table, is_gap)}."
+    return f" Gaps were imputed in {_counts(table, is_gap)}."
+
+
+def _counts(table: pd.DataFrame, is_gap: Bool[np.ndarray, "rows columns"]) -> str:
+    counts = zip(table.columns, is_gap.sum(0), strict=True)
+    return ", ".join(f"{title} ({count:,})" for title, count in counts if count)

@@ -1,0 +1,90 @@
+"""Losses that jump between a few Θ, inside bounds that are stated and not derived."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxbandits.actions import ActionSet
+from jaxbandits.contexts import Context, Contexts
+from jaxbandits.losses.base import LossProcess, bounds_between, check_shape
+from jaxbandits.problem import LossBounds, Problem
+from jaxbandits.support import checks
+
+
+class Piecewise(LossProcess):
+    """Θ_t moves to the next of `thetas` after each of the rounds `after`.
+
+    Learners are told the bounds `within`, which also set the noise. With μ = xᵀΘ_t, a coin of mean
+    μ lands on one end of their range, and the loss is μ + s (coin − μ), where s ≤ 1 is their
+    `noise_scale` over half the range. So on [0, 1] the losses are by default Bernoulli. Under
+    unbounded noise, the range is the `usual` one.
+
+    >>> import jaxbandits as jb
+    >>> losses = jb.losses.Piecewise([[[0, 1]], [[1, 0]]], [10], jb.losses.LossBounds(0, 1))
+    >>> env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), losses)
+    >>> jb.simulate(env, jb.learners.BestPolicy(), horizon=30, seeds=1).loss[0, 0, -1].item()
+    10.0
+    """
+
+    thetas: Float[np.ndarray, "phases d *K"]
+    after: Int[np.ndarray, " switches"]
+    within: LossBounds
+    stationary: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        thetas: Float[ArrayLike, "phases d *K"] | list,
+        after: Iterable[int],
+        within: LossBounds,
+    ) -> None:
+        self.thetas = checks.finite_array("thetas", thetas, "phases, d, K", "phases, d")
+        rounds = [checks.whole_number("each of after", t, 0, 2**31 - 1) for t in np.ravel(after)]  # type: ignore[call-overload]
+        if len(rounds) != len(self.thetas) - 1 or sorted(rounds) != rounds:
+            raise ValueError(
+                f"after must hold {len(self.thetas) - 1} rounds that never fall, one fewer than "
+                f"thetas; got {rounds}."
+            )
+        self.after = np.array(rounds, np.int32)
+        self.within = checks.instance("within", within, LossBounds, "jb.losses.LossBounds(0, 1)")
+        within.typical.require_finite_range("Piecewise")
+
+    def check(self, contexts: Contexts, actions: ActionSet) -> None:
+        check_shape("thetas[i]", self.thetas.shape[1:], contexts, actions)
+        own, told = bounds_between(self.thetas, self.thetas, contexts), self.within
+        pairs = {
+            "lowest": (own.lowest, told.typical.lowest, -1),
+            "highest": (own.highest, told.typical.highest, 1),
+            "column_norm": (own.column_norm, told.column_norm, 1),
+            "matrix_norm": (own.matrix_norm, told.matrix_norm, told.has_matrix_norm),
+        }
+        for name, (found, allowed, side) in pairs.items():
+            if side * (found - allowed) > 1e-6 * max(own.magnitude, own.column_norm):
+                raise ValueError(
+                    f"thetas reach {found:g}, past the {name} of within, {allowed:g}. Widen it."
+                )
+
+    def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
+        return self.within
+
+    def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d *K"]:
+        return jnp.asarray(self.thetas)[jnp.sum(t > jnp.asarray(self.after))]
+
+    def draws(self, problem: Problem) -> int:
+        return problem.actions.K
+
+    def sample(
+        self,
+        problem: Problem,
+        state: Any,
+        t: Int[Array, ""],
+        context: Context,
+        uniforms: Float[Array, " K"],
+    ) -> Float[Array, " K"]:
+        lowest, highest = self.within.typical.lowest, self.within.typical.highest
+        means, width = self.mean(state, t, context), highest - lowest
+        coins = jnp.where(uniforms * width < means - lowest, highest, lowest)
+        share = jnp.minimum(2 * self.within.noise_scale / jnp.maximum(width, 1e-30), 1)
+        return jnp.clip(share * coins + (1 - share) * means, lowest, highest)
