@@ -10,7 +10,7 @@ from tests.helpers import ROOT, command, python, quick_and_long
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|toml|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 WITH_CODE = [page for page in PAGES if re.search("```(python|toml)", page.read_text("utf-8"))]
-QUICK = [page for page in WITH_CODE if page.stem in ("README", "your-data")]
+QUICK = [page for page in WITH_CODE if page.stem == "README"]
 
 
 @pytest.mark.parametrize("page", quick_and_long(WITH_CODE, *QUICK), ids=lambda page: page.name)

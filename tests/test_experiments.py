@@ -92,7 +92,7 @@ def test_the_quickstart(tmp_path, nothing_compiled):
     command("run", "quickstart", "--horizon", 2000, "--seeds", 4, "--no-cache", cwd=tmp_path)
     out = tmp_path / "results" / "quickstart"
     summary = pd.read_csv(out / "summary.csv")
-    assert (len(summary), set(summary.seeds), set(summary.horizon)) == (7, {4}, {2000})
+    assert (len(summary), set(summary.seeds), set(summary.horizon)) == (8, {4}, {2000})
     assert (out / "curves.pdf").exists()
     assert not (tmp_path / "cache").exists()
 

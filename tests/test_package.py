@@ -140,4 +140,4 @@ def test_the_quickstart_runs_once_installed(tmp_path, source):
     scripts = tmp_path / "venv" / ("Scripts" if sys.platform == "win32" else "bin")
     subprocess.run([scripts / "pip", "install", "-q", wanted], check=True, capture_output=True)
     subprocess.run([scripts / "jaxbandits", "run", "quickstart"], check=True, cwd=tmp_path)
-    assert len(pd.read_csv(tmp_path / "results" / "quickstart" / "summary.csv")) == 7
+    assert len(pd.read_csv(tmp_path / "results" / "quickstart" / "summary.csv")) == 8

@@ -58,7 +58,8 @@ def read(
     categories.warn_of_numbered(name, table.columns[~is_category], numbers)
 
     coded, lists = [], []
-    for k in np.flatnonzero(is_category):
+    # By name, so that the order of the columns does not decide which indicators are redundant.
+    for k in sorted(np.flatnonzero(is_category), key=lambda k: str(table.columns[k])):
         title, is_known = table.columns.tolist()[k], ~is_gap[rows, k]
         known, names = classes.read(f"{name}: column {title!r}", table.iloc[rows, [k]][is_known])
         codes = np.full(len(is_known), len(names))

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
 
 from jaxbandits.plots import legends, style
 from jaxbandits.support import labels
@@ -65,6 +66,8 @@ def filled(
         axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(painters))]
         for i, ((name, paint), ax) in enumerate(zip(painters.items(), axes, strict=True)):
             _entitle(paint(ax), name)
+            if columns > 2 and isinstance(ticks := ax.xaxis.get_major_locator(), MaxNLocator):
+                ticks.set_params(nbins=3)
             if i % columns and ax.get_ylabel() == axes[i - i % columns].get_ylabel():
                 ax.set_ylabel("")
         if shares_legend:

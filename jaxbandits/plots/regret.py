@@ -13,10 +13,11 @@ from jaxbandits.plots import legends, looks, style
 from jaxbandits.results import statistics
 from jaxbandits.results.readings import Curves
 from jaxbandits.support import checks
-from jaxbandits.support.labels import restored
+from jaxbandits.support.labels import restored, wrapped
 from jaxbandits.support.lazy import pd, xr
 
 _MOST_SLANTED = 12  # past so many, slanted labels would run into one another
+_SLANTED_LETTERS = 18
 
 
 def curves(
@@ -97,6 +98,7 @@ def boxes(
         box.set(facecolor=colors.to_rgba(colour, 0.45), edgecolor=colour)
     is_crowded = len(labels) > _MOST_SLANTED
     slant = {"rotation": 90, "va": "center"} if is_crowded else {"rotation": 30}
+    labels = [x if is_crowded or len(x) <= _SLANTED_LETTERS else wrapped(x, _SLANTED_LETTERS) for x in labels]
     ax.set_xticks(range(1, len(labels) + 1), labels, ha="right", rotation_mode="anchor", **slant)
     style.as_labels(ax.get_xticklabels(), labels)
     ax.grid(False, axis="x")
