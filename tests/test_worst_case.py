@@ -87,7 +87,7 @@ def test_candidates_share_a_batch_and_each_gets_its_own_regret(name, monkeypatch
     drawn = list(map(family.at, np.random.default_rng(0).random((4, family.size))))
     monkeypatch.setattr(schedule, "packed", lambda *a: batches.append(packed(*a)) or batches[-1])
     trial = Trial(family, L.LinUCB(), 60, "regret", Placement(1, engine="kernel"))
-    means, _ = trial.regrets(drawn, 4)
+    means = trial.regrets(drawn, 4).mean(axis=1)
     assert [len(unit.pieces) for unit in batches[0]] == [4]
     seeds = range(2**31, 2**31 + 4)
     alone = [finals(run(family.environment(one), L.LinUCB(), 60, seeds)).mean() for one in drawn]

@@ -133,20 +133,21 @@ def worst_case(
     with progress_bar("Searching", generations, progress) as advance:
         for _ in range(generations):
             points = [optimiser.ask() for _ in range(candidates)]
-            means, failed = trial.regrets(drawn := list(map(searched.at, points)), seeds)
-            costs = -means.fillna(-np.inf)
+            regrets = trial.regrets(drawn := list(map(searched.at, points)), seeds)
+            costs = -_assured(regrets).fillna(-np.inf)
+            means, failed = regrets.mean(axis=1), regrets.isna().sum().sum()
             optimiser.tell(list(zip(points, costs, strict=True)))
-            winners.append(drawn[costs.argmin()])
+            winners.append((costs.min(), drawn[costs.argmin()]))
             rows.append({"best": means.max(), "mean": means.mean(), "failed_seeds": failed})
             advance(1)
     history = pd.DataFrame(rows).rename_axis("generation")
-    finalists = [winners[i] for i in history.best.nlargest(_FINALISTS).index]
+    finalists = [one for _, one in sorted(winners, key=lambda pair: pair[0])[:_FINALISTS]]
     finalists += [searched.at(optimiser.mean), *searched.known()]
     for times, survivors in _PLAY_OFFS:
-        means = trial.regrets(finalists, times * seeds)[0].dropna()
-        if means.empty:
+        scores = _assured(trial.regrets(finalists, times * seeds)).dropna()
+        if scores.empty:
             raise FloatingPointError(f"No candidate had a finite regret. {trial.first_failure}")
-        finalists = [finalists[i] for i in means.nlargest(survivors).index]
+        finalists = [finalists[i] for i in scores.nlargest(survivors).index]
     trial.warn_of_failures()
     (parameters,) = finalists
     worst = searched.environment(parameters)
@@ -154,6 +155,11 @@ def worst_case(
     result = simulate(worst, learner, horizon=horizon, seeds=test_seeds, progress=False, **options)
     mean, low, high = result.summary(metric).iloc[0][["mean", "ci_low", "ci_high"]].tolist()
     return WorstCase(worst, mean, (low, high), parameters, history, result, metric)
+
+
+def _assured(regrets: pd.DataFrame) -> pd.Series:
+    """Each row's mean, less its standard error. The mean alone favours lucky noise."""
+    return regrets.mean(axis=1) - regrets.sem(axis=1).fillna(0)
 
 
 def _optimiser(size: int, candidates: int, seed: int) -> Any:

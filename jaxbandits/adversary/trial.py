@@ -28,8 +28,8 @@ class Trial:
         self.metric, self.placement = metric, placement
         self.failed, self.first_failure, self._next_seed = 0, "", FIRST_TRAINING_SEED
 
-    def regrets(self, parameters: list[dict[str, Any]], count: int) -> tuple[pd.Series, int]:
-        """On so many new seeds: each one's mean over the finite ones, and how many were not."""
+    def regrets(self, parameters: list[dict[str, Any]], count: int) -> pd.DataFrame:
+        """A row for each, and a column for each of so many new seeds. A failed one is NaN."""
         seeds = range(self._next_seed, self._next_seed + count)
         self._next_seed = seeds.stop
         first = self._study(parameters[0], seeds)
@@ -48,8 +48,8 @@ class Trial:
             finals.append(readings.curves(self.metric).values[0, :, -1])
             if not self.first_failure and readings.failed_seeds():
                 self.first_failure = f"The first was at {one}. {readings.failures()[0]}"
-        self.failed += (failed := int(np.isnan(finals).sum()))
-        return pd.DataFrame(finals).mean(axis=1), failed
+        self.failed += int(np.isnan(finals).sum())
+        return pd.DataFrame(finals)
 
     def _study(self, parameters: dict[str, Any], seeds: range) -> Study:
         env = self.family.environment(parameters)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 # Okabe and Ito's palette, less its yellow, which is too faint for a line.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_PLAINLY_APART = 4  # the later colours are shades of these first ones
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^vPX*<>h"
 
@@ -74,6 +75,6 @@ def _distinct(earlier: _Look | None, label: str, beside: list[_Look]) -> _Look:
         dash_cost = grey[0] != own.dash if earlier else dashes[grey[0]]
         return greys[grey], dash_cost, markers[grey[1]], grey in elsewhere
 
-    colour = own.colour if earlier else min(onwards(own.colour, _COLOURS), key=colours.__getitem__)
+    colour = min(onwards(own.colour, _COLOURS), key=lambda i: (colours[i], i >= _PLAINLY_APART))
     pairs = itertools.product(onwards(own.dash, _DASHES), onwards(own.marker, _MARKERS))
-    return _Look(colour, *min(pairs, key=cost))
+    return _Look(own.colour if earlier else colour, *min(pairs, key=cost))

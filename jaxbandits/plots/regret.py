@@ -98,7 +98,10 @@ def boxes(
         box.set(facecolor=colors.to_rgba(colour, 0.45), edgecolor=colour)
     is_crowded = len(labels) > _MOST_SLANTED
     slant = {"rotation": 90, "va": "center"} if is_crowded else {"rotation": 30}
-    labels = [x if is_crowded or len(x) <= _SLANTED_LETTERS else wrapped(x, _SLANTED_LETTERS) for x in labels]
+    labels = [
+        x if is_crowded or len(x) <= _SLANTED_LETTERS else wrapped(x, _SLANTED_LETTERS)
+        for x in labels
+    ]
     ax.set_xticks(range(1, len(labels) + 1), labels, ha="right", rotation_mode="anchor", **slant)
     style.as_labels(ax.get_xticklabels(), labels)
     ax.grid(False, axis="x")
