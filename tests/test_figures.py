@@ -1,5 +1,7 @@
 """Maths in labels, legends, and the learners' looks."""
 
+import itertools
+
 import numpy as np
 import pytest
 from matplotlib import pyplot
@@ -86,6 +88,17 @@ def test_a_legend_neither_covers_nor_squeezes_the_curves(case, tmp_path):
 def test_a_few_entries_take_a_free_corner_and_leave_the_size_as_asked(tmp_path):
     jb.plots.save(ax := made_up(["a", "b"]).plot(), tmp_path / "figure.pdf", 4, 3)
     assert ax.figure.get_size_inches().tolist() == [4, 3]
+
+
+def test_many_boxes_have_room_for_their_labels(tmp_path):
+    jb.plots.save(ax := made_up([f"L{i}" for i in range(31)]).boxplot(), tmp_path / "boxes.png")
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_yticklabels()]
+    assert [a.y0 >= b.y1 for a, b in itertools.pairwise(boxes)] == [True] * 30
+
+
+def test_greek_in_a_plain_label_is_spelt_for_latex():
+    assert r"$\varepsilon$-greedy, $\Delta$ $\leq$ 1 &" in made_up(["ε-greedy, Δ ≤ 1"]).table()
 
 
 def looks(ax):

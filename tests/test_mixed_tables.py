@@ -61,6 +61,18 @@ def test_na_is_a_category_in_a_column_of_words_that_is_named_so(tmp_path):
     assert ("town (Bergen, NA, Oslo)" in env.about, env.contexts.count) == (True, 6)
 
 
+def test_a_label_called_na_is_dropped_aloud_unless_it_is_declared(tmp_path):
+    content = TABLE.replace(",b\n", ",NA\n").replace("10,a", "10,b")
+    with pytest.warns(UserWarning, match="'NA' is read as a gap"):
+        assert loaded(tmp_path, content, missing="drop").names == ("a", "b")
+    assert loaded(tmp_path, content, missing="drop", categorical="class").names == ("a", "b", "NA")
+
+
+def test_a_row_with_no_feature_is_not_invented(tmp_path):
+    with pytest.warns(UserWarning, match="no value at all.*line 9"):
+        assert loaded(tmp_path, TABLE + ",,,Source: ONS", missing="impute").names == ("a", "b")
+
+
 def test_gaps_in_recorded_losses():
     table = pd.DataFrame({"a": [1, None, 5, 2], "b": [0, 1, 0, 1]})
     kept = [from_losses(table, "losses", rescale=False, missing=x) for x in ("drop", "impute")]
@@ -83,6 +95,9 @@ def with_column(*cells):
         (with_column(*["5%", "7.5%"] * 3), "amounts"),
         (with_column(*["$5", "-$7.50"] * 3), "amounts"),
         (with_column(*["5 kg", "7 kg"] * 3), "amounts"),
+        (with_column(*["$1.2M", "$300K", "2 lb"] * 2), "amounts"),
+        (with_column(*["#DIV/0!", "-", "3"] * 2), "line 2, column 'x' is '#DIV/0!'"),
+        (with_column(*["up", "down"] * 3) + "\nx,class\nup,a", "line 8 repeats the header"),
         (with_column(*["Male", "male", "female"] * 2), "letter case"),
         (with_column(*[""] * 6), "missing in every row"),
         (TABLE + "204,Total,130,\n", "line 9, is marked 'Total'"),

@@ -43,12 +43,15 @@ class Greedy:
     """Plays, in each of two contexts, the arm that has lost least in all."""
 
     def __init__(self, problem, rng):
-        self.sums = np.zeros((2, 3))
+        self.sums, self.acts, self.updates = np.zeros((2, 3)), 0, 0
 
     def act(self, x):
+        self.acts += 1
         return int((x @ self.sums).argmin())
 
     def update(self, x, action, loss):
+        self.updates += 1
+        assert action is None or self.acts == self.updates  # an unmatched event leaves no mark
         self.sums += np.outer(x, loss)
 
 
@@ -157,6 +160,26 @@ def test_a_bad_log_is_named(changed, message):
     given = {"features": FEATURES, "actions": ARMS, "losses": LOSSES, "propensities": CHANCES}
     with pytest.raises(ValueError, match=message):
         from_log(**given | changed)
+
+
+def test_a_log_that_followed_the_features_needs_its_propensities_by_name():
+    rng = np.random.default_rng(0)
+    sign = rng.choice([-1, 1], 4000)
+    chances = pd.DataFrame({"treat": 0.5 + 0.2 * sign, "control": 0.5 - 0.2 * sign})
+    arms = np.where(rng.random(4000) < chances.treat, "treat", "control")
+    frame = pd.DataFrame({"sign": sign, "arm": arms, "loss": 0.0})
+    with pytest.raises(ValueError, match="not uniform.*depends on the features"):
+        from_log(frame, "arm", "loss")
+    log = from_log(frame, "arm", "loss", chances, shuffle=False).log
+    assert_array_equal(log.propensities, np.where(arms == "treat", chances.treat, chances.control))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("count", "K"), [(200, 2), (5000, 3), (5000, 50)])
+def test_uniform_logs_raise_no_alarm(count, K):
+    for rng in map(np.random.default_rng, range(100)):
+        features = np.column_stack([rng.lognormal(0, 2, (count, 3)), rng.random((count, 5)) < 0.01])
+        assert from_log(features, rng.integers(K, size=count), np.zeros(count)).actions.K == K
 
 
 def test_propensities_that_do_not_fit_the_actions_warn():

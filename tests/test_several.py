@@ -42,6 +42,13 @@ def test_each_environment_has_what_it_has_alone(both):
     }
 
 
+def test_paired_differences_stand_below_the_means(both):
+    table = pd.read_csv(io.StringIO(both.table("csv", baseline="a coin")))
+    assert list(table.Learner[2:5]) == ["a coin", "Difference from a coin:", "grid (eta=0.03)"]
+    paired = both.compare("a coin").loc["narrow"].iloc[0]
+    assert table.narrow[4].lstrip("'") == tables.with_interval(paired.difference, paired.ci_high)
+
+
 def test_a_grids_summary_has_each_label_once_and_goes_by_learner(both):
     summary = both["wide"].summary()
     assert (summary.index.is_unique, summary.to_string().count("grid")) == (True, 1)

@@ -142,6 +142,26 @@ def test_a_family_of_ones_own_is_searched_within_its_ranges():
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("engine", ["kernel", "xla"])
+def test_parameters_that_reach_the_losses_through_a_global_are_seen(engine):
+    shared = {}
+
+    def theta(t):
+        return jnp.array([[shared["first"], 0.0]])
+
+    def family(first):
+        shared["first"] = first
+        return S.Function(theta)
+
+    options = {"generations": 1, "candidates": 4, "seeds": 1, "test_seeds": 1, "engine": engine}
+    found = jb.worst_case(
+        COINS, Stubborn(), horizon=10, family=family, ranges={"first": (0, 1)}, **options
+    )
+    assert found.regret == pytest.approx(found.history.best.item())
+    assert found.history.best.item() > found.history["mean"].item()
+
+
+@pytest.mark.long
 def test_seeds_that_fail_in_the_search_are_reported():
     family = {"family": lambda first: plain(first, 0), "ranges": {"first": (0, 1)}}
     with pytest.warns(jb.RunWarning, match="In the search.*non-finite"):

@@ -75,7 +75,8 @@ class Given(Family):
             if isinstance(made, LossProcess):
                 return dataclasses.replace(self.env, losses=made)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"family failed at {parameters}: {error}") from error
+            hint = " For whole numbers, give a range(...) in ranges." * ("whole" in str(error))
+            raise ValueError(f"family failed at {parameters}: {error}{hint}") from error
         checks.instance("What family returns", made, Environment, "env, or else a loss process")
         made.require_losses("worst_case")
         return made
@@ -84,7 +85,7 @@ class Given(Family):
 def _checked_range(name: str, given: Any) -> tuple[float, float] | range:
     if isinstance(given, range) and len(given):
         return given
-    ends = checks.finite_array(f"ranges[{name!r}]", given, "2")
+    ends = checks.finite_array(f"ranges[{name!r}]", np.ravel(given), "2")
     if len(ends) != 2 or ends[0] > ends[1]:
         raise ValueError(
             f"ranges[{name!r}] must be a pair (low, high), or a range of whole numbers; got "
@@ -130,7 +131,7 @@ class Segments(Family):
             warnings.warn(
                 "The losses of env are not linear, and the search tries only linear ones. It may "
                 "find less regret than env itself gives. To search others, give a family.",
-                stacklevel=4,
+                stacklevel=3,
             )
         axes = np.eye(env.contexts.d)
         self.steps = np.array([[self._reach(sign * axis) for axis in axes] for sign in (-1, 1)])

@@ -20,7 +20,6 @@ from jaxbandits.learners import Learner
 from jaxbandits.results.result import Result
 from jaxbandits.runner import arguments
 from jaxbandits.runner.placement import Placement
-from jaxbandits.runner.program import code_unchanged
 from jaxbandits.runner.study import simulate
 from jaxbandits.support import checks, text
 from jaxbandits.support.lazy import pd
@@ -64,7 +63,6 @@ class WorstCase:
         )
 
 
-@code_unchanged()
 def worst_case(
     env: Environment,
     learner: Learner,
@@ -129,32 +127,44 @@ def worst_case(
     else:
         searched = families.Given(env, family, ranges)  # type: ignore[arg-type]
     trial = Trial(searched, learner, horizon, metric, placement)
-    optimiser, winners, rows = _optimiser(searched.size, candidates, search_seed), [], []
-    with progress_bar("Searching", generations, progress) as advance:
-        for _ in range(generations):
-            points = [optimiser.ask() for _ in range(candidates)]
-            regrets = trial.regrets(drawn := list(map(searched.at, points)), seeds)
-            costs = -_assured(regrets).fillna(-np.inf)
-            means, failed = regrets.mean(axis=1), regrets.isna().sum().sum()
-            optimiser.tell(list(zip(points, costs, strict=True)))
-            winners.append((costs.min(), drawn[costs.argmin()]))
-            rows.append({"best": means.max(), "mean": means.mean(), "failed_seeds": failed})
-            advance(1)
-    history = pd.DataFrame(rows).rename_axis("generation")
-    finalists = [one for _, one in sorted(winners, key=lambda pair: pair[0])[:_FINALISTS]]
-    finalists += [searched.at(optimiser.mean), *searched.known()]
-    for times, survivors in _PLAY_OFFS:
-        scores = _assured(trial.regrets(finalists, times * seeds)).dropna()
-        if scores.empty:
-            raise FloatingPointError(f"No candidate had a finite regret. {trial.first_failure}")
-        finalists = [finalists[i] for i in scores.nlargest(survivors).index]
+    with trial.tracing_once():
+        winners, history = _evolve(trial, generations, candidates, seeds, search_seed, progress)
+        parameters = _play_off(trial, winners + searched.known(), seeds)
     trial.warn_of_failures()
-    (parameters,) = finalists
     worst = searched.environment(parameters)
     options: dict[str, Any] = {"workers": workers, "engine": engine, "device": device}
     result = simulate(worst, learner, horizon=horizon, seeds=test_seeds, progress=False, **options)
     mean, low, high = result.summary(metric).iloc[0][["mean", "ci_low", "ci_high"]].tolist()
     return WorstCase(worst, mean, (low, high), parameters, history, result, metric)
+
+
+def _evolve(
+    trial: Trial, generations: int, candidates: int, seeds: int, seed: int, progress: bool | None
+) -> tuple[list[dict[str, Any]], pd.DataFrame]:
+    """The best of the generations' winners, with the optimiser's last mean; and the history."""
+    family, winners, rows = trial.family, [], []
+    optimiser = _optimiser(family.size, candidates, seed)
+    with progress_bar("Searching", generations, progress) as advance:
+        for _ in range(generations):
+            points = [optimiser.ask() for _ in range(candidates)]
+            regrets = trial.regrets(drawn := list(map(family.at, points)), seeds)
+            costs = -_assured(regrets).fillna(-np.inf)
+            optimiser.tell(list(zip(points, costs, strict=True)))
+            winners.append((costs.min(), drawn[costs.argmin()]))
+            means, failed = regrets.mean(axis=1), regrets.isna().sum().sum()
+            rows.append({"best": means.max(), "mean": means.mean(), "failed_seeds": failed})
+            advance(1)
+    finalists = [one for _, one in sorted(winners, key=lambda pair: pair[0])[:_FINALISTS]]
+    return [*finalists, family.at(optimiser.mean)], pd.DataFrame(rows).rename_axis("generation")
+
+
+def _play_off(trial: Trial, finalists: list[dict[str, Any]], seeds: int) -> dict[str, Any]:
+    for times, survivors in _PLAY_OFFS:
+        scores = _assured(trial.regrets(finalists, times * seeds)).dropna()
+        if scores.empty:
+            raise FloatingPointError(f"No candidate had a finite regret. {trial.first_failure}")
+        finalists = [finalists[i] for i in scores.nlargest(survivors).index]
+    return finalists[0]
 
 
 def _assured(regrets: pd.DataFrame) -> pd.Series:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxbandits.adversary.families import Family
 from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
+from jaxbandits.identity import parts
 from jaxbandits.learners import Learner
 from jaxbandits.results.readings import Readings
 from jaxbandits.runner import schedule
 from jaxbandits.runner.placement import Placement
+from jaxbandits.runner.program import code_unchanged
 from jaxbandits.runner.study import Study
 from jaxbandits.support.alerts import RunWarning
 from jaxbandits.support.lazy import pd
@@ -27,29 +32,46 @@ class Trial:
         self.family, self.learner, self.horizon = family, learner, horizon
         self.metric, self.placement = metric, placement
         self.failed, self.first_failure, self._next_seed = 0, "", FIRST_TRAINING_SEED
+        self._shares_code = self._code_is_fixed()
+
+    def _code_is_fixed(self) -> bool:
+        """Parameters may reach a user's losses through a closure or a global, and not as arrays."""
+        ends = [self.family.at(np.full(self.family.size, share)) for share in (0.3, 0.7)]
+        if not parts.foreign(self.family.environment(ends[0])):
+            return True
+        first, second = (self._study(one, range(1)).jobs[0].setup.program for one in ends)
+        return first == second
+
+    def tracing_once(self) -> contextlib.AbstractContextManager[None]:
+        return code_unchanged() if self._shares_code else contextlib.nullcontext()
 
     def regrets(self, parameters: list[dict[str, Any]], count: int) -> pd.DataFrame:
         """A row for each, and a column for each of so many new seeds. A failed one is NaN."""
         seeds = range(self._next_seed, self._next_seed + count)
         self._next_seed = seeds.stop
+        batches = [parameters] if self._shares_code else [[one] for one in parameters]
+        finals = [row for batch in batches for row in self._played(batch, seeds)]
+        self.failed += int(np.isnan(finals).sum())
+        return pd.DataFrame(finals)
+
+    def _played(
+        self, parameters: list[dict[str, Any]], seeds: range
+    ) -> Iterator[Float[np.ndarray, " seeds"]]:
         first = self._study(parameters[0], seeds)
-        manifests, jobs = [], []
-        for one in parameters:
+        manifests, jobs = [first.manifest], [first.jobs[0]]
+        for one in parameters[1:]:
             losses = self.family.sibling(first.env, one)
             study = self._study(one, seeds) if losses is None else first
             manifests.append(study.manifest)
             jobs.append(study.jobs[0] if losses is None else study.jobs[0].with_losses(losses))
         schedule.run(jobs, self.placement)
-        finals = []
         for one, manifest, job in zip(parameters, manifests, jobs, strict=True):
             readings = Readings(manifest, [job.record])
             if readings.partial:
                 raise RuntimeError(f"At {one}, {readings.failures()[0]}")
-            finals.append(readings.curves(self.metric).values[0, :, -1])
             if not self.first_failure and readings.failed_seeds():
                 self.first_failure = f"The first was at {one}. {readings.failures()[0]}"
-        self.failed += int(np.isnan(finals).sum())
-        return pd.DataFrame(finals)
+            yield readings.curves(self.metric).values[0, :, -1]
 
     def _study(self, parameters: dict[str, Any], seeds: range) -> Study:
         env = self.family.environment(parameters)
@@ -61,5 +83,5 @@ class Trial:
                 f"In the search, {self.failed:,} seeds went non-finite, and were left out of their "
                 f"candidates' means. {self.first_failure}",
                 RunWarning,
-                stacklevel=4,
+                stacklevel=3,
             )

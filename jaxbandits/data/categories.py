@@ -13,7 +13,9 @@ _FEW = 20  # so many different words are categories, however few rows repeat one
 _DATE = (
     r"\d{1,4}[-/.](\d{1,2}|[^\W\d]{3,9})[-/.]\d{1,4}.*|\d{1,2}:\d\d.*|.*\b\d{1,2},? .*\b\d{4}\b.*"
 )
-_AMOUNT = re.compile(r"[-+−(]?([^\w\s+−(-]{0,3}\s*)[-+−]?[.,]?\d[\d.,'’\s]*(\D{0,10}?)\)?")
+_AMOUNT = r"[-+−(]?[^\w\s+−(<>≤≥-]{0,3}\s*[-+−]?[.,]?\d[\d.,'’\s]*\D{0,10}"
+_RANK = r"(?i)\d+(st|nd|rd|th|\+)\D*"
+_NO_WORD = r"\W+|#[A-Z/0]+[!?]"  # a dash, or a spreadsheet's error
 _IDENTIFIER = r"(?i:(.*[ _.])?id)|.*[a-z](Id|ID)"
 
 
@@ -45,13 +47,12 @@ def _is_words(name: str, table: pd.DataFrame, k: int) -> bool:
         )
 
     if not is_declared:
-        if are_most(numerals.are_numerals(words) | words.str.fullmatch("(?i)[-+]?inf")):
+        is_number = numerals.are_numerals(words) | words.str.fullmatch("(?i)[-+]?inf")
+        if is_number.any() and are_most(is_number | words.str.fullmatch(_NO_WORD)) or cells.empty:
             return False
         if column.dtype.kind in "mM" or are_most(words.str.fullmatch(_DATE)):
             raise refusal("dates or times", "Leave it out, or make numbers of it")
-        # Ranks such as 1st and 2nd end differently, and so are not amounts.
-        units = words.map(lambda word: (x := _AMOUNT.fullmatch(word)) and "|".join(x.groups()))
-        if units.notna().any() and are_most(units == units.mode()[0]):
+        if are_most(words.str.fullmatch(_AMOUNT) & ~words.str.fullmatch(_RANK)):
             raise refusal("amounts with a unit", "Save it as plain numbers")
     if len(words) > max(_FEW, len(cells) / 2) or 3 < len(words) == len(cells):
         raise refusal(

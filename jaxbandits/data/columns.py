@@ -21,7 +21,7 @@ def frame(name: str, values: Any) -> pd.DataFrame:
     try:
         table = pd.DataFrame(
             values
-            if hasattr(values, "iloc") or isinstance(values, dict | list)
+            if hasattr(values, "iloc") or isinstance(values, dict | list | np.ma.MaskedArray)
             else np.asarray(values)
         )
     except ValueError as error:
@@ -61,8 +61,9 @@ def named(table: pd.DataFrame, argument: str, wanted: Names) -> list[Any]:
         if not matches:
             raise ValueError(
                 f"{argument}: there is no column {name!r}. "
-                f"{text.nearest(name, map(str, table.columns[:200]))} If the header is not the "
-                "first line, set skip_rows."
+                f"{text.nearest(name, map(str, table.columns[:200]))}"
+                + " If the header is not the first line, set skip_rows."
+                * (table.index.name == "line")
             )
         found += matches
     return list(dict.fromkeys(found))

@@ -45,13 +45,9 @@ def read(
     missing: gaps.Missing,
 ) -> Features:
     """`values` are the cells as `numerals.read` gives them."""
-    given = table.columns.isin(columns.named(table, "categorical", categorical))
-    is_category = categories.found(name, table, given)
-    # Among words that the user calls categories, NA may well be North America.
-    is_literal = given & ~np.isfinite(values).any(0)
-    is_gap = np.column_stack(
-        [gaps.in_column(table.iloc[:, k], only_blanks) for k, only_blanks in enumerate(is_literal)]
-    )
+    declared = columns.named(table, "categorical", categorical)
+    is_category = categories.found(name, table, table.columns.isin(declared))
+    is_gap = gaps.in_table(table, declared)
     numerals.refuse_others(name, table, np.where(is_gap | is_category, 0, values), _FIX)
     rows = gaps.kept_rows(name, table, is_gap, missing)
     numbers = gaps.filled(np.where(is_gap, np.nan, values)[rows][:, ~is_category])
@@ -65,7 +61,7 @@ def read(
         codes = np.full(len(is_known), len(names))
         codes[is_known] = known
         names += ["a gap"] * (not is_known.all())
-        coded.append((codes, len(names)))
+        coded += [(codes, len(names))] * (len(names) > 1)
         more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
         lists.append(f"{title} ({', '.join(names[:_MOST_NAMED])}{more})")
     if coded:

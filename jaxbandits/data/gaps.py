@@ -1,12 +1,14 @@
 """Cells without a value: finding them, and dropping their rows or filling them in."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from jaxbandits.data import columns
+from jaxbandits.data import columns, numerals
 from jaxbandits.support import checks
 
 Missing = Literal["error", "drop", "impute"]
@@ -28,8 +30,15 @@ def in_column(column: pd.Series, only_blanks: bool = False) -> Bool[np.ndarray, 
     return np.append(is_gap.to_numpy(bool), True)[codes]
 
 
-def in_table(table: pd.DataFrame) -> Bool[np.ndarray, "rows columns"]:
-    return np.column_stack([in_column(column) for _, column in table.items()])
+def in_table(table: pd.DataFrame, declared: Sequence[Any] = ()) -> Bool[np.ndarray, "rows columns"]:
+    """Among words that are `declared` categories, or are pandas', NA may well be North America."""
+
+    def is_literal(title: Any, column: pd.Series) -> bool:
+        if not (title in declared or isinstance(column.dtype, pd.CategoricalDtype)):
+            return False
+        return not numerals.are_numerals(column[~in_column(column)].drop_duplicates()).all()
+
+    return np.column_stack([in_column(x, is_literal(title, x)) for title, x in table.items()])
 
 
 def kept_rows(
@@ -42,6 +51,13 @@ def kept_rows(
     if missing == "error" and is_gap.any():
         raise columns.missing(name, table, *np.argwhere(is_gap)[0])
     kept = np.logical_or(missing != "drop", ~is_gap.any(1))
+    if missing == "impute" and table.shape[1] > 1 and (is_void := is_gap.all(1)).any():
+        warnings.warn(
+            f"{name}: {is_void.sum():,} rows have no value at all, and are dropped. The first is "
+            f"{columns.row_name(table, int(is_void.argmax()))}.",
+            stacklevel=5,
+        )
+        kept = ~is_void
     if not kept.any():
         raise ValueError(
             f'{name} has a gap in every row, so missing="drop" leaves none. Use "impute", or leave '
@@ -61,7 +77,10 @@ def about(table: pd.DataFrame, is_gap: Bool[np.ndarray, "rows columns"], missing
         return ""
     if missing == "drop":
         return f" {is_gap.any(1).sum():,} rows were dropped for gaps in {_counts(table, is_gap)}."
-    return f" Gaps were imputed in {_counts(table, is_gap)}."
+    is_void = is_gap.all(1) & (table.shape[1] > 1)
+    dropped = f" {is_void.sum():,} rows with no value were dropped." * bool(is_void.any())
+    counts = _counts(table, is_gap[~is_void])
+    return f" Gaps were imputed in {counts}." * bool(counts) + dropped
 
 
 def _counts(table: pd.DataFrame, is_gap: Bool[np.ndarray, "rows columns"]) -> str:

@@ -34,6 +34,9 @@ def named(path: Path, cells: pd.DataFrame, header: Header) -> pd.DataFrame:
     first, body = cells.iloc[0], cells.iloc[1:]
     if header is None:
         _object_to_data(path, first, body.iloc[:_SAMPLE])
+    again = body[body.iloc[:, -1] == first.iloc[-1]]
+    if (is_again := (again == first).all(axis=1)).any() and not numerals.are_numerals(first).all():
+        raise ValueError(f"{path}: line {is_again.idxmax()} repeats the header. Remove it.")
     return body.set_axis(_names(path, first), axis=1)
 
 

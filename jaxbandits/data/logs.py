@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+from scipy import sparse
 
 from jaxbandits.actions import Arms
 from jaxbandits.contexts import Finite
@@ -20,6 +21,7 @@ from jaxbandits.support import checks
 MOST_EVENTS = 10_000_000
 _STRIDES = 1024
 _DEVIATIONS = 5  # by which an arm's weighted count may miss its mean
+_DEVIATIONS_BY_FEATURE = 6  # there are many more of these tests
 
 
 def from_log(
@@ -42,10 +44,11 @@ def from_log(
 
     Args:
         features: An array or data frame with a row for each event, as for `from_labels`; or None.
-        actions: Each event's arm, as a number from 0, or as a name.
+        actions: Each event's arm, as a number from 0, or as a name. Like the next two, it may be
+            the name of a column of `features`, which is then no feature.
         losses: What that arm lost. For a reward r in [0, 1], give 1 − r.
         propensities: The chance with which the log played that arm, or a row with the chance of
-            every arm. By default the log played uniformly.
+            every arm, by name or in the order of `env.names`. By default the log played uniformly.
         prepare: As in `from_labels`.
         categorical: As in `from_labels`.
         missing: As in `from_labels`, for gaps in the features.
@@ -56,22 +59,30 @@ def from_log(
     >>> env.log.rounds
     436
     """
+    if named := [one for one in (actions, losses, propensities) if isinstance(one, str)]:
+        whole = columns.frame("features", features)
+        titles = {name: columns.named(whole, "from_log", name)[0] for name in named}
+        actions, losses, propensities = (
+            whole[titles[one]] if isinstance(one, str) else one
+            for one in (actions, losses, propensities)
+        )
+        features = None if len(titles) == whole.shape[1] else whole.drop(columns=[*titles.values()])
     columns.refuse_different_indexes(
         "features, actions, losses and propensities", features, actions, losses, propensities
     )
     arms, names = _arms(actions)
     lost = checks.finite_array("losses", losses, "events")
     table = columns.frame("features", np.ones(len(arms)) if features is None else features)
-    chances = _chances(propensities, arms, len(names))
+    chances = _chances(propensities, arms, names)
     for name, given in {"features": table, "losses": lost}.items():
         _require_length(name, given, arms)
     refuse_huge("features", 1, table.shape[1] + 1, len(table))
     used, values = problems.numbers("features", table, check_totals=False)
     found = feature_columns.read("features", used, values, categorical, gaps.checked(missing))
     arms, lost, chances = arms[found.rows], lost[found.rows], chances[found.rows]
-    _check_coverage(arms, chances, names, is_given=propensities is not None)
-
     raw = np.hstack([found.numbers, found.indicators]) + 0.0
+    _check_coverage(raw, arms, chances, names, is_given=propensities is not None)
+
     _, firsts, rows = np.unique(raw, axis=0, return_index=True, return_inverse=True)
     refuse_huge("features, in its different rows,", len(firsts), raw.shape[1])
     contexts = Finite(found.points(prepare)[firsts], np.bincount(rows := rows.ravel()))
@@ -82,11 +93,13 @@ def from_log(
             f"{log.expected_rounds:.3g} would match, as the least propensity is {chances.min():.3g}"
             ". Replay needs a longer log, or a more uniform one."
         )
+    how = f"whose least propensity is {chances.min():.3g}"
+    how = "taken to be played uniformly" if propensities is None else how
     about = (
-        f"A log of {len(arms):,} events on {len(names)} arms, whose least propensity is "
-        f"{chances.min():.3g}. Replay matches about {log.expected_rounds:,.0f} of them, so it can "
-        f"give {log.rounds:,} rounds. {found.described(prepare)}: rank {contexts.d}.{found.about} "
-        "A log tells the loss a round, and no regret."
+        f"A log of {len(arms):,} events on {len(names)} arms, {how}. Replay matches about "
+        f"{log.expected_rounds:,.0f} of them, so it can give {log.rounds:,} rounds. "
+        f"{found.described(prepare)}: rank {contexts.d}.{found.about} A log tells the loss a "
+        "round, and no regret."
     )
     return Environment(contexts, Arms(len(names)), log, about=about, names=tuple(names))
 
@@ -136,10 +149,13 @@ def _require_length(name: str, given: Any, arms: np.ndarray) -> None:
 
 
 def _chances(
-    propensities: Any, arms: Int[np.ndarray, " events"], K: int
+    propensities: Any, arms: Int[np.ndarray, " events"], names: list[str]
 ) -> Float[np.ndarray, " events"]:
+    K = len(names)
     if propensities is None:
         return np.full(len(arms), 1 / K)
+    if isinstance(propensities, pd.DataFrame):
+        propensities = _by_arm(propensities, names)
     given = checks.finite_array("propensities", propensities, "events", "events, K")
     _require_length("propensities", given, arms)
     rule = "must be above 0, as a log tells nothing of an arm that it could not play"
@@ -155,31 +171,68 @@ def _chances(
     return given[np.arange(len(arms)), arms]
 
 
+def _by_arm(table: pd.DataFrame, names: list[str]) -> pd.DataFrame | pd.Series:
+    """Its columns in the order of the arms. If those are numbered, it may be so already."""
+    table = table.rename(columns=lambda title: str(title).strip())
+    if table.shape[1] == 1:
+        return table.iloc[:, 0]
+    if set(table.columns) == set(names):
+        return table[names]
+    if names != list(map(str, range(len(names)))):
+        raise ValueError(
+            f"propensities must have a column named for each arm, {names[:10]}; got "
+            f"{list(table.columns[:10])}."
+        )
+    return table
+
+
 def _check_coverage(
+    features: Float[np.ndarray, "events d"],
     arms: Int[np.ndarray, " events"],
     chances: Float[np.ndarray, " events"],
     names: list[str],
     is_given: bool,
 ) -> None:
-    """If the chances are right and no arm was ruled out, each arm's Σ 1/p has the mean n."""
-    count, K = len(arms), len(names)
-    if not (plays := np.bincount(arms, minlength=K)).all():
+    if not (plays := np.bincount(arms, minlength=len(names))).all():
         raise ValueError(
             f"actions never plays arm {names[plays.argmin()]}, so the log tells nothing of it. "
             "Number the arms from 0 without a gap, or give them as text."
         )
-    weights, squares = (np.bincount(arms, chances**-power, K) for power in (1.0, 2.0))
-    deviations = np.abs(weights - count) / np.sqrt(count * (squares / weights - 1) + 1e-9)
-    if deviations[k := deviations.argmax()] < _DEVIATIONS + 2 * np.sqrt(K / count):
+    if not (misfit := _misfit(features, arms, chances, names)):
         return
     if not is_given:
         raise ValueError(
-            f"actions plays arm {names[k]} in {plays[k]:,} of {count:,} events, so the log is not "
-            "uniform, and its replay would be biased. Give propensities."
+            f"The log is not uniform, so its replay would be biased: {misfit}. Give propensities, "
+            "and keep the arm and its loss out of the features."
         )
     warnings.warn(
-        f"The propensities do not fit the actions: weighted by them, arm {names[k]} fills "
-        f"{weights[k] / count:.0%} of the log, and not 100%. They may be wrong, or the arm was not "
-        "on offer in every event. Either biases the replay.",
+        f"The propensities do not fit the actions: weighted by them, {misfit}. They may be wrong, "
+        "or the arm was not on offer in every event. Either biases the replay.",
         stacklevel=3,
     )
+
+
+def _misfit(
+    features: Float[np.ndarray, "events d"],
+    arms: Int[np.ndarray, " events"],
+    chances: Float[np.ndarray, " events"],
+    names: list[str],
+) -> str:
+    """If the chances p are right and no arm was ruled out, w = [arm k was played]/p has the mean 1
+    for each k, whatever the features. This says where it plainly has not.
+    """
+    count, K = len(arms), len(names)
+    weights = sparse.csr_array((1 / chances, (arms, np.arange(count))), (K, count))
+    totals, squares = weights.sum(1), weights.power(2)
+    variances = np.maximum(squares.sum(1) / totals - 1, 1e-9)
+    deviations = np.abs(totals - count) / np.sqrt(count * variances)
+    if deviations[k := deviations.argmax()] > _DEVIATIONS + 2 * np.sqrt(K / count):
+        return f"arm {names[k]} is played {totals[k] / count:.2f} times as often as it should be"
+    centred = features - features.mean(0)
+    sizes = np.square(centred)
+    seen = (squares - 2 * weights) @ sizes + sizes.sum(0)
+    spreads = np.sqrt(np.maximum(seen, variances[:, None] * sizes.sum(0)))
+    is_off = np.abs(weights @ centred) > _DEVIATIONS_BY_FEATURE * spreads
+    if (is_off := (is_off & (np.ptp(features, axis=0) > 0)).any(1)).any():
+        return f"whether arm {names[is_off.argmax()]} is played depends on the features"
+    return ""

@@ -75,14 +75,27 @@ def labelled(
     decimal: str = ".",
 ) -> Environment:
     """`from_labels`, once the cells of the features' `table` have been read as `values`."""
+    declared = columns.named(pd.concat([table[:0], ys[:0]], axis=1), "categorical", categorical)
     has_label = np.ones(len(ys), bool)
     if gaps.checked(missing) != "error":
-        has_label = gaps.kept_rows("labels", ys, gaps.in_table(ys), "drop")
+        has_label = gaps.kept_rows("labels", ys, gaps.in_table(ys, declared), "drop")
     unlabelled = f" {np.sum(~has_label):,} rows without a label were dropped." * (
         not all(has_label)
     )
-    if unlabelled and missing == "impute":
+    marked = [
+        cell for cell in pd.unique(ys[~has_label].values.ravel()) if not columns.is_blank(cell)
+    ]
+    if marked:
+        warnings.warn(
+            f"The label {marked[0]!r} is read as a gap.{unlabelled} If it is a class, name the "
+            "labels' column in categorical.",
+            stacklevel=3,
+        )
+    elif unlabelled and missing == "impute":
         warnings.warn(f"Labels are never imputed.{unlabelled}", stacklevel=3)
+    if twice := [x for x in ys if isinstance(x, str) and x in table and table[x].equals(ys[x])]:
+        warnings.warn(f"The labels, {twice[0]!r}, are among the features too.", stacklevel=3)
+    categorical = [title for title in declared if title in table]
     found = feature_columns.read(source, table[has_label], values[has_label], categorical, missing)
     ys = ys[has_label][found.rows]
     if ys.shape[1] == 1:
@@ -91,6 +104,12 @@ def labelled(
             raise ValueError(
                 f"labels must have between 2 and {MOST_CLASSES:,} classes, got {len(names):,}. Is "
                 "it the right column?"
+            )
+        if 2 * len(names) > len(codes) > 40:
+            warnings.warn(
+                f"labels has {len(names):,} classes in {len(codes):,} rows. Is it the right "
+                "column?",
+                stacklevel=3,
             )
         marks = (codes[:, None] == np.arange(len(names))).astype(float)
     else:

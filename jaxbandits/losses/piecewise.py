@@ -61,7 +61,7 @@ class Piecewise(LossProcess):
             "matrix_norm": (own.matrix_norm, told.matrix_norm, told.has_matrix_norm),
         }
         for name, (found, allowed, side) in pairs.items():
-            if side * (found - allowed) > 1e-6 * max(own.magnitude, own.column_norm):
+            if side * (found - allowed) > 1e-6 * max(told.typical.magnitude, own.column_norm):
                 raise ValueError(
                     f"thetas reach {found:g}, past the {name} of within, {allowed:g}. Widen it."
                 )

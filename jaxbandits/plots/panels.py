@@ -19,6 +19,7 @@ from jaxbandits.support import labels
 
 MOST_PANELS = 60
 _TITLE_LETTERS = 32
+_LEGENDS_SHARE = 1 / 3
 _ROW_HEIGHT = 2.1  # inches, at 8 points
 
 Painter = Callable[[Any], Axes]
@@ -46,7 +47,12 @@ def drawn(
             f"ax must hold {len(painters)} axes, one for each environment. To draw one alone, "
             f"pick it first: result[{next(iter(painters))!r}]."
         )
-    with legends.arranged_once(figure := axes[0].get_figure(root=True)):
+    figure, grid = axes[0].get_figure(root=True), axes[0].get_gridspec()
+    if grid is not None:
+        _SHAPES[figure] = grid.get_geometry()
+        if figure.get_layout_engine() is None:
+            figure.set_layout_engine("constrained")
+    with legends.arranged_once(figure):
         for (name, paint), own in zip(painters.items(), axes, strict=True):
             _entitle(paint(own), name)
         if shares_legend and isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine):
@@ -61,7 +67,6 @@ def filled(
     columns = min(columns, len(painters))
     _SHAPES[figure] = rows, _ = math.ceil(len(painters) / columns), columns
     scale = matplotlib.rcParams["font.size"] / style.PAPER_LOOK["font.size"]
-    figure.set_size_inches(scale * np.array(_size(figure)))
     with legends.arranged_once(figure):
         axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(painters))]
         for i, ((name, paint), ax) in enumerate(zip(painters.items(), axes, strict=True)):
@@ -70,6 +75,8 @@ def filled(
                 ticks.set_params(nbins=3)
             if i % columns and ax.get_ylabel() == axes[i - i % columns].get_ylabel():
                 ax.set_ylabel("")
+                ax.tick_params("y", labelleft=not style.listed_rows(ax))
+        figure.set_size_inches(scale * np.array(_size(figure)))
         if shares_legend:
             legends.share(figure, axes)
     return figure
@@ -92,7 +99,9 @@ def _size(figure: Figure, width: float | None = None) -> tuple[float, float]:
     """In inches, at 8 points, without any legend below."""
     rows, columns = _SHAPES.get(figure, (0, 1))
     width = width or (style.COLUMN_WIDTH if columns == 1 else style.PAGE_WIDTH)
-    return width, rows * min(_ROW_HEIGHT, 0.75 * width / columns + 0.3) or 0.75 * width
+    row_height = min(_ROW_HEIGHT, 0.75 * width / columns + 0.3) if rows else 0.75 * width
+    listed = max(map(style.listed_rows, figure.axes), default=0)
+    return width, max(rows, 1) * max(row_height, style.height_of_rows(listed, 8))
 
 
 def save(
@@ -104,7 +113,8 @@ def save(
     """Write a plot for a paper, with 8-point text. A PDF is all vectors.
 
     `width` is in inches: by default a column's, or for a row of environments a page's. A legend
-    that finds no free corner goes below, and adds to the `height`.
+    that finds no free corner goes below, and makes the figure taller. It stays within a `height`
+    that you give, unless it would take over a third of it.
     """
     if not isinstance(drawing, Axes | Figure):
         raise TypeError(
@@ -119,4 +129,6 @@ def save(
         for words in figure.findobj(Text):
             words.set_fontsize(style.PAPER_LOOK["font.size"])
         legends.resize(figure, width, height or usual_height)
+        if height and figure.get_figheight() < (1 + _LEGENDS_SHARE) * height:
+            figure.set_figheight(height)
         figure.savefig(path)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
-from matplotlib import colors
+from matplotlib import colors, rcParams
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from jaxbandits.plots import legends, looks, style
 from jaxbandits.results import statistics
@@ -65,7 +66,7 @@ def curves(
     ax.use_sticky_edges = sticky
     ax.autoscale_view()
     ax.set_xlabel("Round")
-    style.label_metric(ax, metric, partial)
+    style.label_metric(ax.yaxis, metric, partial)
     if log:
         ax.set_xscale("log")
         ax.set_yscale("log", nonpositive="mask")
@@ -81,12 +82,17 @@ def curves(
 def boxes(
     values: xr.DataArray | Curves, *, ax: Axes | None = None, order: Sequence[str] | None = None
 ) -> Axes:
-    """A box for each learner: the quartiles over seeds at the last round, with Tukey's whiskers."""
-    ax = style.axes_or_new(ax)
+    """A box for each learner: the quartiles over seeds at the last round, with Tukey's whiskers.
+
+    Many learners are listed downwards.
+    """
+    is_new, ax = ax is None, style.axes_or_new(ax)
     metric, labels, _, by_learner, partial = _plain(values)
+    is_crowded = len(labels) > _MOST_SLANTED
     finals = [row[np.isfinite(row)] for row in by_learner[:, :, -1]]
     drawn = ax.boxplot(
         finals,
+        orientation="horizontal" if is_crowded else "vertical",
         widths=0.6,
         patch_artist=True,
         medianprops={"color": "black"},
@@ -96,17 +102,23 @@ def boxes(
     for box, label in zip(drawn["boxes"], labels, strict=True):
         colour = styles[label]["color"]
         box.set(facecolor=colors.to_rgba(colour, 0.45), edgecolor=colour)
-    is_crowded = len(labels) > _MOST_SLANTED
-    slant = {"rotation": 90, "va": "center"} if is_crowded else {"rotation": 30}
-    labels = [
-        x if is_crowded or len(x) <= _SLANTED_LETTERS else wrapped(x, _SLANTED_LETTERS)
-        for x in labels
-    ]
-    ax.set_xticks(range(1, len(labels) + 1), labels, ha="right", rotation_mode="anchor", **slant)
-    style.as_labels(ax.get_xticklabels(), labels)
-    ax.grid(False, axis="x")
-    style.label_metric(ax, metric, partial)
-    style.with_thousands(ax.yaxis)
+    if is_crowded:
+        style.list_rows(ax, labels)
+        if is_new:
+            figure, needed = (
+                cast(Figure, ax.figure),
+                style.height_of_rows(len(labels), rcParams["font.size"]),
+            )
+            figure.set_figheight(max(figure.get_figheight(), needed))
+    else:
+        labels = [x if len(x) <= _SLANTED_LETTERS else wrapped(x, _SLANTED_LETTERS) for x in labels]
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(range(1, len(labels) + 1), labels, **slant)
+        style.as_labels(ax.get_xticklabels(), labels)
+    names, numbers = (ax.yaxis, ax.xaxis) if is_crowded else (ax.xaxis, ax.yaxis)
+    names.grid(False)
+    style.label_metric(numbers, metric, partial)
+    style.with_thousands(numbers)
     return ax
 
 

@@ -136,7 +136,7 @@ def _against_size(
         ax.plot(own["size"], own["mean"], label=label, **look)
         style.shade(ax, own["size"], own.ci_low, own.ci_high, look)
     style.as_labels([ax.set_xlabel(xlabel)], [xlabel])
-    style.label_metric(ax, metric)
+    style.label_metric(ax.yaxis, metric)
     return ax
 
 
@@ -145,7 +145,7 @@ def descent(history: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax, names = style.axes_or_new(ax), list(history.columns.drop(["regret", "skipped"]))
     ax.plot(history.index, history.regret, color="black", label="regret")
     ax.set_xlabel("Step")
-    style.label_metric(ax, "regret")
+    style.label_metric(ax.yaxis, "regret")
     values = ax.twinx()
     for name in names:
         sizes = history[name].map(lambda value: np.exp(np.log(np.abs(value)).mean()))

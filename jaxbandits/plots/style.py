@@ -1,6 +1,6 @@
 """One look for all axes, with labels left as text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from matplotlib import ticker
@@ -13,6 +13,7 @@ from jaxbandits.support.text import METRIC_NAMES
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as at AISTATS and ICML
 PAPER_LOOK: dict[Any, Any] = {"font.size": 8, "pdf.fonttype": 42, "savefig.dpi": 200}
+_LISTED = "listed-rows"
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -38,8 +39,25 @@ def as_labels(texts: Iterable[Text], labels: Iterable[str]) -> None:
         text.set(parse_math=isinstance(label, Math), usetex=False)
 
 
-def label_metric(ax: Axes, metric: object, partial: bool = False) -> None:
-    as_text([ax.set_ylabel(METRIC_NAMES.get(str(metric), str(metric)) + " (partial)" * partial)])
+def label_metric(axis: Axis, metric: object, partial: bool = False) -> None:
+    name = METRIC_NAMES.get(str(metric), str(metric))
+    as_text([axis.set_label_text(name + " (partial)" * partial)])
+
+
+def list_rows(ax: Axes, labels: Sequence[str]) -> None:
+    """Name the rows 1, 2 and so on, from the top down."""
+    ax.set_yticks(range(1, len(labels) + 1), labels)
+    as_labels(ax.get_yticklabels(), labels)
+    ax.set(gid=_LISTED, ylim=(len(labels) + 0.5, 0.5))
+
+
+def listed_rows(ax: Axes) -> int:
+    return len(ax.get_yticks()) if ax.get_gid() == _LISTED else 0
+
+
+def height_of_rows(count: int, points: float) -> float:
+    """In inches, with the axis below and a title above."""
+    return (1.4 * count + 7) * points / 72
 
 
 def shade(ax: Axes, x: Any, low: Any, high: Any, look: dict[str, Any]) -> None:

@@ -20,35 +20,44 @@ def table(
     *,
     partial: bool,
 ) -> str:
-    """A row for each run and a column for each environment, or with more of those the reverse."""
+    """A row for each run. Several environments go across, or down if they outnumber the runs."""
     names = list(dict.fromkeys(name for one in parts.values() for name in one.names))
-    most = max(len(one.seeds) for one in parts.values())
-    columns, counts, mark = [], [], " (partial)" * partial
-    for environment, readings in parts.items():
-        means = summaries.summary(readings, metric, confidence).set_axis(readings.names)
-        counts = means.seeds.tolist()
-        shown = {environment or text.METRIC_NAMES[metric] + mark: means}
-        if baseline is not None:
-            paired = summaries.paired(readings, baseline, metric, confidence)
-            start = (environment, ", less ") if environment else ("Difference from ",)
-            heading = labels.joined(*start, *labels.restored([baseline], names))
-            shown[heading] = paired.rename(columns={"difference": "mean"})
-        for heading, rows in shown.items():
-            cells = {
-                name: tables.with_interval(row["mean"], row.ci_high)
-                + f" (n = {row.seeds:,.0f})" * bool(environment and row.seeds < most)
-                for name, row in rows.iterrows()
-            }
-            columns.append([heading, *(cells.get(name, "") for name in names)])
-    note = _note(parts, metric, confidence, most, baseline is not None)
+    most, mark = max(len(one.seeds) for one in parts.values()), " (partial)" * partial
+    means = {
+        name: summaries.summary(one, metric, confidence).set_axis(one.names)
+        for name, one in parts.items()
+    }
+
+    def cells(rows: pd.DataFrame, column: str = "mean") -> list[str]:
+        written = {
+            name: tables.with_interval(row[column], row.ci_high)
+            + f" (n = {row.seeds:,.0f})" * (None not in parts and row.seeds < most)
+            for name, row in rows.iterrows()
+        }
+        return [written.get(name, "") for name in names]
+
+    heading, paired = "", []
+    if baseline is not None:
+        heading = labels.joined("Difference from ", *labels.restored([baseline], names))
+        paired = [
+            cells(summaries.paired(one, baseline, metric, confidence), "difference")
+            for one in parts.values()
+        ]
+    columns = list(map(cells, means.values()))
     if None in parts:
-        columns.append(["Seeds", *counts])
-    if None not in parts and len(parts) > len(names):
-        head, *body = [f"Environment{mark}", *names], *columns
+        head = ["Learner", text.METRIC_NAMES[metric] + mark, *[heading] * len(paired), "Seeds"]
+        body = list(zip(names, *columns, *paired, means[None].seeds, strict=True))
+    elif len(parts) > len(names) and not paired:
+        head = [f"Environment{mark}", *names]
+        body = [(name, *row) for name, row in zip(parts, columns, strict=True)]
     else:
-        head, *body = zip(["Learner" + mark * (None not in parts), *names], *columns, strict=True)  # type: ignore[assignment]
+        head, body = [f"Learner{mark}", *parts], list(zip(names, *columns, strict=True))
+        if paired:
+            body.append((labels.joined(heading, ":"), *[""] * len(parts)))
+            body += [row for row in zip(names, *paired, strict=True) if row[0] != baseline]
+    note = _note(parts, metric, confidence, most, bool(paired))
     # As objects, or pandas would turn a Math into plain text.
-    whole = pd.DataFrame(body, columns=pd.Index(list(head), dtype=object), dtype=object)
+    whole = pd.DataFrame(body, columns=pd.Index(head, dtype=object), dtype=object)
     return tables.render(whole, format, note)
 
 

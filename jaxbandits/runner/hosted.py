@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -61,6 +62,9 @@ class _Players:
                 for seed, own in zip(seeds.tolist(), visit.parameters, strict=True)
             ]
         self.replays = program.game(arrays).env.log is not None
+        problem = visit.problem
+        fixed = [problem, problem.contexts, problem.actions, *jax.tree.leaves(problem)]
+        self.uncopied = {id(part): part for part in fixed}
         self.is_told_what_is_awake = self.learner.handles_sleep
         self.due = [collections.defaultdict(list) for _ in self.players]  # type: ignore[var-annotated]
 
@@ -85,13 +89,18 @@ class _Players:
     def _until_matched(
         self, t: int, carry: Carry, shown: Shown
     ) -> tuple[Carry, Shown, Float[np.ndarray, "K lanes"]]:
-        """Each player acts on a log's events, until it plays as one of them did."""
+        """Each player acts on a log's events, until it plays as one of them did.
+
+        A copy acts, and takes its place on a match, since `act` may count rounds or the like.
+        """
         actions, is_matched = np.zeros(shown.losses.shape), np.zeros(len(self.players), bool)
+        before, awake = list(self.players), np.ones(self.K, bool)
         while not is_matched.all():
-            xs, awake = np.asarray(shown.context.x, float), np.ones(self.K, bool)
+            xs = np.asarray(shown.context.x, float)
             with careful.eagerly(), reading.watched(self.seen):
                 for lane in np.flatnonzero(~is_matched):
-                    actions[:, lane] = self._choice(self.players[lane], xs[:, lane].copy(), awake)
+                    self.players[lane] = player = copy.deepcopy(before[lane], dict(self.uncopied))
+                    actions[:, lane] = self._choice(player, xs[:, lane].copy(), awake)
             carry, shown, found = _try(*self.batch, np.int32(t), carry, actions.copy())
             is_matched = np.asarray(found)
         return carry, shown, actions

@@ -38,6 +38,13 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(by_case.values())}." if by_case else "There are none."
 
 
+# pdfLaTeX stops at these, unless they are spelt as maths.
+_SIGNS = "αβγδεϵζηθικλμνξπρστυφϕχψωΓΔΘΛΞΠΣΦΨΩ±≤≥≈≠∞√ℓ∈∝‖"
+_COMMANDS = """
+    alpha beta gamma delta varepsilon epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma
+    tau upsilon varphi phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega
+    pm leq geq approx neq infty surd ell in propto Vert
+"""
 _LATEX = {
     **{character: rf"\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -48,12 +55,9 @@ _LATEX = {
     "|": r"\textbar{}",
     "[": "{[}",  # at the start of a row, these two would be read as options of \\
     "*": "{*}",
-    "±": r"$\pm$",
     "−": "$-$",
-    "η": r"$\eta$",
-    "γ": r"$\gamma$",
-    "β": r"$\beta$",
-    "λ": r"$\lambda$",
+    **{sign: rf"$\{name}$" for sign, name in zip(_SIGNS, _COMMANDS.split(), strict=True)},
+    **{sign: f"$_{digit}$" for digit, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")},
 }
 
 
