@@ -62,7 +62,7 @@ def microseconds(env: list[Any], kind: str, estimator: str = "", **options: Any)
 @measure
 def listed_learner(number: int, **options: Any) -> float:
     return simulated(
-        jb.instances.stochastic(), parts.all_learners()[number], **options
+        jb.instances.stochastic(), parts.first_learners()[number], **options
     ).microseconds
 
 

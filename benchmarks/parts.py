@@ -12,7 +12,8 @@ from jaxbandits import estimators, learners
 from jaxbandits.kernels import psi
 
 
-def all_learners() -> list[learners.Learner]:
+def first_learners() -> list[learners.Learner]:
+    """Those that every release has."""
     return [
         learners.RealLinExp3(),
         learners.FTRLLC(0.1),
@@ -30,6 +31,12 @@ def all_learners() -> list[learners.Learner]:
         learners.CombUCB1(),
         learners.Exp3(),
         learners.TsallisINF(),
+    ]
+
+
+def all_learners() -> list[learners.Learner]:
+    return [
+        *first_learners(),
         learners.CombLinUCB(),
         learners.CombLinTS(),
         learners.CWOFUL(),

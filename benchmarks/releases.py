@@ -250,7 +250,7 @@ def tuning(name: str, bench: Bench) -> Iterator[Row]:
 
 def every_learner(bench: Bench) -> Iterator[Row]:
     with bench.processes(one_core=True) as asks:
-        for number, learner in enumerate(parts.all_learners()):
+        for number, learner in enumerate(parts.first_learners()):
             times = (ask("listed_learner", number=number, least=bench.least()) for ask in asks)
             yield Row(learner.name, MICROSECONDS, *times)
 
