@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
-from jaxbandits.adversary.families import Segments
+from jaxbandits.adversary.segments import Segments
 from jaxbandits.adversary.trial import Trial
 from jaxbandits.runner import schedule
 from jaxbandits.runner.placement import Placement

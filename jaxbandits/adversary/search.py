@@ -9,8 +9,8 @@ from typing import Any, Literal
 import cmaes
 import numpy as np
 
-from jaxbandits.adversary import families
-from jaxbandits.adversary.families import Family, Ranges
+from jaxbandits.adversary.families import Family, Given, Ranges
+from jaxbandits.adversary.segments import Segments
 from jaxbandits.adversary.trial import Trial
 from jaxbandits.engine import devices
 from jaxbandits.engine.choice import Request
@@ -123,9 +123,9 @@ def worst_case(
     placement.check()
     if family is None and ranges is None:
         count = checks.whole_number("segments", segments, 1, 1000)
-        searched: Family = families.Segments(env, horizon, count)
+        searched: Family = Segments(env, horizon, count)
     else:
-        searched = families.Given(env, family, ranges)  # type: ignore[arg-type]
+        searched = Given(env, family, ranges)  # type: ignore[arg-type]
     trial = Trial(searched, learner, horizon, metric, placement)
     with trial.tracing_once():
         winners, history = _evolve(trial, generations, candidates, seeds, search_seed, progress)
