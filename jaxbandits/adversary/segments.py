@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxbandits.adversary.families import Family, Point
+from jaxbandits.contexts.base import regressed_one
 from jaxbandits.game.environment import Environment
 from jaxbandits.kernels import careful, randomness
 from jaxbandits.kernels.host import on_host
@@ -79,7 +80,7 @@ class Segments(Family):
     def _centres(self) -> Iterator[Float[np.ndarray, " d"]]:
         """From the best on: a θ that loses the middle of the range, and some of smaller norm."""
         contexts = self.env.contexts
-        constant = contexts.whitener.T @ contexts.whitener @ contexts.mean  # 1, regressed on x
+        constant = regressed_one(contexts)
         yield constant * (self.lowest + self.highest) / 2
         if self.own is not None:
             own = self.own[0].reshape(contexts.d, -1).mean(1)

@@ -113,6 +113,11 @@ class Contexts(eqx.Module):
         return context.x, matrix
 
 
+def regressed_one(contexts: Contexts) -> Float[np.ndarray, " d"]:
+    """The θ for which xᵀθ is nearest to 1, in least squares."""
+    return contexts.whitener.T @ contexts.whitener @ contexts.mean
+
+
 def _checked_smallest_eigenvalue(name: str, covariance: Float[np.ndarray, "d d"]) -> float:
     """λ of a covariance that must be invertible; `name` is the argument that it came from."""
     d = len(covariance)

@@ -1,14 +1,14 @@
 """A table's columns as the points of finite contexts."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
 from jaxbandits.contexts.finite import refuse_huge
-from jaxbandits.data import categories, classes, columns, gaps, numerals
-from jaxbandits.data.columns import Names
+from jaxbandits.data import categories, classes, gaps, numerals
 
 _NULL = 1e-5  # a singular value below this share of the largest is the rounding of a printed table
 _MOST_NAMED = 8
@@ -41,11 +41,10 @@ def read(
     name: str,
     table: pd.DataFrame,
     values: Float[np.ndarray, "rows columns"],
-    categorical: Names,
+    declared: Sequence[Any],
     missing: gaps.Missing,
 ) -> Features:
-    """`values` are the cells as `numerals.read` gives them."""
-    declared = columns.named(table, "categorical", categorical)
+    """`values` are the cells as `numerals.read` gives them. `declared` columns hold categories."""
     is_category = categories.found(name, table, table.columns.isin(declared))
     is_gap = gaps.in_table(table, declared)
     numerals.refuse_others(name, table, np.where(is_gap | is_category, 0, values), _FIX)

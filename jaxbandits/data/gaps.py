@@ -51,7 +51,7 @@ def kept_rows(
     if missing == "error" and is_gap.any():
         raise columns.missing(name, table, *np.argwhere(is_gap)[0])
     kept = np.logical_or(missing != "drop", ~is_gap.any(1))
-    if missing == "impute" and table.shape[1] > 1 and (is_void := is_gap.all(1)).any():
+    if missing == "impute" and (is_void := _void_rows(is_gap)).any():
         warnings.warn(
             f"{name}: {is_void.sum():,} rows have no value at all, and are dropped. The first is "
             f"{columns.row_name(table, int(is_void.argmax()))}.",
@@ -77,10 +77,15 @@ def about(table: pd.DataFrame, is_gap: Bool[np.ndarray, "rows columns"], missing
         return ""
     if missing == "drop":
         return f" {is_gap.any(1).sum():,} rows were dropped for gaps in {_counts(table, is_gap)}."
-    is_void = is_gap.all(1) & (table.shape[1] > 1)
+    is_void = _void_rows(is_gap)
     dropped = f" {is_void.sum():,} rows with no value were dropped." * bool(is_void.any())
     counts = _counts(table, is_gap[~is_void])
     return f" Gaps were imputed in {counts}." * bool(counts) + dropped
+
+
+def _void_rows(is_gap: Bool[np.ndarray, "rows columns"]) -> Bool[np.ndarray, " rows"]:
+    """Those with no value in any of several columns, such as a footer."""
+    return np.logical_and(is_gap.all(1), is_gap.shape[1] > 1)
 
 
 def _counts(table: pd.DataFrame, is_gap: Bool[np.ndarray, "rows columns"]) -> str:

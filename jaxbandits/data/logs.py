@@ -78,7 +78,8 @@ def from_log(
         _require_length(name, given, arms)
     refuse_huge("features", 1, table.shape[1] + 1, len(table))
     used, values = problems.numbers("features", table, check_totals=False)
-    found = feature_columns.read("features", used, values, categorical, gaps.checked(missing))
+    declared = columns.named(used, "categorical", categorical)
+    found = feature_columns.read("features", used, values, declared, gaps.checked(missing))
     arms, lost, chances = arms[found.rows], lost[found.rows], chances[found.rows]
     raw = np.hstack([found.numbers, found.indicators]) + 0.0
     _check_coverage(raw, arms, chances, names, is_given=propensities is not None)

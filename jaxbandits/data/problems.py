@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxbandits import losses
 from jaxbandits.actions import Arms, MSets
@@ -76,27 +76,10 @@ def labelled(
 ) -> Environment:
     """`from_labels`, once the cells of the features' `table` have been read as `values`."""
     declared = columns.named(pd.concat([table[:0], ys[:0]], axis=1), "categorical", categorical)
-    has_label = np.ones(len(ys), bool)
-    if gaps.checked(missing) != "error":
-        has_label = gaps.kept_rows("labels", ys, gaps.in_table(ys, declared), "drop")
-    unlabelled = f" {np.sum(~has_label):,} rows without a label were dropped." * (
-        not all(has_label)
-    )
-    marked = [
-        cell for cell in pd.unique(ys[~has_label].values.ravel()) if not columns.is_blank(cell)
-    ]
-    if marked:
-        warnings.warn(
-            f"The label {marked[0]!r} is read as a gap.{unlabelled} If it is a class, name the "
-            "labels' column in categorical.",
-            stacklevel=3,
-        )
-    elif unlabelled and missing == "impute":
-        warnings.warn(f"Labels are never imputed.{unlabelled}", stacklevel=3)
+    has_label, unlabelled = _labelled_rows(ys, declared, gaps.checked(missing))
     if twice := [x for x in ys if isinstance(x, str) and x in table and table[x].equals(ys[x])]:
         warnings.warn(f"The labels, {twice[0]!r}, are among the features too.", stacklevel=3)
-    categorical = [title for title in declared if title in table]
-    found = feature_columns.read(source, table[has_label], values[has_label], categorical, missing)
+    found = feature_columns.read(source, table[has_label], values[has_label], declared, missing)
     ys = ys[has_label][found.rows]
     if ys.shape[1] == 1:
         codes, names = classes.read("labels", ys)
@@ -132,6 +115,28 @@ def labelled(
         "linear policy need reach."
     )
     return Environment(contexts, actions, losses.Table(1 - marks), about=about, names=tuple(names))
+
+
+def _labelled_rows(
+    ys: pd.DataFrame, declared: list[Any], missing: gaps.Missing
+) -> tuple[Bool[np.ndarray, " rows"], str]:
+    """The rows to keep, and a sentence on any others."""
+    if missing == "error":
+        return np.ones(len(ys), bool), ""
+    has_label = gaps.kept_rows("labels", ys, gaps.in_table(ys, declared), "drop")
+    if has_label.all():
+        return has_label, ""
+    dropped = f" {np.sum(~has_label):,} rows without a label were dropped."
+    cells = pd.unique(ys[~has_label].values.ravel())
+    if marked := [cell for cell in cells if not columns.is_blank(cell)]:
+        warnings.warn(
+            f"The label {marked[0]!r} is read as a gap.{dropped} If it is a class, name the "
+            "labels' column in categorical.",
+            stacklevel=4,
+        )
+    elif missing == "impute":
+        warnings.warn(f"Labels are never imputed.{dropped}", stacklevel=4)
+    return has_label, dropped
 
 
 def from_losses(

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxbandits.experiments.schema import EnvironmentTable, ExperimentFile
+from jaxbandits.runner.arguments import MOST_ENVIRONMENTS
 from jaxbandits.support import text
 
-MOST_CELLS, MOST_RUNS = 500, 20_000
+MOST_RUNS = 20_000
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -23,10 +24,10 @@ def refuse_huge(file: ExperimentFile) -> None:
 
     cells = len(file.tunings) * sum(size(table.sweep) for table in file.environments)
     runs = cells * sum(size(table.get("grid")) for table in file.learners.values())
-    if cells > MOST_CELLS or runs > MOST_RUNS:
+    if cells > MOST_ENVIRONMENTS or runs > MOST_RUNS:
         raise ValueError(
             f"The sweeps and grids give {cells:,} environments and {runs:,} runs, past the limits "
-            f"of {MOST_CELLS} and {MOST_RUNS:,}. Use fewer values, or several files."
+            f"of {MOST_ENVIRONMENTS} and {MOST_RUNS:,}. Use fewer values, or several files."
         )
 
 

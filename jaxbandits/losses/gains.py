@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
+from jaxbandits.contexts.base import regressed_one
 from jaxbandits.losses.base import LossProcess
 from jaxbandits.losses.wrapper import Wrapper
 from jaxbandits.problem import LossBounds, Problem
@@ -56,7 +57,7 @@ class Gains(Wrapper):
             return plain
         if type(process).theta is LossProcess.theta:
             return updated(plain, offset=1)
-        constant = contexts.whitener.T @ contexts.whitener @ contexts.mean  # 1, regressed on x
+        constant = regressed_one(contexts)
         if contexts.per_arm or constant @ contexts.mean < 1 - 1e-10:
             return plain
         return updated(plain, offset=1, _ones=np.outer(constant, np.ones(actions.K)))

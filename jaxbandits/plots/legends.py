@@ -42,11 +42,8 @@ def add(ax: Axes, originals: Iterable[str] = (), lines: Iterable[Artist] | None 
 
     `originals` are the labels as the user gave them, and so tell which hold maths.
     """
-    shown = [
-        x
-        for x in (ax.lines if lines is None else lines)
-        if x.get_label()[:6] != "_child"  # type: ignore[index]
-    ]
+    drawn = ax.lines if lines is None else lines
+    shown = [line for line in drawn if not str(line.get_label()).startswith("_child")]
     names = labels.restored([str(x.get_label()) for x in shown], [*_entries(ax), *originals])
     if len(entries := dict(zip(names, shown, strict=True))) > MOST_ENTRIES:
         warnings.warn(

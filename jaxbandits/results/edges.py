@@ -1,22 +1,29 @@
 """Finds the winners of a search, and those that a wider grid might beat."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from typing import Any
 
 from jaxbandits.results import statistics, summaries
 from jaxbandits.results.readings import Metric, Readings
+from jaxbandits.support.lazy import pd
 
 
 def winners(readings: Readings, metric: Metric) -> list[int]:
-    ranked = statistics.best_first(summaries.finals(readings, metric))
-    return sorted(ranked.drop_duplicates("learner").index)
+    return _winners(summaries.finals(readings, metric))
+
+
+def _winners(finals: pd.DataFrame) -> list[int]:
+    return sorted(statistics.best_first(finals).drop_duplicates("learner").index)
 
 
 def on_edges(readings: Readings, metric: Metric) -> Iterator[str]:
     """A line such as "CO2-FTRL, eta = 0.1" for each winner at an open end of some axis."""
-    runs, means = readings.runs, summaries.finals(readings, metric)["mean"].tolist()
-    for place in winners(readings, metric):
+    finals = summaries.finals(readings, metric)
+    runs, means = readings.runs, finals["mean"].tolist()
+    for place in _winners(finals):
         best = runs[place]
         if not best.point or math.isnan(means[place]):
             continue

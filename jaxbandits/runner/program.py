@@ -43,7 +43,7 @@ class Program:
         self._leaves, self._structure = jax.tree.flatten(outline)
         self.shapes = tuple(filter(_is_shape, self._leaves))
         self.edition = object() if is_foreign else None
-        self._is_own, self._outline = _own_leaves(outline), outline
+        self._is_own = _own_leaves(outline)
         self._traces = {
             style: tracing.Traces(self.game, self.shapes, self.edition, style) for style in Style
         }
@@ -82,7 +82,8 @@ class Program:
 
     @functools.cached_property
     def _places_of_losses(self) -> list[int]:
-        paths = [path for path, x in jax.tree.leaves_with_path(self._outline) if _is_shape(x)]
+        leaves = jax.tree.leaves_with_path(self.game(self.shapes))
+        paths = [path for path, leaf in leaves if _is_shape(leaf)]
         return [i for i, path in enumerate(paths) if _is_under(path, "env", "losses")]
 
     def game(self, arrays: Iterable[Any]) -> Game:
