@@ -68,6 +68,12 @@ def test_a_label_called_na_is_dropped_aloud_unless_it_is_declared(tmp_path):
     assert loaded(tmp_path, content, missing="drop", categorical="class").names == ("a", "b", "NA")
 
 
+def test_a_blank_among_several_labels_drops_its_row_and_blames_no_other_cell():
+    marks = pd.DataFrame({"a": [1, 0, None, 1], "b": [0, 1, 1, 1]})
+    env = from_labels([1, 2, 3, 4], marks, missing="drop", prepare=False)
+    assert env.contexts.points.ravel().tolist() == [1, 2, 4]
+
+
 def test_a_row_with_no_feature_is_not_invented(tmp_path):
     with pytest.warns(UserWarning, match="no value at all.*line 9"):
         assert loaded(tmp_path, TABLE + ",,,Source: ONS", missing="impute").names == ("a", "b")

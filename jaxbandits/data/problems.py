@@ -123,12 +123,12 @@ def _labelled_rows(
     """The rows to keep, and a sentence on any others."""
     if missing == "error":
         return np.ones(len(ys), bool), ""
-    has_label = gaps.kept_rows("labels", ys, gaps.in_table(ys, declared), "drop")
+    is_gap = gaps.in_table(ys, declared)
+    has_label = gaps.kept_rows("labels", ys, is_gap, "drop")
     if has_label.all():
         return has_label, ""
     dropped = f" {np.sum(~has_label):,} rows without a label were dropped."
-    cells = pd.unique(ys[~has_label].values.ravel())
-    if marked := [cell for cell in cells if not columns.is_blank(cell)]:
+    if marked := [cell for cell in pd.unique(ys.values[is_gap]) if not columns.is_blank(cell)]:
         warnings.warn(
             f"The label {marked[0]!r} is read as a gap.{dropped} If it is a class, name the "
             "labels' column in categorical.",
