@@ -113,25 +113,29 @@ def detached(value: Any) -> Any:
     """
     if isinstance(value, np.ndarray):
         return value.copy()
-    if isinstance(value, core.ClosedJaxpr):
-        parts = value.jaxpr, tuple(value.consts)
-        return value if (new := detached(parts)) is parts else core.ClosedJaxpr(*new)
+    if isinstance(value, core.ClosedJaxpr):  # from jax 0.11, any jaxpr, and its own `.jaxpr`
+        given = tuple(value.consts)
+        jaxpr, consts = _with_detached_params(value.jaxpr), detached(given)
+        is_same = jaxpr is value.jaxpr and consts is given
+        return value if is_same else core.ClosedJaxpr(jaxpr, consts)
     if isinstance(value, tuple):
         items = [detached(one) for one in value]
         return (
             value if all(map(operator.is_, items, value)) else getattr(value, "_make", tuple)(items)
         )
-    if not isinstance(value, core.Jaxpr):
-        return value
+    return _with_detached_params(value) if isinstance(value, core.Jaxpr) else value
+
+
+def _with_detached_params(jaxpr: core.Jaxpr) -> core.Jaxpr:
     eqns = []
-    for eqn in value.eqns:
+    for eqn in jaxpr.eqns:
         copies = detached(params := tuple(eqn.params.values()))
         eqns.append(
             eqn
             if copies is params
             else eqn.replace(params=dict(zip(eqn.params, copies, strict=True)))
         )
-    return value if all(map(operator.is_, eqns, value.eqns)) else value.replace(eqns=eqns)
+    return jaxpr if all(map(operator.is_, eqns, jaxpr.eqns)) else jaxpr.replace(eqns=eqns)
 
 
 @contextlib.contextmanager
