@@ -6,13 +6,16 @@ BIN := $(VENV)/bin
 # Packages are compiled as they are first imported. Without this, each test process would repeat it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint test-long test-oldest test-newest notebooks benchmarks gpu-report gpu-code api
+.PHONY: run test lint test-long test-slice test-oldest example-oldest test-arm notebooks benchmarks
+.PHONY: gpu-report gpu-code api recent-python
+
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 run: $(VENV)/.base
 	$(BIN)/jaxbandits run quickstart
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -20,20 +23,44 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 test-long: $(VENV)/.dev $(VENV)/.benchmarks
-	$(BIN)/pytest -m long
+	$(PYTEST) -m long
 
-# Pins every package that has a lower bound in pyproject.toml to that bound.
-test-oldest:
-	$(MAKE) .venv-oldest/bin/pip VENV=.venv-oldest
-	grep -oE '"[^"]+>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-oldest/bounds.txt
-	PIP_CONSTRAINT=$(abspath .venv-oldest/bounds.txt) $(MAKE) test VENV=.venv-oldest
+# The long tests in an order that the commit decides, for as many as begin within the time.
+SLICE_SECONDS ?= 300
+test-slice: $(VENV)/.dev
+	$(PYTEST) -m long --slice=$$(git rev-parse HEAD) --slice-seconds=$(SLICE_SECONDS)
 
-# Set NEWEST to another interpreter, such as python3.13, to try that one.
-NEWEST ?= python3.12
-test-newest:
-	$(MAKE) .venv-newest/.dev PYTHON=$(NEWEST) VENV=.venv-newest
-	.venv-newest/bin/pip install -q --upgrade --upgrade-strategy eager -e ".[dev]"
-	$(MAKE) test VENV=.venv-newest
+# Every package that has a lower bound in pyproject.toml is pinned to that bound.
+OLDEST ?= python3.11
+ON_OLDEST := PIP_CONSTRAINT=$(abspath .venv-oldest/bounds.txt) $(MAKE) VENV=.venv-oldest
+
+.venv-oldest/bounds.txt: pyproject.toml
+	$(MAKE) .venv-oldest/bin/pip VENV=.venv-oldest PYTHON=$(OLDEST)
+	grep -oE '"[^"]+>=[0-9.]+"' pyproject.toml | grep -v cuda | sed -E 's/"|\[.*\]//g; s/>=/==/' > $@
+
+test-oldest: .venv-oldest/bounds.txt
+	$(ON_OLDEST) test
+
+example-oldest: .venv-oldest/bounds.txt
+	$(ON_OLDEST) .venv-oldest/.base
+	.venv-oldest/bin/pip install -q pytest
+	.venv-oldest/bin/pytest tests/test_docs.py
+
+# On x86-64 Linux, with micromamba and Debian's qemu-user-static and libc6-arm64-cross.
+ARM := .venv-arm
+ON_ARM := qemu-aarch64-static -L /usr/aarch64-linux-gnu $(ARM)/bin/python3.13
+
+$(ARM)/.base: pyproject.toml | $(BIN)/pip
+	qemu-aarch64-static --version
+	rm -rf $(ARM)
+	micromamba create -q -y -p $(abspath $(ARM)) --platform linux-aarch64 -c conda-forge python=3.13
+	$(BIN)/pip install -q --no-compile --target $(ARM)/packages --python-version 3.13 --only-binary :all: \
+		$(foreach glibc,2014 _2_27 _2_28,--platform manylinux$(glibc)_aarch64) .
+	touch $@
+
+test-arm: $(VENV)/.base $(ARM)/.base
+	$(BIN)/python -m tests.on_arm save $(ARM)/regrets.npy
+	PYTHONPATH=$(ARM)/packages $(ON_ARM) -m tests.on_arm compare $(ARM)/regrets.npy
 
 notebooks: $(VENV)/.notebooks
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
@@ -43,7 +70,8 @@ benchmarks: $(VENV)/.benchmarks
 
 # Where NVIDIA's driver is installed, a GPU that JAX cannot see is an error.
 HAS_GPU := $(shell command -v nvidia-smi)
-gpu-report: $(VENV)/.$(if $(HAS_GPU),cuda,base)
+CUDA ?= cuda12
+gpu-report: $(VENV)/.$(if $(HAS_GPU),$(CUDA),base)
 	$(BIN)/python -m benchmarks.device $(if $(HAS_GPU),--device gpu)
 
 # In an environment of its own, as JAX's CUDA plugin complains wherever it finds no GPU.
@@ -55,7 +83,12 @@ gpu-code:
 api: $(VENV)/.dev
 	$(BIN)/pdoc --docformat google --output-directory build/api jaxbandits jaxbandits.adversary jaxbandits.engine jaxbandits.plots jaxbandits.reference
 
-$(BIN)/pip:
+# That of the environment, if there is one already.
+recent-python:
+	@$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "jaxbandits needs Python 3.11 or later. Delete any $(VENV), and name one: make run PYTHON=python3.13" >&2; exit 1; }
+
+$(BIN)/pip: | recent-python
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/pip

@@ -1,6 +1,8 @@
 import functools
+import hashlib
 import os
 import sys
+import time
 
 import jax
 import pytest
@@ -20,6 +22,23 @@ def pytest_addoption(parser):
         default="auto",
         help="What engine='auto' means in this process.",
     )
+    parser.addoption("--slice", help="A text, such as a commit's hash, that orders the tests.")
+    parser.addoption("--slice-seconds", type=float, help="Skip the tests that would begin later.")
+
+
+STARTED = time.monotonic()
+
+
+def pytest_collection_modifyitems(config, items):
+    if (text := config.getoption("slice")) is not None:
+        items.sort(key=lambda item: hashlib.sha256(f"{text} {item.nodeid}".encode()).digest())
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    seconds = item.config.getoption("slice_seconds")
+    if seconds is not None and time.monotonic() - STARTED > seconds:
+        pytest.skip("It is outside this slice.")
 
 
 def _preferred(translate, *arguments):

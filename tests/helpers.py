@@ -118,6 +118,14 @@ def uniforms(*shape):
     return np.random.default_rng(0).integers(2**24, size=shape) / 2**24
 
 
+def _assert_less(smaller, larger):
+    """NumPy's own takes NaN on both sides for a match."""
+    assert np.size(smaller)
+    assert np.isfinite(smaller).all()
+    assert np.isfinite(larger).all()
+    np.testing.assert_array_less(smaller, larger)
+
+
 def assert_mean(samples, expected, sigmas=5):
     """The mean over the first axis is within so many standard errors."""
     samples = np.asarray(samples, float)
@@ -126,7 +134,7 @@ def assert_mean(samples, expected, sigmas=5):
         + 8 / len(samples) * np.abs(samples).max()
         + 1e-6
     )
-    np.testing.assert_array_less(np.abs(samples.mean(0) - expected), slack)
+    _assert_less(np.abs(samples.mean(0) - expected), slack)
 
 
 def assert_same_law(regrets, others, sigmas=5):
@@ -134,7 +142,7 @@ def assert_same_law(regrets, others, sigmas=5):
     both = np.stack([regrets, others]).astype(float)
     for samples in (both, np.abs(both - both.mean((0, 1)))):
         error = np.sqrt(samples.var(1).sum(0) / samples.shape[1])
-        np.testing.assert_array_less(np.ptp(samples.mean(1), axis=0), sigmas * error + 1e-4)
+        _assert_less(np.ptp(samples.mean(1), axis=0), sigmas * error + 1e-4)
 
 
 def python(*arguments, cwd=None, env=None, check=True):

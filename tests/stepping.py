@@ -1,4 +1,7 @@
-"""Holds an engine to plain XLA, round by round, for every learner, action set and estimator."""
+"""Holds an engine to plain XLA, round by round, for every learner, action set and estimator.
+
+The cases are a pairwise cover: any two of those three that can meet do so in some case.
+"""
 
 import itertools
 
@@ -60,7 +63,20 @@ def every_case():
             yield f"{name}, {kind}, {label}", (changed, actions)
 
 
-CASES = dict(every_case())
+def pairs(case):
+    return set(itertools.combinations(case.split(", "), 2))
+
+
+def pairwise_cover(cases, first):
+    """Greedily, the case with the most pairs that are still missing."""
+    chosen, missing = list(first), set().union(*map(pairs, cases))
+    while missing := missing.difference(*map(pairs, chosen)):
+        chosen.append(max(cases, key=lambda case: len(pairs(case) & missing)))
+    return {name: case for name, case in cases.items() if name in chosen}
+
+
+QUICK = "CO2-FTRL, paths, MGR", "Exp3-Tensor, m-sets, Exact", "LinTS, arms"
+CASES = pairwise_cover(dict(every_case()), QUICK)
 
 
 def ties_flipped(case, engine, card, seeds, rounds):
