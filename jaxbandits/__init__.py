@@ -1,6 +1,6 @@
 """A fast simulator for linear contextual and combinatorial bandits."""
 
-import importlib.metadata
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from jaxbandits import actions, contexts, estimators, instances, kernels, learners, losses
@@ -10,6 +10,7 @@ from jaxbandits.learners.grids import grid
 from jaxbandits.results.result import Result
 from jaxbandits.runner.study import simulate
 from jaxbandits.support.alerts import AssumptionWarning, RunWarning
+from jaxbandits.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from jaxbandits import data, gradients, testing
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from jaxbandits.adversary import worst_case
     from jaxbandits.gradients import expected_regret, tune
 
-__version__ = importlib.metadata.version("jaxbandits")
 __all__ = [
     "AssumptionWarning",
     "Environment",

@@ -112,13 +112,13 @@ class LossBounds(eqx.Module):
     def to_unit_interval(self, loss: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         """A sub-action's loss, moved and scaled into [0, 1]. NaN if a bound is infinite.
 
-        Under unbounded noise it is scaled by the `usual` bounds, and clipped.
+        Under unbounded noise it is scaled by the `usual` bounds, and may lie outside. Clipping it
+        would move the means, and could change the best action.
         """
-        if self.usual is not None:
-            return jnp.clip(self.usual.to_unit_interval(loss), 0, 1)
-        width = jnp.maximum(self.highest - self.lowest, 1e-30)
+        bounds = self.typical
+        width = jnp.maximum(bounds.highest - bounds.lowest, 1e-30)
         # Dividing by infinity would show a learner only zeros, and nothing would say so.
-        return (loss - self.lowest) / jnp.where(jnp.isinf(width), jnp.nan, width)
+        return (loss - bounds.lowest) / jnp.where(jnp.isinf(width), jnp.nan, width)
 
 
 class Problem(eqx.Module):
@@ -131,6 +131,8 @@ class Problem(eqx.Module):
     Attributes:
         delay: The most rounds by which feedback can be late.
         sleeping: Whether sub-actions can be asleep.
+        phases: For the best policy alone, if both the losses and the probabilities of being awake
+            change with the round: the different values of those probabilities.
     """
 
     contexts: Contexts
@@ -139,6 +141,7 @@ class Problem(eqx.Module):
     bounds: LossBounds
     delay: int = eqx.field(default=0, static=True)
     sleeping: bool = eqx.field(default=False, static=True)
+    phases: Float[np.ndarray, "phases K"] | None = None
 
     @property
     def has_inadmissible_losses(self) -> bool:
@@ -150,6 +153,12 @@ class Problem(eqx.Module):
     ) -> Float[Array, " K"]:
         """`costs`, with those of sleeping sub-actions so high that a minimiser avoids them."""
         return forbidding(costs, available if self.sleeping else None)
+
+    def phase_weights(self, available: Bool[Array, " K"]) -> Float[Array, " phases"]:
+        """In proportion to each phase's probability of leaving just these sub-actions awake."""
+        awake = jnp.asarray(self.phases)
+        logs = jnp.log(jnp.where(available, awake, 1 - awake)).sum(1)
+        return jnp.exp(logs - logs.max())
 
     def without_context(self) -> "Problem":
         """The problem as it looks to a learner whose context is always the number 1."""

@@ -316,8 +316,10 @@ def test_lots_and_not_rounding_choose_among_unit_vectors():
 def test_forgetting_nothing_survives_large_dependent_features():
     table = 100 * np.array([[1, 0, 1], [0, 1, 1], [0.6, 0.6, 1.2]])
     env = jb.Environment(ArmFeatures(table), Arms(3), S.Shared([0.005, -0.003, 0], 0.1))
-    with pytest.warns(jb.AssumptionWarning, match="DiscountedLinUCB: .*use float64"):
-        result = run(env, [L.DiscountedLinUCB(1.0), L.CombLinUCB()], 20_000, 8)
+    result = run(env, [L.DiscountedLinUCB(1.0), L.CombLinUCB()], 20_000, 8)
+    assert [one.precision for one in result.runs] == ["float64", "float32"]
+    with pytest.raises(ValueError, match="ridge of 1e-09 is lost in rounding"):
+        run(env, L.DiscountedLinUCB(1.0, ridge=1e-9), 20_000, 8)
     assert finals(result).max() < 10
 
 

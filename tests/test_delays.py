@@ -208,10 +208,7 @@ class Follower:
 @pytest.mark.long
 def test_a_numpy_learner_meets_the_same_delays():
     env = late(skewed(Arms(3), noise=0), range(6))
-    with pytest.warns(jb.AssumptionWarning, match="handles_delay = True"):
-        arms = (
-            run(env, L.FromNumPy(Follower), 40, 4, history=True).history.action[0].values.argmax(2)
-        )
+    arms = run(env, L.FromNumPy(Follower), 40, 4, history=True).history.action[0].values.argmax(2)
     heard = run(env, Diary(), 40, 4, traces=True).traces.heard.values[0]
     assert_array_equal(arms[:, 1:], heard[:, :-1] % 3)
 

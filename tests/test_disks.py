@@ -17,7 +17,6 @@ from tests.helpers import DATA, L, cell, run
 ENV = cell(3, 1, 3, 1)
 HITCHES = [errno.ESTALE, errno.EBUSY, errno.EACCES]
 CALLS = [(os, "replace"), (os, "fsync"), (os, "listdir"), (Path, "unlink"), (Path, "open")]
-pytestmark = pytest.mark.filterwarnings("error::jaxbandits.RunWarning")
 
 
 @pytest.fixture(autouse=True)

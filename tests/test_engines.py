@@ -15,14 +15,15 @@ from numpy.testing import assert_array_equal
 import jaxbandits as jb
 from jaxbandits.engine import choice, kernel, stepwise
 from jaxbandits.engine.base import Unsupported
+from jaxbandits.engine.kernel import cpu
 from jaxbandits.engine.kernel.rules import RULES
+from jaxbandits.gradients import programs
 from jaxbandits.runner import engines, schedule, tasks, units, workers
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.study import Study
 from tests import stepping
-from tests.helpers import L, cell, finals, quick_and_long, run
+from tests.helpers import L, cell, finals, plain, quick_and_long, run
 
-pytestmark = pytest.mark.filterwarnings("error::jaxbandits.RunWarning")
 ENV, CO2 = cell(3, 1, 3, 1), L.CO2FTRL(0.02, 0.05)
 GRID = jb.grid(CO2, eta=[0.02, 0.1, 0.3, 1.0])
 
@@ -47,10 +48,7 @@ def batches(monkeypatch):
     return log
 
 
-QUICK = "CO2-FTRL, paths, MGR", "Exp3-Tensor, m-sets, Exact", "LinTS, arms"
-
-
-@pytest.mark.parametrize("case", quick_and_long(stepping.CASES, *QUICK))
+@pytest.mark.parametrize("case", quick_and_long(stepping.CASES, *stepping.QUICK))
 def test_the_engines_agree_step_by_step_from_the_same_state(case):
     assert stepping.ties_flipped(case, "kernel", None, seeds=8, rounds=40) <= 1
 
@@ -60,8 +58,8 @@ def engines_of(result):
 
 
 def test_a_run_says_which_engine_computed_it(tmp_path):
-    plain = run(ENV, CO2, store=tmp_path, engine="xla")
-    assert engines_of(plain) == engines_of(plain.best()) == ["xla"]
+    slow = run(ENV, CO2, store=tmp_path, engine="xla")
+    assert engines_of(slow) == engines_of(slow.best()) == ["xla"]
     fast = run(ENV, CO2)
     fast.save(tmp_path / "result.npz")
     assert engines_of(fast) == engines_of(jb.Result.load(tmp_path / "result.npz")) == ["kernel"]
@@ -301,3 +299,41 @@ def test_only_so_many_programs_stay_in_memory(monkeypatch, nothing_compiled):
     kept = [weakref.ref(setup.engine("kernel", history)) for history in (1, 2, 1, 3)]
     gc.collect()
     assert [one() is not None for one in kept] == [True, False, True, True]
+
+
+def refusing(*_):
+    raise OSError("mprotect: permission denied")
+
+
+@pytest.mark.parametrize("step", ["host", "machine_code", "loaded"])
+def test_a_kernel_that_cannot_be_built_or_loaded_falls_back(step, monkeypatch, nothing_compiled):
+    right = run(ENV, L.Uniform(), 7, engine="xla")
+    monkeypatch.setattr(cpu, step, refusing)
+    with pytest.warns(jb.RunWarning, match="Uniform runs on XLA.*OSError: mprotect"):
+        result = run(ENV, L.Uniform(), 7, workers=2)
+    assert engines_of(result) == ["xla"]
+    assert result.regret.equals(right.regret)
+    with pytest.raises(OSError, match="mprotect"):
+        run(ENV, L.Uniform(), 7, engine="kernel")
+
+
+def test_so_does_the_kernel_of_expected_regret(monkeypatch, nothing_compiled):
+    monkeypatch.setattr(cpu, "machine_code", refusing)
+    with pytest.warns(jb.RunWarning, match="expected_regret runs on XLA.*mprotect"):
+        value = jb.expected_regret(plain(0.0, 0.0, 1.0, 1.0), L.Uniform(), horizon=400, seeds=16)
+    programs._compiled.cache_clear()
+    assert value == pytest.approx(200, abs=10)
+
+
+def test_the_kernel_follows_a_change_of_jaxs_generator():
+    for flag in (True, False):
+        with jax.threefry_partitionable(flag):
+            fast, right = (run(ENV, Greedy(), 20, 4, engine=one) for one in ("kernel", "xla"))
+        assert fast.regret.equals(right.regret)
+
+
+def test_built_in_parts_run_where_jax_forbids_promotion():
+    env = jb.instances.stochastic(d=2, K=4, continuous=True)
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        strict = run(env, L.LinUCB(), 9, 3)
+    assert strict.regret.equals(run(env, L.LinUCB(), 9, 3).regret)

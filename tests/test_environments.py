@@ -125,7 +125,7 @@ def test_regret_is_against_the_best_policy_so_far(law, name):
 
 
 def test_an_adversary_sees_the_last_action():
-    punish = losses.Adaptive(lambda t, past: past.last_action[None] + past.counts / 1000)
+    punish = losses.Adaptive(lambda t, past: past.last_action[None] + past.counts / 1000, bound=2)
     result = run(
         jb.Environment(contexts.MHot(1, 1), jb.actions.Arms(3), punish),
         L.Uniform(),

@@ -144,13 +144,34 @@ def test_mgr_has_the_closed_form_mean_within_its_bias_bound(kind, steps):
 
 
 @pytest.mark.parametrize("kind", [L.CO2FTRL, L.Exp3Tensor])
-def test_plug_in_approaches_the_exact_estimate(kind):
+def test_plug_in_is_unbiased_even_from_a_small_sample(kind):
+    """Without the round's own context in the sample, 12 of them overstate Θ by about a fifth."""
     env = skewed(MSets(3, 2))
-    assert_allclose(
-        estimates(env, kind(1.0, 0.3, PlugIn(2000)), seeds=40)[0].mean(0),
-        env.losses.thetas[0],
-        atol=0.01,
+    means = estimates(env, kind(1.0, 0.3, PlugIn(12)), seeds=4000)[0]
+    assert_mean(means, env.losses.thetas[0])
+
+
+def rare(probability):
+    return jb.contexts.Sampler(
+        lambda key: jax.nn.one_hot(1 * jax.random.bernoulli(key, probability), 2), 1
     )
+
+
+def test_plug_in_samples_enough_to_meet_a_rare_feature():
+    theta = np.array([[0.5, 0.5], [0.9, 0.1]])
+    env = jb.Environment(rare(0.02), jb.actions.Arms(2), jb.losses.Linear(theta))
+    result = run(env, L.CO2FTRL(1e-9, 0.05), 2000, 128, final_states=True)
+    assert 0.98 ** result.runs[0].hyperparameters["samples"] < 0.02
+    assert_mean(result.final_states["CO2-FTRL"] / 2000, theta)
+    with pytest.raises(ValueError, match="samples must be at least 256"):
+        run(env, L.CO2FTRL(estimator=PlugIn(64)))
+
+
+def test_plug_in_refuses_a_feature_that_no_sample_would_meet():
+    contexts = jb.contexts.Finite(np.eye(2), [1, 1e-7])
+    env = jb.Environment(contexts, jb.actions.Arms(2), jb.losses.Linear(np.eye(2)))
+    with pytest.raises(ValueError, match="so rare.*Exact"):
+        run(env, L.CO2FTRL(estimator=PlugIn()))
 
 
 def test_defaults_follow_the_contexts_and_the_theorem():

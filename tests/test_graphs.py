@@ -9,7 +9,6 @@ import jaxbandits as jb
 from jaxbandits.actions import Paths
 
 nx = pytest.importorskip("networkx")
-pytestmark = pytest.mark.filterwarnings("error::jaxbandits.RunWarning")
 
 SQUARE = [((0, 0), (0, 1)), ((0, 1), (1, 1)), ((0, 0), (1, 0)), ((1, 0), (1, 1))]
 FORMS = {

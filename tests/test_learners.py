@@ -1,8 +1,10 @@
 """Every learner: against the authors' traces, known values, and the protocol."""
 
+import dataclasses
 import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -94,6 +96,62 @@ def test_one_per_context_tunes_each_copy_for_its_share():
     assert_allclose(
         sorted(etas), sorted((np.log(2.5) / (2.5 * 10_000 * SETS.contexts.weights)) ** 0.5)
     )
+
+
+class ExploreFirst(L.Learner):
+    """`kind` makes its tuning from a tenth of the horizon."""
+
+    kind: object
+    explore: object = None
+    feedback = "semi"
+
+    def resolve(self, problem):
+        return dataclasses.replace(self, explore=self.kind(problem.horizon / 10))
+
+    def init(self, problem, key):
+        return jnp.zeros(2)
+
+    def rounds(self):
+        return jnp.sum(self.explore)
+
+    def act(self, problem, sums, round):
+        arm = jnp.where(round.t <= self.rounds(), round.t % 2, sums.argmin())
+        return L.Decision(jax.nn.one_hot(arm, 2))
+
+    def update(self, problem, sums, round, feedback):
+        return sums + feedback.loss * (round.t <= self.rounds())
+
+
+class Listing(ExploreFirst):
+    def rounds(self):
+        return len(range(self.explore))
+
+
+UNEVEN = jb.Environment(
+    jb.contexts.Finite(np.eye(2), [0.9, 0.1]),
+    jb.actions.Arms(2),
+    jb.losses.Linear([[1, 1], [0, 1]]),
+)
+KINDS = {"int": round, "jax": jnp.round, "float32": np.float32, "array": lambda x: np.array([x, 0])}
+
+
+@pytest.mark.parametrize("kind", quick_and_long(KINDS, "int", "array"))
+def test_each_copy_gets_its_own_tuning_of_any_numeric_type(kind):
+    """The rare context explores for 20 rounds, and half of them lose 1."""
+    assert_allclose(finals(run(UNEVEN, L.OnePerContext(ExploreFirst(KINDS[kind])), 2000)), 10)
+
+
+@pytest.mark.parametrize(
+    ("base", "how"),
+    [
+        (Listing(round), "as a size"),
+        (ExploreFirst(lambda x: np.ones(round(x))), "with another shape"),
+        (ExploreFirst(lambda x: lambda: x), "as a function"),
+    ],
+)
+def test_a_tuning_that_copies_cannot_differ_in_is_refused(base, how):
+    with pytest.raises(ValueError, match=f"tunes explore for each context.*{how}"):
+        run(UNEVEN, L.OnePerContext(base), 2000)
 
 
 def test_a_given_value_changes_no_other():

@@ -83,13 +83,28 @@ def test_every_learner_stays_finite_and_most_learn(noise):
     assert (means[learning] < means["Uniform"] / 2).all()
 
 
-def test_exp3_clips_unbounded_losses_at_three_deviations():
-    with pytest.warns(jb.AssumptionWarning, match=r"Exp3: .*clips them to \[-0.1, 0.8\]"):
+def test_exp3_scales_unbounded_losses_by_three_deviations_and_clips_none():
+    with pytest.warns(jb.AssumptionWarning, match=r"Exp3: .*as if they lay in \[-0.1, 0.8\]"):
         result = run(noisy(S.Gaussian(0.1)), L.Exp3(), 1, 3000, history=True, final_states=True)
     played = (result.history.loss * result.history.action).sum("sub_action").values.ravel()
     assert played.max() > 0.8 or played.min() < -0.1
-    expected = 5 * np.clip((played + 0.1) / 0.9, 0, 1)
-    assert_allclose(result.final_states["Exp3"].sum(1), expected, atol=1e-5)
+    expected = 5 * np.abs(played + 0.1) / 0.9
+    assert_allclose(result.final_states["Exp3"].max(1), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name",
+    quick_and_long(["CombTS", "Exp3", "Tsallis-INF", "Hybrid", "LBINFV-LS", "FTPL"], "CombTS"),
+)
+def test_a_rare_large_loss_counts_in_full(name):
+    """Arm 0 mostly loses 0. Clipped at three deviations, its mean would be 0.15, and not 0.5."""
+
+    def noise(key):
+        return jax.numpy.array([50.0 * jax.random.bernoulli(key, 0.01) - 0.5, 0.0])
+
+    env = jb.Environment(MHot(1, 1), Arms(2), S.Linear([[0.5, 0.32]], noise))
+    regrets = run(env, EVERY[name], 600_000, record=2).regret[0].mean("seed")
+    assert regrets[1] - regrets[0] < 0.18 * 300_000 / 2
 
 
 @pytest.mark.parametrize(

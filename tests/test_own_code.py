@@ -178,7 +178,7 @@ class Holes(jb.losses.LossProcess):
         return jnp.array([0.0, 1.0])
 
     def sample(self, problem, state, t, context, uniforms):
-        return jnp.array([0.0, jax.scipy.special.ndtri(0.5 * (t != 7))])
+        return jnp.array([0.0, 1 + jax.scipy.special.ndtri(0.5 * (t != 7))])
 
 
 class Unlucky(jb.contexts.Sphere):
@@ -197,10 +197,13 @@ class Unlucky(jb.contexts.Sphere):
 def test_the_part_that_went_non_finite_is_named(contexts, losses, blame, tmp_path):
     env = jb.Environment(contexts, jb.actions.Arms(2), losses)
     with pytest.warns(jb.RunWarning, match=blame) as seen:
-        result = run(env, L.Uniform(), 10, store=tmp_path)
+        result = run(env, L.Uniform(), 10, store=tmp_path, precision="float32")
     assert "learner" not in str(seen[0].message)
     assert np.isnan(finals(result)).all()
     assert jb.Result.load(tmp_path).failures() == result.failures()
+    if "overflowed" in blame:  # which the default precision avoids
+        assert_allclose(finals(run(env, L.Uniform(), 10), "loss"), 1e39)
+        return
     with pytest.raises(FloatingPointError, match=blame):
         jb.testing.check_learner(L.Uniform(), env, horizon=10)
 

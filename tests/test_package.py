@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import jaxbandits as jb
+from jaxbandits.identity import modules
 from tests.helpers import ROOT, python
 
 LAYERS = [
@@ -141,3 +142,41 @@ def test_the_quickstart_runs_once_installed(tmp_path, source):
     subprocess.run([scripts / "pip", "install", "-q", wanted], check=True, capture_output=True)
     subprocess.run([scripts / "jaxbandits", "run", "quickstart"], check=True, cwd=tmp_path)
     assert len(pd.read_csv(tmp_path / "results" / "quickstart" / "summary.csv")) == 8
+    example = (ROOT / "README.md").read_text("utf-8").split("```python")[1].split("```")[0]
+    example += "assert {run.engine for run in result.runs} == {'kernel'}"
+    subprocess.run([scripts / "python", "-c", example], check=True, cwd=tmp_path)
+
+
+def test_a_source_tree_runs_with_no_metadata_of_its_own():
+    script = """
+import importlib.metadata as metadata
+found = metadata.Distribution.from_name
+metadata.Distribution.from_name = lambda name: found(name.replace("jaxbandits", "not-installed"))
+import jaxbandits as jb
+print(jb.__version__, jb.results.records.machine()["versions"]["jaxbandits"])
+"""
+    assert python("-c", script).stdout.split() == [jb.__version__] * 2
+
+
+def test_a_package_in_any_folder_is_installed_if_an_installer_put_it_there(tmp_path, monkeypatch):
+    for name, folder, listing in [
+        ("theirs", "theirs-1.dist-info", "RECORD"),
+        ("mine", "mine.egg-info", "SOURCES.txt"),
+    ]:
+        (tmp_path / f"{name}.py").touch()
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / listing).write_text(f"{name}.py\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert modules.is_installed(str(tmp_path / "theirs.py"))
+    assert not modules.is_installed(str(tmp_path / "mine.py"))
+
+
+def test_make_refuses_an_old_python_before_it_builds_anything(tmp_path):
+    (old := tmp_path / "python3").write_text(
+        f'#!/bin/sh\nexec {sys.executable} -c "import sys; sys.version_info = (3, 9); $2"\n'
+    )
+    old.chmod(0o755)
+    words = ["make", "-C", ROOT, "run", f"PYTHON={old}", f"VENV={tmp_path / 'venv'}"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert "needs Python 3.11 or later" in done.stderr
+    assert not (tmp_path / "venv").exists()

@@ -11,7 +11,6 @@ import jaxbandits as jb
 from jaxbandits.actions import MSets, Product
 from jaxbandits.kernels import beta
 from jaxbandits.kernels.separable import Regulariser
-from jaxbandits.runner.study import Study
 from tests.helpers import L, assert_mean, finals, plain, positive, quick_and_long, run, uniforms
 
 S = jb.losses
@@ -57,7 +56,7 @@ def test_the_leader_is_stationary_at_any_spread(case):
 @pytest.mark.long
 def test_ten_million_rounds_in_float32_end_as_in_float64():
     env, learners = jb.instances.bernoulli_arms([0.5, 0.5, 0.6, 0.6], 2), [L.LBINFV(), L.Hybrid()]
-    single = run(env, learners, 10**7, record=10).regret.mean("seed")
+    single = run(env, learners, 10**7, record=10, precision="float32").regret.mean("seed")
     with jax.enable_x64(True):
         double = run(env, learners, 10**7, record=10).regret.mean("seed")
     assert_allclose(single[:, -1] - single[:, 0], double[:, -1] - double[:, 0], rtol=0.2)
@@ -66,23 +65,19 @@ def test_ten_million_rounds_in_float32_end_as_in_float64():
 @pytest.mark.long
 def test_a_running_mean_does_not_drift_in_ten_million_rounds():
     learners = [L.CombUCB1(), L.LBINFV(), L.LinUCB(), L.CombLinTS()]
-    result = run(jb.instances.bernoulli_arms([0.9]), learners, 10**7, 2, final_states=True)
+    result = run(
+        jb.instances.bernoulli_arms([0.9]),
+        learners,
+        10**7,
+        2,
+        final_states=True,
+        precision="float32",
+    )
     states, average = result.final_states, finals(result, "loss")[0] / 10**7
     assert_allclose(states["CombUCB1"]["means"][:, 0], average, atol=1e-6)
     assert_allclose(states["LBINFV-LS"]["predictions"][:, 0], average, atol=1e-6)
     for name in ("LinUCB", "CombLinTS"):  # their gain is rounded too, which only adds noise
         assert_allclose(states[name]["thetas"][:, 0, 0], average, atol=1e-4)
-
-
-def test_plain_sums_are_doubted_only_in_a_very_long_run_in_float32():
-    def is_doubted(learner, horizon):
-        notes = Study(plain(0.1, 0.9), learner, horizon, 1).jobs[0].run.notes
-        return any("float64" in note for note in notes)
-
-    cases = [(L.OnePerContext(L.NCFTRL()), 10**7), (L.NCFTRL(), 10**6), (L.Hybrid(), 10**7)]
-    assert [is_doubted(*case) for case in cases] == [True, False, False]
-    with jax.enable_x64(True):
-        assert not is_doubted(L.NCFTRL(), 10**7)
 
 
 @pytest.mark.long

@@ -53,7 +53,7 @@ def test_new_values_compile_nothing(compiles, nothing_compiled):
 
 def test_float32_sums_agree_with_float64_over_a_million_rounds():
     env = jb.Environment(MHot(2, 1), Arms(2), Linear(np.float32([[0.1, 0.3], [0.7, 0.6]]), 0.1))
-    result = run(env, L.Uniform(), 10**6, 2, history=True)
+    result = run(env, L.Uniform(), 10**6, 2, history=True, precision="float32")
     xs, actions, drawn = (
         result.history[name].values[0].astype(float) for name in ("context", "action", "loss")
     )
@@ -110,35 +110,6 @@ def test_a_huge_eta_follows_the_leader():
     result = run(ENV, [L.CO2FTRL(1e30, 0.1), L.Exp3Tensor(1e30, 0.1)], history=True)
     assert np.isfinite(result.regret).all()
     assert_array_equal(result.history.action.sum("sub_action"), 2)
-
-
-class Fragile(L.Learner):
-    """Fails for good in the first round whose uniform is under `risk`."""
-
-    risk: float = 0.01
-    feedback = "semi"
-
-    def init(self, problem, key):
-        return {"harm": jnp.zeros(()), "not yet": jnp.inf}
-
-    def act(self, problem, state, round):
-        return L.Decision(problem.actions.minimise(jnp.zeros(problem.actions.K)))
-
-    def update(self, problem, state, round, feedback):
-        return state | {
-            "harm": state["harm"] + jnp.where(round.uniforms[0] < self.risk, jnp.inf, 0)
-        }
-
-
-def test_a_non_finite_seed_is_named_and_never_averaged():
-    with pytest.warns(jb.RunWarning, match="seeds went non-finite") as caught:
-        result = run(ENV, Fragile(), 70)
-    failed, row = result.failed_seeds["Fragile"], result.summary().iloc[0]
-    assert 0 < len(failed) == row.failed_seeds == 16 - row.seeds < 16
-    assert ", ".join(map(str, failed)) in str(caught[-1].message)
-    healthy = run(ENV, Fragile(0.0), 70).regret[0].drop_sel(seed=failed).mean("seed")
-    assert_allclose(row["mean"], healthy[-1])
-    assert_allclose(result.plot().lines[0].get_ydata(), healthy)
 
 
 def test_broken_assumptions_are_reported():

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
 from jaxbandits.actions import Arms, Explicit, MSets, Paths, Product, grid_edges
-from jaxbandits.runner.study import Study
 from tests.helpers import EVERY, L, assert_mean, finals, plain, quick_and_long, run, skewed
 
 LATE_ARM = plain(0.5, 0.5, 0.1, available=lambda t: jnp.array([1, 1, t > 50]))
@@ -179,8 +178,41 @@ def test_bad_input(make, message):
         make()
 
 
-def test_a_comparator_that_need_not_be_the_best_is_noted():
-    env = dataclasses.replace(LATE_ARM, losses=jb.losses.Drifting([[0, 1, 1]], [[1, 0, 0]], 9))
-    assert "Read dynamic_regret" in Study(env, L.Uniform(), 9, 1).manifest.runs[0].notes[0]
-    steady = dataclasses.replace(env, available=0.5)
-    assert not Study(steady, L.Uniform(), 9, 1).manifest.runs[0].notes
+def test_the_best_policy_plays_an_arm_that_is_best_whenever_it_is_awake():
+    losses = jb.losses.Switching([[[1.0, 0.5]], [[0.2, 0.5]]], after=[600])
+    env = dataclasses.replace(
+        plain(0, 0), losses=losses, available=lambda t: jnp.array([t > 600, 1])
+    )
+    result = run(env, [L.BestPolicy(), L.Uniform()], 1000, 8, record=1)
+    assert_allclose(finals(result, "loss")[0], 600 * 0.5 + 400 * 0.2, rtol=1e-6)
+    assert_allclose(finals(result), finals(result, "loss") - 380, atol=1e-3)
+
+
+def test_the_comparator_is_the_best_map_from_what_is_awake_by_enumeration():
+    rng, T = np.random.default_rng(3), 30
+    thetas, phases = rng.uniform(size=(T, 1, 3)), rng.choice([0.1, 0.5, 0.9, 1], (4, 3))
+    chances = phases[np.arange(1, T + 1) % 4]
+    env = dataclasses.replace(
+        plain(0, 0, 0),
+        losses=jb.losses.Sequence(thetas),
+        available=lambda t: jnp.asarray(phases)[t % 4],
+    )
+    result = run(env, L.Uniform(), T, 8, history=True, record=2)
+    history = result.history.isel(learner=0)
+    for column, last in enumerate(result.rounds):
+        for seed, (awake, actions) in enumerate(
+            zip(history.available.values, history.action.values, strict=True)
+        ):
+            regret = 0
+            for t in np.flatnonzero(awake[:last].any(1)):
+                weights = np.where(awake[t], chances, 1 - chances).prod(1)[:last]
+                best = np.where(awake[t], weights @ thetas[:last, 0], np.inf).argmin()
+                regret += thetas[t, 0] @ actions[t] - thetas[t, 0, best]
+            assert result.regret[0, seed, column] == pytest.approx(regret, abs=1e-4)
+
+
+def test_more_phases_than_the_comparator_can_keep_are_refused():
+    drifting = jb.losses.Drifting([[0, 1, 1]], [[1, 0, 0]], 9)
+    env = dataclasses.replace(LATE_ARM, losses=drifting, available=lambda t: jnp.ones(3) / t)
+    with pytest.raises(ValueError, match="record must be at most 69 .* 10,000 different.*round"):
+        run(env, L.Uniform(), 10_000)

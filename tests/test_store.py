@@ -1,5 +1,6 @@
 """What is stored is not computed again, and damage ends in a right result or a clear error."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
 from jaxbandits.runner import engines, tasks, workers
+from jaxbandits.runner.study import Study
 from tests.helpers import DATA, L, cell, finals, run
 
 ENV, CO2 = cell(3, 1, 3, 1), L.CO2FTRL(0.02, 0.05)
@@ -218,3 +220,41 @@ def test_an_old_store_resumes_and_computes_again_only_what_was_corrected(tmp_pat
     fresh = run(jb.instances.stochastic(), learners, 60, 2, record=3)
     assert_allclose(resumed.regret, fresh.regret)
     assert_array_equal(resumed.by_run("regret")[2], old[2])
+
+
+class Short(L.Uniform):
+    def init(self, problem, key):
+        return {name: np.array([1.5, -2], name) for name in ("bfloat16", "float8_e5m2")}
+
+    def act(self, problem, state, round):
+        return super().act(problem, None, round)
+
+
+def test_a_state_in_one_of_jaxs_short_floats_is_served_again(tmp_path, played):
+    for _ in range(2):
+        result = run(ENV, Short(), 3, 2, store=tmp_path, final_states=True, engine="xla")
+    assert len(played) == 1
+    for name, array in result.final_states["Short"].items():
+        assert (array.dtype.name, array.tolist()) == (name, [[1.5, -2]] * 2)
+
+
+KEYS_0_2_0 = [
+    "66924428662b9b35fc92",
+    "784647f520e0d11442e9",
+    "dce1c8dadc7025fc6ce1",
+    "4043f00331e0cafbf080",
+    "40ed7a987e849a658c45",
+    "0569549bdd813b487b44",
+]
+
+
+def test_corrected_runs_have_new_keys_and_the_others_keep_theirs():
+    noisy = jb.instances.bernoulli_arms([0.4, 0.5])
+    unbounded = dataclasses.replace(noisy, losses=jb.losses.Linear([[0, 1]], jb.losses.Gaussian(1)))
+    sphere = jb.instances.stochastic(continuous=True)
+    cases = [(noisy, L.Exp3()), (unbounded, L.CombUCB1()), (sphere, L.LinUCB())]
+    cases += [(unbounded, L.Exp3()), (unbounded, L.CombTS()), (sphere, L.CO2FTRL())]
+    keys = [Study(*case, 100, 1).jobs[0].run.key for case in cases]
+    assert [new == old for new, old in zip(keys, KEYS_0_2_0, strict=True)] == [True] * 3 + [
+        False
+    ] * 3

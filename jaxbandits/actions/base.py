@@ -2,7 +2,8 @@
 
 import abc
 import functools
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, cast
 
 import equinox as eqx
 import jax
@@ -16,6 +17,7 @@ from jaxbandits.kernels.separable import Leader, Regulariser
 
 MOST_LISTED_ACTIONS = 10_000
 MOST_SUBACTIONS = 10_000
+_SLACK = 1e-3
 
 GEOMETRY = {
     "count": "the number of its actions",
@@ -28,6 +30,35 @@ GEOMETRY = {
     "design": "an exploration design",
 }
 """The methods that a set may lack."""
+
+
+checks_arguments = jax.make_user_context(False)
+"""While a learner of the user's acts, the built-in sets answer a meaningless argument with NaN.
+That fails the seed, where some action would otherwise be played unnoticed.
+"""
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def checking_costs(minimise: Method) -> Method:
+    @functools.wraps(minimise)
+    def checked(self: "ActionSet", costs: Float[Array, " K"], *rest: Any, **named: Any) -> Any:
+        action = minimise(self, costs, *rest, **named)
+        return (
+            jnp.where(jnp.isnan(costs).any(), jnp.nan, action) if checks_arguments.value else action
+        )
+
+    return cast(Method, checked)
+
+
+def checked_marginals(marginals: Float[Array, " K"], least: int, most: int) -> Float[Array, " K"]:
+    """For a set whose actions have from `least` to `most` ones."""
+    if not checks_arguments.value:
+        return marginals
+    total = jnp.sum(marginals)
+    is_mean = (total >= least * (1 - _SLACK)) & (total <= most * (1 + _SLACK))
+    is_mean &= jnp.all((marginals >= -_SLACK) & (marginals <= 1 + _SLACK))
+    return jnp.where(is_mean, marginals, jnp.nan)
 
 
 class NotOffered(ValueError):

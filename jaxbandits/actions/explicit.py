@@ -7,7 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxbandits.actions.base import MOST_LISTED_ACTIONS, ActionSet
+from jaxbandits.actions.base import (
+    MOST_LISTED_ACTIONS,
+    ActionSet,
+    checked_marginals,
+    checking_costs,
+)
 from jaxbandits.actions.distributions import Distribution, Listed
 from jaxbandits.kernels import designs, projection, sampling
 from jaxbandits.support import checks
@@ -60,10 +65,12 @@ class Explicit(ActionSet):
     def listed(self) -> Float[np.ndarray, "N K"]:
         return self.matrix
 
+    @checking_costs
     def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
         totals = self.matrix @ costs
         return self.matrix.T @ sampling.first(totals == totals.min())
 
+    @checking_costs
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:
@@ -86,6 +93,7 @@ class Explicit(ActionSet):
         )
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
+        marginals = checked_marginals(marginals, 0, self.m)
         # A point of the hull is its own projection.
         return self.entropic_projection(-projection.floored_log(marginals), 1.0)
 

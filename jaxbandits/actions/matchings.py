@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet
+from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet, checked_marginals, checking_costs
 from jaxbandits.actions.distributions import Distribution
 from jaxbandits.kernels import assignment, projection, scaling
 from jaxbandits.support import checks
@@ -63,6 +63,7 @@ class Matchings(ActionSet):
         self.refuse_huge_listing()
         return self._actions(np.array(list(itertools.permutations(range(self.columns), self.rows))))
 
+    @checking_costs
     def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
         return assignment.cheapest(self._table(costs)).matching.ravel()
 
@@ -72,6 +73,7 @@ class Matchings(ActionSet):
         return Birkhoff(scaling.projection(self._table(projection.scores(costs, eta))))
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
+        marginals = checked_marginals(marginals, self.m, self.m)
         return Birkhoff(self._table(marginals))
 
     def uniform(self) -> Distribution:

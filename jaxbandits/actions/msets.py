@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet
+from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet, checked_marginals, checking_costs
 from jaxbandits.actions.distributions import Distribution, Listed
 from jaxbandits.kernels import projection, sampling, separable, subsets
 from jaxbandits.support import checks
@@ -110,9 +110,11 @@ class _Subsets(ActionSet):
         self.refuse_huge_listing()
         return subsets.all_subsets(self.K, self.m)
 
+    @checking_costs
     def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
         return sampling.smallest_mask(costs, self.m)
 
+    @checking_costs
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:
@@ -138,6 +140,7 @@ class _Subsets(ActionSet):
         return self.with_marginals(projection.capped_softmin(costs, eta, self.m))
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
+        marginals = checked_marginals(marginals, self.m, self.m)
         return Systematic(marginals, self.m)
 
     def regularised_leader(

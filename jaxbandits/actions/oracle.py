@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet
+from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet, checking_costs
 from jaxbandits.kernels import probing
 from jaxbandits.support import checks
 
@@ -81,6 +81,7 @@ class Oracle(ActionSet):
     def negative_costs(self) -> bool:
         return self._negative_costs
 
+    @checking_costs
     def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
         action = jnp.asarray(self.function(jnp.asarray(costs, float))).astype(float)
         is_action = self.is_vector(action)

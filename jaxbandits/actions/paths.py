@@ -9,7 +9,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxbandits.actions.base import ActionSet
+from jaxbandits.actions.base import ActionSet, checked_marginals, checking_costs
 from jaxbandits.actions.distributions import Distribution, Listed
 from jaxbandits.actions.edges import Edges, plain, read
 from jaxbandits.actions.graph import Graph
@@ -79,9 +79,11 @@ class Paths(ActionSet):
         self.refuse_huge_listing()
         return self.graph.search(lambda _, paths: paths)
 
+    @checking_costs
     def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
         return dag.best_path(self.graph.layout, -costs)
 
+    @checking_costs
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:
@@ -98,6 +100,7 @@ class Paths(ActionSet):
         return Walk(self, dag.entropic_projection(self.graph.layout, projection.scores(costs, eta)))
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
+        marginals = checked_marginals(marginals, 0, self.m)
         return Walk(self, dag.with_flow(self.graph.layout, marginals))
 
     def cover(self) -> Float[np.ndarray, "E K"]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet
+from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet, checked_marginals, checking_costs
 from jaxbandits.actions.distributions import Distribution
 from jaxbandits.kernels import projection, sampling, separable
 from jaxbandits.kernels.loops import each
@@ -62,10 +62,12 @@ class Product(ActionSet):
         self.refuse_huge_listing()
         return self._actions(np.array(list(itertools.product(*map(range, self.sizes)))))
 
+    @checking_costs
     def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
         rows = self.as_rows(costs, np.inf)
         return self.from_rows(jax.vmap(lambda row: sampling.first(row == row.min()))(rows))
 
+    @checking_costs
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:
@@ -86,6 +88,7 @@ class Product(ActionSet):
         return self.exponential_weights(costs, eta)  # the hull is a product of simplices
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
+        marginals = checked_marginals(marginals, self.m, self.m)
         return Independent(self, marginals)
 
     def regularised_leader(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxbandits.actions.base import ActionSet, NotOffered
+from jaxbandits.actions.base import ActionSet, NotOffered, checking_costs
 from jaxbandits.actions.edges import Edges, plain, read
 from jaxbandits.actions.network import Arc, Network
 from jaxbandits.actions.paths import Paths
@@ -94,6 +94,7 @@ class Routes(ActionSet):
             raise self.lack("listed")
         return self.network.listed
 
+    @checking_costs
     def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
         route = shortest.path(self.network.entrances, costs := jnp.asarray(costs, float))
         if not isinstance(route, jax.core.Tracer) and np.isnan(route[0]):

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxbandits.actions.base import ActionSet
+from jaxbandits.actions.base import ActionSet, checking_costs
 from jaxbandits.actions.distributions import Distribution, Listed
 from jaxbandits.actions.edges import Edges, numbered, read
 from jaxbandits.kernels import projection, spanning
@@ -73,9 +73,11 @@ class SpanningTrees(ActionSet):
         self.refuse_huge_listing()
         return _once(_listed, self)
 
+    @checking_costs
     def minimise(self, costs: Float[Array, " K"]) -> Float[Array, " K"]:
         return self.minimise_at_random(costs, jnp.zeros(self.K))
 
+    @checking_costs
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:

@@ -16,6 +16,7 @@ from jaxbandits.engine import devices
 from jaxbandits.engine.choice import Request
 from jaxbandits.game import environment
 from jaxbandits.game.environment import Environment
+from jaxbandits.game.precision import Precision
 from jaxbandits.learners import Learner
 from jaxbandits.results.result import Result
 from jaxbandits.runner import arguments
@@ -79,6 +80,7 @@ def worst_case(
     search_seed: int = 0,
     workers: int | None = None,
     progress: bool | None = None,
+    precision: Precision = "auto",
     engine: Request = "auto",
     device: devices.Request = "auto",
 ) -> WorstCase:
@@ -106,6 +108,7 @@ def worst_case(
         search_seed: Another number gives another search.
         workers: As in `simulate`.
         progress: Whether to show a progress bar.
+        precision: As in `simulate`.
         engine: As in `simulate`.
         device: As in `simulate`.
     """
@@ -126,13 +129,14 @@ def worst_case(
         searched: Family = Segments(env, horizon, count)
     else:
         searched = Given(env, family, ranges)  # type: ignore[arg-type]
-    trial = Trial(searched, learner, horizon, metric, placement)
+    trial = Trial(searched, learner, horizon, metric, placement, precision)
     with trial.tracing_once():
         winners, history = _evolve(trial, generations, candidates, seeds, search_seed, progress)
         parameters = _play_off(trial, winners + searched.known(), seeds)
     trial.warn_of_failures()
     worst = searched.environment(parameters)
     options: dict[str, Any] = {"workers": workers, "engine": engine, "device": device}
+    options["precision"] = precision
     result = simulate(worst, learner, horizon=horizon, seeds=test_seeds, progress=False, **options)
     mean, low, high = result.summary(metric).iloc[0][["mean", "ci_low", "ci_high"]].tolist()
     return WorstCase(worst, mean, (low, high), parameters, history, result, metric)
@@ -151,7 +155,7 @@ def _evolve(
             costs = -_assured(regrets).fillna(-np.inf)
             optimiser.tell(list(zip(points, costs, strict=True)))
             winners.append((costs.min(), drawn[costs.argmin()]))
-            means, failed = regrets.mean(axis=1), regrets.isna().sum().sum()
+            means, failed = regrets.mean(axis=1, skipna=False), regrets.isna().sum().sum()
             rows.append({"best": means.max(), "mean": means.mean(), "failed_seeds": failed})
             advance(1)
     finalists = [one for _, one in sorted(winners, key=lambda pair: pair[0])[:_FINALISTS]]
@@ -169,7 +173,7 @@ def _play_off(trial: Trial, finalists: list[dict[str, Any]], seeds: int) -> dict
 
 def _assured(regrets: pd.DataFrame) -> pd.Series:
     """Each row's mean, less its standard error. The mean alone favours lucky noise."""
-    return regrets.mean(axis=1) - regrets.sem(axis=1).fillna(0)
+    return regrets.mean(axis=1, skipna=False) - regrets.sem(axis=1).fillna(0)
 
 
 def _optimiser(size: int, candidates: int, seed: int) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbandits.adversary.families import Family
+from jaxbandits.game.precision import Precision
 from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
 from jaxbandits.identity import parts
 from jaxbandits.learners import Learner
@@ -27,10 +28,16 @@ class Trial:
     """No seed is played in two calls of `regrets`."""
 
     def __init__(
-        self, family: Family, learner: Learner, horizon: int, metric: str, placement: Placement
+        self,
+        family: Family,
+        learner: Learner,
+        horizon: int,
+        metric: str,
+        placement: Placement,
+        precision: Precision = "auto",
     ) -> None:
         self.family, self.learner, self.horizon = family, learner, horizon
-        self.metric, self.placement = metric, placement
+        self.metric, self.placement, self.precision = metric, placement, precision
         self.failed, self.first_failure, self._next_seed = 0, "", FIRST_TRAINING_SEED
         self._shares_code = self._code_is_fixed()
 
@@ -51,7 +58,7 @@ class Trial:
         self._next_seed = seeds.stop
         batches = [parameters] if self._shares_code else [[one] for one in parameters]
         finals = [row for batch in batches for row in self._played(batch, seeds)]
-        self.failed += int(np.isnan(finals).sum())
+        self.failed += int(np.isnan(np.array(finals)).sum())
         return pd.DataFrame(finals)
 
     def _played(
@@ -66,7 +73,7 @@ class Trial:
             jobs.append(study.jobs[0] if losses is None else study.jobs[0].with_losses(losses))
         schedule.run(jobs, self.placement)
         for one, manifest, job in zip(parameters, manifests, jobs, strict=True):
-            readings = Readings(manifest, [job.record])
+            readings = Readings(manifest, [job.record], of_survivors=True)
             if readings.partial:
                 raise RuntimeError(f"At {one}, {readings.failures()[0]}")
             if not self.first_failure and readings.failed_seeds():
@@ -75,13 +82,15 @@ class Trial:
 
     def _study(self, parameters: dict[str, Any], seeds: range) -> Study:
         env = self.family.environment(parameters)
-        return Study(env, self.learner, self.horizon, seeds, 1, rivals=True)
+        return Study(
+            env, self.learner, self.horizon, seeds, 1, rivals=True, precision=self.precision
+        )
 
     def warn_of_failures(self) -> None:
         if self.failed:
             warnings.warn(
-                f"In the search, {self.failed:,} seeds went non-finite, and were left out of their "
-                f"candidates' means. {self.first_failure}",
+                f"In the search, {self.failed:,} seeds failed, so their candidates were passed "
+                f"over. {self.first_failure}",
                 RunWarning,
                 stacklevel=3,
             )

@@ -91,6 +91,10 @@ class Contexts(eqx.Module):
     def sample(self, uniforms: Float[Array, " draws"]) -> Context:
         """One context."""
 
+    def samples_to_span(self) -> int:
+        """How many draws, with one more, nearly always span R^d. With a density, d do."""
+        return self.d
+
     def require_current(self) -> None:
         """Raise if the moments were found from code that has changed since."""
 

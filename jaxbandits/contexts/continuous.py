@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxbandits.contexts import spanning
 from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
 from jaxbandits.identity import traces
 from jaxbandits.identity.reach import Reach
@@ -122,12 +123,14 @@ class ClippedSquare(Contexts):
 class Sampler(Contexts):
     """Your own distribution: `function` takes a JAX random key and returns one context.
 
-    The mean, Σ and λ are estimated from `samples` draws. So is σ, unless `max_norm` gives it; an
-    estimate is too low for an unbounded distribution, on which MGR can then diverge.
+    The mean, Σ and λ are estimated from `samples` draws. So is σ, unless `max_norm` gives it. A
+    seed fails if it draws a context longer than a given `max_norm`.
     """
 
     function: Callable[[PRNGKeyArray], Float[Array, " d"]]
     samples: int
+    is_bounded: bool = eqx.field(static=True, repr=False)
+    _spanning: int = eqx.field(static=True, repr=False)
     _code: tuple[str, str] = eqx.field(static=True, repr=False)
 
     def __init__(
@@ -155,7 +158,11 @@ class Sampler(Contexts):
                 f"max_norm is {bound:g}, but function drew a norm of {largest:g}. Raise it."
             )
         self.set_moments("function's contexts", xs.mean(0), xs.T @ xs / len(xs), bound)
-        self._code = self._traced()
+        self.is_bounded, self._code = max_norm is not None, self._traced()
+        self._spanning = spanning.samples_to_span(xs @ self.whitener.T)
+
+    def samples_to_span(self) -> int:
+        return self._spanning
 
     def _traced(self) -> tuple[str, str]:
         """The precision, and a hash of what the function computes in it."""

@@ -7,6 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, UInt32
 
+from jaxbandits.contexts import spanning
 from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
 from jaxbandits.contexts.moments import MomentTable, moment_table
 from jaxbandits.kernels import linalg
@@ -63,6 +64,9 @@ class FiniteContexts(Contexts):
 
     def sample(self, uniforms: Float[Array, " draws"]) -> Context:
         return self.row(drawn_row(uniforms, self.count, self._thresholds))
+
+    def samples_to_span(self) -> int:
+        return spanning.samples_to_span(self.points @ self.whitener.T, self.weights)
 
     def row(self, index: Int[Array, ""]) -> Context:
         return Context(jnp.asarray(self.points)[index], index)

@@ -32,5 +32,9 @@ class DeviceFailure(RuntimeError):
     """A GPU could not load or run a kernel. The text names the call and the driver's answer."""
 
 
+class XlaFailure(RuntimeError):
+    """XLA could not compile or run a program on a GPU, which leaves only the CPU."""
+
+
 class OutOfMemory(DeviceFailure):
     """A smaller batch may fit."""

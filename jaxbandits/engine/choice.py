@@ -2,16 +2,18 @@
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import numpy as np
 
 from jaxbandits.engine import kernel, stepwise, xla
-from jaxbandits.engine.base import Lanes, OneLane, Unsupported
+from jaxbandits.engine.base import DeviceFailure, Lanes, OneLane, Unsupported
 from jaxbandits.engine.kernel import cache
 from jaxbandits.identity.description import digest
 from jaxbandits.kernels.host import on_host
+from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.support import checks
 
 Request = Literal["auto", "kernel", "xla"]
@@ -59,7 +61,6 @@ def chosen(
     With a `trial`, a kernel must agree with JAX on its calls, once on each machine. If it does not,
     or cannot be made, "auto" gives XLA and the reason, and "kernel" raises it.
     """
-    trouble = ""
     try:
         if tries_kernel(engine):
             fast = kernel.compiled(function, shared, own)
@@ -67,11 +68,29 @@ def chosen(
                 if trial is not None:
                     require_agreement([fast.digest], fast, function, (shared, own), trial)
                 return Choice("kernel", fast)
-    except (Unsupported, Mismatch) as error:
-        if engine == "kernel":
-            raise
-        trouble = str(error)
-    return Choice("xla", xla.compiled(function), trouble)
+    except Exception as error:
+        return Choice("xla", xla.compiled(function), fallback_reason(engine, error))
+    return Choice("xla", xla.compiled(function))
+
+
+def loaded(engine: Request, function: OneLane, planned: Choice) -> Choice:
+    """What was `chosen`, once a kernel is machine code in this process. It falls back likewise."""
+    try:
+        if isinstance(planned.lanes, kernel.Kernel):
+            planned.lanes.load()
+    except Exception as error:
+        return Choice("xla", xla.compiled(function), fallback_reason(engine, error))
+    return planned
+
+
+def fallback_reason(engine: Request, error: Exception) -> str:
+    """Why XLA takes the kernel's place. If the kernel was asked for by name, it raises `error`."""
+    if engine == "kernel" or isinstance(error, CancelledError):
+        raise error
+    if isinstance(error, Unsupported | Mismatch | DeviceFailure):
+        return str(error)
+    cause = f"{type(error).__name__}: {error}".strip().rstrip(".")
+    return f"The kernel could not be built or loaded ({cause})."
 
 
 def require_agreement(
@@ -100,7 +119,7 @@ def _check(fast: Lanes, function: OneLane, shapes: tuple[Any, Any], trial: Trial
         shared, own, results = calls[call]
         own, results = jax.tree.map(lambda x: np.asarray(x)[..., lane], (own, results))
         with on_host():
-            expected = stepwise.evaluated(traced, jax.tree.leaves((shared, own)))
+            expected = interruptible(stepwise.evaluated, traced, jax.tree.leaves((shared, own)))
         for (path, given), right in zip(jax.tree.leaves_with_path(results), expected, strict=True):
             if (wrong := ~_agree(given, right := np.asarray(right))).any():
                 name = jax.tree_util.keystr(path, simple=True, separator=".")

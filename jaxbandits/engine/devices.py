@@ -17,13 +17,14 @@ import jax
 import jax.extend.backend
 import loky
 
+from jaxbandits.engine.base import DeviceFailure, XlaFailure
 from jaxbandits.engine.kernel import LANES, cuda, driver
 from jaxbandits.support import checks
 
 Kind = Literal["cpu", "gpu"]
 Request = Literal["auto", "cpu", "gpu"]
 
-INSTALL = 'pip install ".[cuda]"'
+INSTALL = 'pip install ".[cuda]" (for CUDA 13, ".[cuda13]")'
 _USUAL_MULTIPROCESSORS, _USUAL_BYTES = 64, 2**33  # of an accelerator that does not say
 
 
@@ -32,13 +33,15 @@ class Card(NamedTuple):
 
     Attributes:
         arch: The PTX to give it, or "" if the kernel engine cannot be launched on it.
-        memory: The bytes of JAX's pool on it.
+        memory: The bytes to which JAX's pool on it may grow.
+        has_watchdog: Whether a launch that takes over a few seconds is ended.
     """
 
     name: str
     arch: str
     multiprocessors: int
     memory: int
+    has_watchdog: bool = False
 
 
 class Wish(NamedTuple):
@@ -113,13 +116,15 @@ def current() -> Any:
 
 
 def card(device: Any) -> Card:
-    arch = ""
+    arch, has_watchdog = "", False
     if "NVIDIA" in getattr(device, "device_vendor", "") and _has_bindings():
         own = int(device.compute_capability.replace(".", ""))
         arch = f"sm_{max(one for one in cuda.CAPABILITIES if one <= own)}"
+        with contextlib.suppress(DeviceFailure):  # the first launch will fail too, and say why
+            has_watchdog = driver.has_watchdog(device.local_hardware_id)
     memory = (device.memory_stats() or {}).get("bytes_limit", _USUAL_BYTES)
     count = getattr(device, "core_count", _USUAL_MULTIPROCESSORS)
-    return Card(device.device_kind, arch, count, memory)
+    return Card(device.device_kind, arch, count, memory, has_watchdog)
 
 
 def _has_bindings() -> bool:
@@ -145,10 +150,9 @@ def borrowed(wish: Wish, kind: Kind) -> Iterator[Card | None]:
     """Makes the least busy device of that kind the default, and gives its card if it is a GPU.
 
     A process that works for another keeps to one GPU, and if it has none it takes the CPU, unless
-    the GPU was asked for. So does one that has `lost` its GPUs.
+    the GPU was asked for.
     """
-    wants_gpu = kind == "gpu" and not lost()
-    if not (gpus := _allowed(wish, "gpu") if wants_gpu else []) and wants_gpu:
+    if not (gpus := _allowed(wish, "gpu") if kind == "gpu" else []) and kind == "gpu":
         survey(wish)
     with _lending:
         if gpus and wish.process != _process():
@@ -164,21 +168,24 @@ def borrowed(wish: Wish, kind: Kind) -> Iterator[Card | None]:
             _busy[device] -= 1
 
 
-def lost() -> str:
-    """Why this process can use no GPU any more, if a kernel's fault has ended that."""
+def _lost() -> str:
+    """Why this process can use no GPU any more, if a fault has ended that."""
     advice = "After that, no GPU works until Python is restarted. Please report it."
     return f"{driver.fatal[0]} {advice}" if driver.fatal else ""
 
 
-def surviving(work: Callable[[], Any]) -> Any:
-    """`work()`, which borrows a device. If the GPUs are lost meanwhile, it is begun again."""
-    was_lost = lost()
-    try:
-        return work()
-    except Exception:
-        if was_lost or not lost():
-            raise
-    return work()
+def surviving(kind: Kind, work: Callable[[Kind, str], Any]) -> Any:
+    """`work(kind, "")`. If a GPU fails with no engine left on it, `work("cpu", the reason)`."""
+    if kind == "cpu":
+        return work(kind, "")
+    if not (reason := _lost()):
+        try:
+            return work(kind, "")
+        except Exception as error:
+            if not (_lost() or isinstance(error, XlaFailure)):
+                raise
+            reason = _lost() or str(error)
+    return work("cpu", reason)
 
 
 def _process() -> tuple[str, int]:

@@ -18,6 +18,7 @@ from jaxbandits.engine.base import (
     OneLane,
     OutOfMemory,
     Unsupported,
+    XlaFailure,
     equal_part,
 )
 from jaxbandits.engine.choice import Choice, Mismatch, Request, Trial
@@ -27,9 +28,10 @@ from jaxbandits.engine.kernel.gpu import GpuKernel
 from jaxbandits.kernels.host import on_host
 
 THREADS = 4  # of the host, for each GPU: launches run side by side, and hide their copying
-# For one batch, of the size of JAX's pool. XLA needs room for temporaries. The kernel's batches
-# share what the pool leaves of the card, which is a third as much.
-_XLA_SHARE, _KERNEL_SHARE = 1 / 4, 1 / (4 * THREADS)
+# For one batch, of the limit of JAX's pool. That starts at 75% of the card, and from jaxlib 0.12
+# may grow to all of it. XLA's batches keep within that start, with room for temporaries. The
+# kernel's keep within the other 25%, beside the driver's own needs.
+_XLA_SHARE, _KERNEL_SHARE = 3 / (4 * THREADS), 1 / (5 * THREADS)
 _SMALL = 1 / 16  # of that: any number of such batches may run at once
 _CRAMPED_SECONDS = 300  # after which a batch that was halved is tried whole again
 
@@ -45,6 +47,7 @@ class OnGpu:
         request: "auto" and "kernel" want the kernel, and "kernel" raises what stands in its way.
         shapes: Those of one lane's two arguments.
         plain: The function on XLA, which needs `plain_bytes` for each lane.
+        is_brief: Whether every call ends within a second or so, as a card with a watchdog needs.
 
     Attributes:
         planned: What should run, as far as is known without a card.
@@ -59,20 +62,19 @@ class OnGpu:
         card: Card,
         plain: Lanes,
         plain_bytes: int,
+        is_brief: bool = True,
     ) -> None:
         self._request, self._function, self._shapes, self._card = request, function, shapes, card
-        self._plain = functools.partial(_Fitted, plain, _XLA_SHARE * card.memory / plain_bytes)
+        self._plain = functools.partial(_FittedXla, plain, _XLA_SHARE * card.memory / plain_bytes)
         self._lock = threading.Lock()
         self._proven: dict[Any, Choice] = {}
         self._kernel, trouble = None, ""
         try:
             with on_host():
                 if request != "xla":
-                    self._kernel = GpuKernel(function, *shapes, _arch(card))
-        except Unsupported as error:
-            if request == "kernel":
-                raise
-            trouble = str(error)
+                    self._kernel = GpuKernel(function, *shapes, _arch(card, is_brief))
+        except Exception as error:
+            trouble = choice.fallback_reason(request, error)
         self.planned = self._chosen(self._kernel, trouble)
         self.most: int = self.planned.lanes.most  # type: ignore[attr-defined]
 
@@ -102,10 +104,11 @@ class OnGpu:
             key = [self._kernel.digest, name, str(driver.version())]
             with turn:
                 choice.require_agreement(key, lanes, self._function, self._shapes, trial)
-        except (DeviceFailure, Mismatch, Unsupported) as error:
-            trouble = f'On the {name}: {error} device="cpu" avoids it.'
+        except Exception as error:
+            reason = choice.fallback_reason("auto", error)
+            trouble = f'On the {name}: {reason} device="cpu" avoids it.'
             if self._request == "kernel" or driver.fatal:
-                raise type(error)(trouble) from error
+                raise DeviceFailure(trouble) from error
             return self._chosen(None, trouble)
         return self._chosen(self._kernel, "")
 
@@ -137,7 +140,26 @@ class _Fitted:
         return results
 
 
-def _arch(card: Card) -> str:
+class _FittedXla(_Fitted):
+    """After one failure it refuses at once, and does not compile again for each task."""
+
+    _failure = ""
+
+    def __call__(self, shared: Any, own: Any) -> Any:
+        if not self._failure:
+            try:
+                return super().__call__(shared, own)
+            except jax.errors.JaxRuntimeError as error:
+                self._failure = f"XLA failed there: {str(error).splitlines()[0].rstrip('.')}."
+                driver.note_if_fatal(self._failure)
+        raise XlaFailure(self._failure)
+
+
+def _arch(card: Card, is_brief: bool) -> str:
+    if card.has_watchdog and not is_brief:
+        raise Unsupported(
+            f"The {card.name} drives a display, and would end a launch that plays a whole horizon."
+        )
     if not card.arch:
         raise Unsupported(
             f"On the {card.name}, the kernel engine needs an NVIDIA card and the package "

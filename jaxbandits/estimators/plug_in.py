@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxbandits.contexts import FiniteContexts
+from jaxbandits.contexts.spanning import EXACT_SHARE, MOST_SAMPLES
 from jaxbandits.estimators.base import Estimator, Policy, Resampling
 from jaxbandits.estimators.exact import Exact
 from jaxbandits.estimators.summed import Statistic, Summed, Support
@@ -14,14 +15,16 @@ from jaxbandits.kernels.loops import each
 from jaxbandits.problem import Problem, Round
 from jaxbandits.support import checks
 
-MOST_SAMPLES = 100_000
-
 
 class PlugIn(Summed):
-    """The exact estimator's formulas, on `samples` fresh contexts a round: max(64, 16d) by default.
+    """The exact estimator's formulas, on the round's context and `samples` fresh ones.
 
-    Only the greedy share is sampled: S = (1 − γ) sample mean + γ exact exploration term, which can
-    always be inverted. Inverting a sample mean overstates S⁻¹ by a share of about d / samples.
+    With the round's own context among them, the sample's S leaves the estimate unbiased, as long as
+    the sample spans R^d. For each of its contexts is as likely to be the round's as any other, so
+    given the sample, the estimate's mean is S⁻¹ S Θ. By default `samples` is max(64, 16d), or as
+    many as it takes to span 99 times in 100.
+
+    A thousandth of the exploration term is exact and not sampled, so that S can always be inverted.
     """
 
     samples: int | None
@@ -32,12 +35,19 @@ class PlugIn(Summed):
         )
 
     def resolve(self, problem: Problem, theory: Callable[[], Resampling]) -> Self:
-        d = problem.contexts.d
-        if self.samples is not None and self.samples < d:
+        d, needed = problem.contexts.d, problem.contexts.samples_to_span()
+        if needed > MOST_SAMPLES:
             raise ValueError(
-                f"samples must be at least d = {d} to span the contexts, got {self.samples}."
+                f"A feature of these contexts is so rare that even {MOST_SAMPLES:,} samples a "
+                "round would miss it, and PlugIn would be biased. Drop it, or list the contexts "
+                "with Finite(points, weights), and use estimator=Exact()."
             )
-        return type(self)(self.samples or max(64, 16 * d))
+        if self.samples is not None and self.samples < needed:
+            raise ValueError(
+                f"samples must be at least {needed:,} to span these contexts, whose d is {d}; got "
+                f"{self.samples}."
+            )
+        return type(self)(self.samples or max(64, 16 * d, needed))
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"samples": self.samples}
@@ -47,14 +57,15 @@ class PlugIn(Summed):
     ) -> Support:
         contexts, count = problem.contexts, self.samples or 0
         xs = jax.vmap(contexts.sample)(round.source.ghosts(count, contexts.draws)).x
+        xs, exact = jnp.concatenate([xs, round.context.x[None]]), EXACT_SHARE * policy.gamma
+        exploring = statistic(policy.exploration)
         greedy = each(lambda x: statistic(policy.greedy(x)), xs)
-        # Whitened, Σ is the identity, so the d basis vectors carry the exploration term exactly.
-        exploring = jnp.broadcast_to(statistic(policy.exploration), (contexts.d, greedy.shape[1]))
-        weights = [jnp.full(count, (1 - policy.gamma) / count), jnp.full(contexts.d, policy.gamma)]
+        sampled = (1 - policy.gamma) * greedy + (policy.gamma - exact) * exploring
+        # Whitened, Σ is the identity, so the d basis vectors carry the exact term.
         return Support(
             jnp.concatenate([xs @ contexts.whitener.T, jnp.eye(contexts.d)]),
-            jnp.concatenate(weights),
-            jnp.concatenate([greedy, exploring]),
+            jnp.concatenate([jnp.full(count + 1, 1 / (count + 1)), jnp.full(contexts.d, exact)]),
+            jnp.concatenate([sampled, jnp.tile(exploring, (contexts.d, 1))]),
         )
 
 

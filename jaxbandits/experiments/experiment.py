@@ -88,14 +88,25 @@ class Experiment:
             FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + (self.file.search_seeds or len(self._seeds))
         )
         return Stages(
-            Study(env, grids, horizon, search_seeds, 1) if grids else None,
+            Study(env, grids, horizon, search_seeds, 1, precision=self.file.precision)
+            if grids
+            else None,
             self._final(env, first, horizon),
         )
 
     def _final(
         self, env: Environment, chosen: dict[str, Learner | Grid] | dict[str, Learner], horizon: int
     ) -> Study:
-        return Study(env, chosen, horizon, self._seeds, self.file.record, traces=self.file.traces)
+        file = self.file
+        return Study(
+            env,
+            chosen,
+            horizon,
+            self._seeds,
+            file.record,
+            precision=file.precision,
+            traces=file.traces,
+        )
 
     def studies(self) -> list[Study]:
         return [study for stages in self.stages for study in stages if study is not None]

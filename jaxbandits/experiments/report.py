@@ -175,6 +175,7 @@ def _settings(name: str, tuning: str, result: Result) -> dict[str, object]:
             "given": run.settings,
             "resolved": run.hyperparameters,
             "notes": run.notes,
+            "precision": run.precision,
             "engine": run.engine,
             "device": run.device,
         }

@@ -77,6 +77,7 @@ class ExperimentFile(_Table):
     search_seeds: pydantic.PositiveInt | None = None
     record: int | list[int] = 100
     traces: bool = False
+    precision: Literal["auto", "float32", "float64"] = "auto"
     tunings: list[Literal["theory", "published", "sqrt"]] = pydantic.Field(
         default=["theory"], min_length=1
     )

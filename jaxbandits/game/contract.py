@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array
 
 from jaxbandits.learners import Learner
 from jaxbandits.problem import Decision, Problem
@@ -21,7 +22,11 @@ def checked_first_state(learner: Learner, state: Any) -> Any:
                 f"{learner.name}.init must return only arrays and numbers, in tuples, dicts or "
                 f"NamedTuples; got {leaf!r}. Keep no random key: round.key is new in every round."
             )
-    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state)
+    # Code that names float32 must still gain from a run in float64.
+    kinds = jax.tree.map(jnp.result_type, state)
+    return jax.tree.map(
+        lambda x, kind: jnp.asarray(x, float if kind == "float32" else kind), state, kinds
+    )
 
 
 def checked_decision(learner: Learner, decision: Decision, problem: Problem) -> Decision:
@@ -45,6 +50,8 @@ def checked_decision(learner: Learner, decision: Decision, problem: Problem) -> 
 def checked_state(learner: Learner, before: Any, after: Any) -> Any:
     """`after`, or an error while tracing if it is not shaped like `before`."""
     after = jax.tree.map(jnp.asarray, after)
+    if jax.tree.structure(before) == jax.tree.structure(after):  # type: ignore[operator]
+        after = jax.tree.map(_as_wide, before, after)
     old, new = (jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", s) for s in (before, after))
     if jax.tree.flatten(old) != jax.tree.flatten(new):
         raise TypeError(
@@ -53,3 +60,10 @@ def checked_state(learner: Learner, before: Any, after: Any) -> Any:
             "a float."
         )
     return after
+
+
+def _as_wide(before: Array, after: Array) -> Array:
+    """Types that are one in float32, such as `int` and int32, are two in float64."""
+    kinds = {before.dtype.name, after.dtype.name}
+    is_twin = kinds in ({"float32", "float64"}, {"int32", "int64"}, {"uint32", "uint64"})
+    return after.astype(before.dtype) if is_twin else after

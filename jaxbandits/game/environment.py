@@ -22,6 +22,11 @@ from jaxbandits.problem import Problem
 from jaxbandits.support import checks
 
 LONGEST_HORIZON = 2_000_000_000  # rounds are counted in 32 bits
+MOST_COMPARATOR_ENTRIES = 2**21
+FEWER_PHASES = (
+    "The losses change too, so the best policy needs a sum of Θ for each of those values. Make "
+    "fewer by rounding the probabilities, as in jnp.round(p, 1)."
+)
 _TRIED_CONTEXTS = 256
 
 
@@ -102,7 +107,6 @@ class Environment(eqx.Module):
         """The part of this environment that a learner may know."""
         rounds = checks.whole_number("horizon", horizon, 1, LONGEST_HORIZON)
         self.contexts.require_current()
-        sleep.require_chances(self.available, rounds)
         problem = Problem(
             self.contexts,
             self.actions,
@@ -110,10 +114,21 @@ class Environment(eqx.Module):
             self.losses.bounds(self.contexts, rounds),
             delays.longest(self.delay),
             self.available is not None,
+            self._phases(rounds),
         )
         if problem.has_inadmissible_losses:
             _require_admissible_means(problem, self.losses)
         return problem
+
+    def _phases(self, horizon: int) -> Float[np.ndarray, "phases K"] | None:
+        size = math.prod(self.contexts.theta_shape(self.actions.K))
+        most = 0 if self.losses.stationary else MOST_COMPARATOR_ENTRIES // size
+        phases = sleep.distinct_probabilities(self.available, horizon, most)
+        if phases is None or self.losses.stationary or len(phases) == 1:
+            return None
+        if len(phases) > most:
+            raise ValueError(f"available takes over {most:,} different values. {FEWER_PHASES}")
+        return phases
 
     def describe(self, horizon: int, seed: int = 0) -> regimes.Regime:
         """The regime, the smallest gap, the corruption spent, L* and Λ*."""

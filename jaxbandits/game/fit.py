@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits import learners
@@ -16,13 +15,12 @@ from jaxbandits.identity import parts
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.trees import as_traced
 from jaxbandits.learners import FromNumPy, Learner
-from jaxbandits.learners.base import EstimatingLearner, within
+from jaxbandits.learners.base import within
 from jaxbandits.learners.one_per_context import as_played
 from jaxbandits.problem import Problem
 from jaxbandits.support import checks
 
 _FOR_FEATURES = "CombLinUCB or CombLinTS"
-_PLAIN_SUMS, _MOST_ROUNDS_IN_FLOAT32 = (EstimatingLearner, learners.RobustLinExp3), 1_000_000
 _FOR_ANY_ACTION_SIZE = """
     CO2FTRL CombinatorialFTRLLC ContextualFTPL CombLinUCB CombLinTS LinUCB LinTS Exp3Tensor
     RealLinExp3 CombTS CombUCB1 FTPL Hybrid LBINFV NCFTRL ComBand
@@ -106,10 +104,16 @@ def game(
         return made
     inner, seen = as_played(learner, problem)
     with checks.explaining_traces(learner.name):
-        is_unknown = inner.handles_delay is None and not (
-            parts.is_ours(type(inner)) or isinstance(inner, FromNumPy)
-        )
-        if is_unknown and weighting.weighs_by_todays_state(*as_traced((inner, seen))):
+        is_unknown = inner.handles_delay is None and not parts.is_ours(type(inner))
+        if isinstance(inner, FromNumPy):
+            if inner.handles_delay is None and weighting.may_weigh_in_python(inner.make):
+                raise ValueError(
+                    f"{inner.name} draws at random, and its update divides. Under a delay, an "
+                    "importance weight must use the probability with which that action was drawn, "
+                    "and not the latest. If it does, or has no importance weight, give its class "
+                    "handles_delay = True."
+                )
+        elif is_unknown and weighting.weighs_by_todays_state(*as_traced((inner, seen))):
             raise ValueError(
                 f"{inner.name} draws at random, and its update divides by something from its "
                 "state. Under a delay that state is no longer the one that drew the action. Return "
@@ -123,29 +127,9 @@ def game(
     return made
 
 
-def notes(learner: Learner, env: Environment, problem: Problem) -> list[str]:
+def notes(learner: Learner, problem: Problem) -> list[str]:
     """The resolved learner's broken assumptions, with what it overlooks in this environment."""
     found = list(learner.broken_assumptions(problem))
     if problem.contexts.per_arm and learner.arm_features == "ignored":
         found.append(f"It ignores the arm features. To use them, take {_FOR_FEATURES}.")
-    if callable(env.available) and not env.losses.stationary:
-        found.append(
-            "The losses and what is awake both change with the round, so the comparator of regret, "
-            "which follows Σ Θ_t, need not be the best policy. Read dynamic_regret."
-        )
-    sums_plainly = any(isinstance(one, _PLAIN_SUMS) for one in within(learner))
-    if (
-        sums_plainly
-        and problem.horizon > _MOST_ROUNDS_IN_FLOAT32
-        and jnp.result_type(float) != np.float64
-    ):
-        found.append(
-            f"Past {_MOST_ROUNDS_IN_FLOAT32:,} rounds, float32 rounds its summed estimates enough "
-            "to hide a small gap. Check the result in float64, under jax.enable_x64(True)."
-        )
-    if problem.delay and isinstance(learner, FromNumPy) and learner.handles_delay is None:
-        found.append(
-            "Its update comes late, so an importance weight must use the chance with which that "
-            "action was drawn. If it does, or has none, give the class handles_delay = True."
-        )
     return found

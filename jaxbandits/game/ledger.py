@@ -5,6 +5,8 @@ stationary losses that policy never changes, and each round adds its gap. Otherw
 keep their mean losses apart, and continuous ones are played twice: the first pass finds Σ_s Θ_s at
 each recorded round, and the second is charged against all those policies at once. Changing losses
 with sleeping sub-actions are played twice too, and a policy takes its best action of those awake.
+If what is awake changes with the round as well, it tells the policy about the losses. Σ_s Θ_s is
+then kept for each phase, and weighted by its probability of leaving those sub-actions awake.
 
 Dynamic regret is against each round's best action, and so under stationary losses the same.
 """
@@ -31,7 +33,7 @@ class Ledger(NamedTuple):
             losses; and their realised losses.
         losses: The realised loss of each sub-action in each context.
         means: The mean loss of each sub-action in each context.
-        theta: Σ_s Θ_s.
+        theta: Σ_s Θ_s, or that of each phase.
         comparators: That sum at each recorded round, from the first pass.
         regrets: The regret against each comparator.
         dynamic: The regret against each round's best action.
@@ -41,8 +43,8 @@ class Ledger(NamedTuple):
     paid: Float[Array, "2 2"]
     losses: Float[Array, "contexts 2 K"] | None = None
     means: Float[Array, "contexts 2 K"] | None = None
-    theta: Float[Array, "2 d *K"] | None = None
-    comparators: Float[Array, "recorded d *K"] | None = None
+    theta: Float[Array, "2 ..."] | None = None
+    comparators: Float[Array, "recorded ..."] | None = None
     regrets: Float[Array, "2 recorded"] | None = None
     dynamic: Float[Array, " 2"] | None = None
     skipped: Int[Array, ""] | None = None
@@ -55,6 +57,7 @@ class Shown(NamedTuple):
         available: The sub-actions that are awake, if any can sleep.
         skipped: Whether they leave no action.
         delay: By how many rounds the feedback will be late, if any can be.
+        phase: One-hot, if the problem has `phases`; and `phase_weights` are those of what is awake.
     """
 
     context: Context
@@ -64,6 +67,8 @@ class Shown(NamedTuple):
     available: Bool[Array, " K"] | None = None
     skipped: Bool[Array, ""] | None = None
     delay: Int[Array, ""] | None = None
+    phase: Float[Array, " phases"] | None = None
+    phase_weights: Float[Array, " phases"] | None = None
 
 
 def sums_by_context(env: Environment) -> bool:
@@ -80,8 +85,15 @@ def has_hindsight(env: Environment, problem: Problem) -> bool:
     return sums_by_context(env) and not problem.has_inadmissible_losses
 
 
-def open_ledger(env: Environment, linear: bool, recorded: int, hindsight: bool) -> Ledger:
-    ledger, shape = Ledger(jnp.zeros((2, 2))), env.contexts.theta_shape(env.actions.K)
+def comparator_shape(problem: Problem) -> tuple[int, ...]:
+    shape = problem.contexts.theta_shape(problem.actions.K)
+    return shape if problem.phases is None else (len(problem.phases), *shape)
+
+
+def open_ledger(
+    env: Environment, problem: Problem, linear: bool, recorded: int, hindsight: bool
+) -> Ledger:
+    ledger, shape = Ledger(jnp.zeros((2, 2))), comparator_shape(problem)
     if env.available is not None:
         ledger = ledger._replace(skipped=jnp.int32(0))
     if not env.losses.stationary:
@@ -109,7 +121,7 @@ def open_ledger(env: Environment, linear: bool, recorded: int, hindsight: bool) 
 
 def enter(env: Environment, ledger: Ledger, shown: Shown, action: Float[Array, " K"]) -> Ledger:
     """Add one round. The action of a skipped one is zero."""
-    context, theta, means, losses, available, skipped, _ = shown
+    context, theta, means, losses, available, skipped, _, phase, weights = shown
 
     def by_context(
         table: Float[Array, "contexts 2 K"] | None, term: Float[Array, " K"]
@@ -134,9 +146,11 @@ def enter(env: Environment, ledger: Ledger, shown: Shown, action: Float[Array, "
     if ledger.skipped is not None and skipped is not None:
         ledger = ledger._replace(skipped=ledger.skipped + skipped)
     if ledger.theta is not None and theta is not None:
-        ledger = ledger._replace(theta=compensated_add(ledger.theta, theta))
-    if ledger.regrets is not None:
-        gaps = jax.vmap(lambda total: gap(context.x @ total))(ledger.comparators)
+        term = theta if phase is None else jnp.tensordot(phase, theta, 0)
+        ledger = ledger._replace(theta=compensated_add(ledger.theta, term))
+    if ledger.regrets is not None and (totals := ledger.comparators) is not None:
+        totals = totals if weights is None else jnp.tensordot(weights, totals, (0, 1))
+        gaps = jax.vmap(lambda total: gap(context.x @ total))(totals)
         ledger = ledger._replace(regrets=compensated_add(ledger.regrets, gaps))
     return ledger
 

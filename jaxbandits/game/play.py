@@ -1,5 +1,6 @@
 """One round of one seed. Pure functions, no I/O."""
 
+import dataclasses
 import itertools
 from typing import Any, NamedTuple, cast
 
@@ -10,8 +11,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from jaxbandits.actions.base import checks_arguments
 from jaxbandits.contexts import Context
-from jaxbandits.game import contract, delays, ledger, sleep
+from jaxbandits.game import causes, contract, declarations, delays, ledger, sleep
+from jaxbandits.game.causes import Cause
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.ledger import Shown
 from jaxbandits.identity import parts
@@ -20,31 +23,33 @@ from jaxbandits.kernels.trees import either
 from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
 from jaxbandits.learners.from_numpy import Slot
+from jaxbandits.losses.base import first_state
 from jaxbandits.losses.log import Cursor, Log
 from jaxbandits.problem import Capped, Decision, Feedback, Problem, Round, Truth
 from jaxbandits.support.parameters import updated
 
 TRACE = "trace:"  # what marks a learner's traces among the readings
-ASLEEP = 5  # the culprit when a learner plays a sleeping sub-action
-SPENT = 6  # and when a log has no event left
 _LARGEST = float(np.finfo(np.float32).max)
 
 
 class Carry(NamedTuple):
     """All that one seed takes from a round to the next.
 
-    `infinite` counts the entries that the learner's `init` made infinite, to mean "not yet".
-    `fault`, in a watched game, has the rounds up to the first that was not finite, and the number
-    in `faults.CULPRITS` of the part that made it so. `context` is the seed's own, if it keeps one.
+    Attributes:
+        failed_in: The round in which it failed, or 0.
+        cause: Why, if the game is guarded or watched. In any other, only a decision can fail.
+        context: The seed's own, if it keeps one.
+        first_losses: The first state of `losses`, if that changes and the means must not.
     """
 
     learner: Any
     losses: Any
     ledger: ledger.Ledger
-    infinite: Int[Array, ""]
-    fault: Int[Array, " 2"] | None = None
+    failed_in: Int[Array, ""]
+    cause: Int[Array, ""] | None = None
     context: Context | None = None
     pending: delays.Pending | None = None
+    first_losses: Any = None
 
 
 class Lesson(NamedTuple):
@@ -71,8 +76,7 @@ class Game(eqx.Module):
         rounds: The recorded rounds, if the ledger needs two passes.
         traced: Whether the readings include the learner's traces.
         guarded: Whether the learner holds foreign code, so that its actions must be checked.
-        watched: Whether a failed seed needs its cause recorded: the environment is the user's or
-            near overflow or a log, or foreign code could play a sleeping sub-action.
+        watched: Whether the environment can fail a seed: it is the user's, near overflow or a log.
         hindsight: Whether the readings include hindsight regret.
         own_losses: Whether each lane has the losses' arrays and bounds for itself.
     """
@@ -102,7 +106,7 @@ class Game(eqx.Module):
         self.guarded = not all(parts.is_ours(type(part)) for part in within(learner))
         largest_sum = problem.bounds.typical.magnitude * problem.horizon * env.actions.K
         self.watched = env.log is not None or bool(
-            parts.foreign(self.env) or largest_sum > _LARGEST or (self.guarded and problem.sleeping)
+            parts.foreign(self.env) or largest_sum > _LARGEST
         )
         self.hindsight = ledger.has_hindsight(env, problem)
         rounds = np.array([problem.horizon]) if rounds is None else rounds
@@ -110,9 +114,9 @@ class Game(eqx.Module):
 
     def start(self, seed: UInt32[Array, ""]) -> Carry:
         losses, problem = self.env.losses, self.problem
-        instance = losses.init(problem, randomness.source(seed, randomness.INSTANCE).key())
+        instance = first_state(losses, problem, seed)
         if isinstance(self.learner, BestPolicy):
-            state = self.learner.foresee(problem, losses, instance)
+            state = self.learner.foresee(problem, losses, instance, self._phase)
         else:
             state = self.learner.init(
                 problem, randomness.source(seed, randomness.LEARNER_INIT).key()
@@ -120,9 +124,11 @@ class Game(eqx.Module):
         state = contract.checked_first_state(self.learner, state)
         linear = losses.theta(instance, jnp.int32(1)) is not None
         recorded = 0 if self.rounds is None else len(self.rounds)
-        books = ledger.open_ledger(self.env, linear, recorded, self.hindsight)
-        fault = jnp.zeros(2, jnp.int32) if self.watched else None
-        carry = Carry(state, self._promoted(instance), books, _count(jnp.isinf, state), fault)
+        books = ledger.open_ledger(self.env, problem, linear, recorded, self.hindsight)
+        cause = jnp.int32(Cause.NONE) if self.watched or self.guarded else None
+        carry = Carry(state, instance, books, jnp.int32(0), cause)
+        if losses.stationary and losses.adaptive and self.env.log is None:
+            carry = carry._replace(first_losses=instance)
         if not (contexts := self.env.contexts).is_fresh:
             uniforms = randomness.source(seed, randomness.CONTEXTS).uniforms(contexts.draws)
             carry = carry._replace(context=contexts.sample(uniforms))
@@ -135,23 +141,7 @@ class Game(eqx.Module):
         uniforms = self.draw(seed, t := jnp.int32(1))
         shown = self.show(t, carry, uniforms)
         round = self.round(seed, t, self.shares(uniforms)[-1], shown.context, shown.available)
-        return self._lesson(shown, self._decide(carry.learner, round, shown))
-
-    def _promoted(self, instance: Any) -> Any:
-        """A Python number in the losses' state, such as 0, takes the type of its update."""
-        instance, env = jax.tree.map(jnp.asarray, instance), self.env
-        if not any(jax.typeof(leaf).weak_type for leaf in jax.tree.leaves(instance)):
-            return instance
-
-        def after_a_round() -> Any:
-            context = env.contexts.sample(jnp.zeros(env.contexts.draws))
-            return env.losses.update(instance, context, jnp.zeros(env.actions.K))
-
-        def promoted(x: Array, after: Any) -> Array:
-            dtype = jnp.result_type(x, after.dtype) if jax.typeof(x).weak_type else x.dtype
-            return x if dtype == x.dtype else x.astype(dtype)
-
-        return jax.tree.map(promoted, instance, jax.eval_shape(after_a_round))
+        return self._lesson(shown, self.decide(carry.learner, round, shown))
 
     def _draw_counts(self) -> dict[int, int]:
         return {
@@ -185,6 +175,7 @@ class Game(eqx.Module):
             context = env.log.context(env.contexts, carry.losses)
         means = process.mean(carry.losses, t, context)
         losses = process.sample(self.problem, carry.losses, t, context, for_losses)
+        means, losses = jnp.asarray(means, float), jnp.asarray(losses, float)
         if {means.shape, losses.shape} != {(self.env.actions.K,)}:
             raise TypeError(
                 f"{type(process).__name__} must give K = {self.env.actions.K} losses a round; its "
@@ -198,7 +189,13 @@ class Game(eqx.Module):
             )
         if self.problem.delay:
             shown = shown._replace(delay=delays.drawn(env.delay, for_delay))
+        if self.problem.phases is not None:
+            weights = self.problem.phase_weights(cast(Array, shown.available))
+            shown = shown._replace(phase=self._phase(t), phase_weights=weights)
         return shown
+
+    def _phase(self, t: Int[Array, ""]) -> Float[Array, " phases"]:
+        return sleep.phase(self.env.available, self.problem.phases, t)  # type: ignore[arg-type]
 
     def round(
         self,
@@ -214,8 +211,13 @@ class Game(eqx.Module):
         available = jnp.ones(self.env.actions.K, bool) if available is None else available
         return Round(t, context, uniforms, source, truth=truth, available=available)
 
-    def _decide(self, state: Any, round: Round, shown: Shown) -> Decision:
-        decision = self.learner.act(self.problem, state, round)
+    def decide(self, state: Any, round: Round, shown: Shown) -> Decision:
+        if self.guarded and shown.skipped is not None:  # a search for one awake would never end
+            round = dataclasses.replace(
+                round, available=shown.skipped | cast(Array, round.available)
+            )
+        with checks_arguments(self.guarded):
+            decision = self.learner.act(self.problem, state, round)
         decision = contract.checked_decision(self.learner, decision, self.problem)
         if shown.skipped is None:
             return decision
@@ -228,7 +230,7 @@ class Game(eqx.Module):
         context = shown.context if self.env.contexts.is_fresh else None
         return Lesson(context, shown.available, (seen.action, seen.loss, seen.memo))
 
-    def _learn(self, state: Any, round: Round, feedback: Feedback) -> Any:
+    def learn(self, state: Any, round: Round, feedback: Feedback) -> Any:
         after = self.learner.update(self.problem, state, round, feedback)
         return contract.checked_state(self.learner, state, after)
 
@@ -247,11 +249,11 @@ class Game(eqx.Module):
         round = self.round(seed, t, own, shown.context, shown.available, truth)
         # The check of a kernel compiles each scope apart, so that an edit costs only its own.
         with jax.named_scope("act"):
-            decision = self._decide(carry.learner, round, shown)
+            decision = self.decide(carry.learner, round, shown)
         with jax.named_scope("update"):
             if carry.pending is not None:
                 return self._learn_late(seed, t, carry, shown, decision), decision
-            state = self._learn(carry.learner, round, self.learner.observe(decision, shown.losses))
+            state = self.learn(carry.learner, round, self.learner.observe(decision, shown.losses))
             if shown.skipped is not None:
                 state = either(shown.skipped, carry.learner, state)
         return carry._replace(learner=state), decision
@@ -266,53 +268,54 @@ class Game(eqx.Module):
     ) -> Carry:
         """Post this round's lesson, and learn those that are due, each with its own round."""
 
-        def learn(state: Any, s: Int[Array, ""], lesson: Lesson) -> Any:
+        def learn_from(state: Any, s: Int[Array, ""], lesson: Lesson) -> Any:
             count = self.learner.draws(self.problem)
             own = randomness.source(seed, randomness.LEARNER, s).uniforms(count)
             round = self.round(seed, s, own, lesson.context or shown.context, lesson.available)
-            return self._learn(state, round, Feedback(*lesson.feedback))
+            return self.learn(state, round, Feedback(*lesson.feedback))
 
         due = t + cast(Array, shown.delay)
         due = due if shown.skipped is None else jnp.where(shown.skipped, 0, due)
         lesson = self._lesson(shown, decision)
         pending = delays.post(cast(delays.Pending, carry.pending), t, due, lesson)
-        state = delays.deliver(self.env.delay, pending, t, carry.learner, learn)
+        state = delays.deliver(self.env.delay, pending, t, carry.learner, learn_from)
         return carry._replace(learner=state, pending=pending)
 
-    def settle(self, carry: Carry, shown: Shown, decision: Decision) -> Carry:
-        """Charge the action, and let an adaptive adversary see it."""
+    def settle(self, t: Int[Array, ""], carry: Carry, shown: Shown, decision: Decision) -> Carry:
+        """Charge the action, note any failure, and let an adaptive adversary see the action."""
         # Marginals that are not finite mean that the draw was garbage: let that reach the regret.
         charged = decision.action + (0 if decision.marginals is None else 0 * decision.marginals)
-        if self.guarded:
-            is_legal = self.env.actions.contains(decision.action)
-            is_legal = is_legal if shown.skipped is None else is_legal | shown.skipped
-            charged = jnp.where(is_legal, charged, jnp.nan)
-        if not parts.is_ours(type(self.env.actions)):
-            charged = jnp.where(self.env.actions.is_vector(decision.action), charged, jnp.nan)
-        asleep = jnp.bool_(False)
-        if shown.available is not None:
-            asleep = (
-                sleep.uses_sleeper(decision.action, shown.available) & jnp.isfinite(charged).all()
+        books = ledger.enter(self.env, carry.ledger, shown, charged)
+        is_broken = ~jnp.isfinite(books.paid[0].sum())
+        if carry.cause is None:
+            failed_in, cause = (
+                jnp.where(is_broken & (carry.failed_in == 0), t, carry.failed_in),
+                None,
             )
-            charged = jnp.where(asleep, jnp.nan, charged)
-        books, fault = ledger.enter(self.env, carry.ledger, shown, charged), None
-        if carry.fault is not None:
-            in_order = (
-                shown.context.x,
-                (shown.theta, shown.means, shown.losses),
-                charged,
-                books.paid,
-            )
-            broken = jnp.stack([_count(_is_not_finite, one) > 0 for one in in_order])
-            culprit = jnp.where(broken.any(), 1 + broken.argmax(), 0).astype(jnp.int32)
-            culprit = jnp.where(asleep & ~broken[:2].any(), ASLEEP, culprit)
-            if self.env.log is not None:
-                culprit = jnp.where(self.env.log.is_spent(carry.losses), SPENT, culprit)
-            fault = jnp.where(
-                carry.fault[1] > 0, carry.fault, jnp.stack([carry.fault[0] + 1, culprit])
-            )
+        else:
+            tests = self._tests(carry, shown, decision, is_broken)
+            failed_in, cause = causes.first(tests, t, carry.failed_in, carry.cause)
         losses = self.env.losses.update(carry.losses, shown.context, decision.action)
-        return carry._replace(losses=losses, ledger=books, fault=fault)
+        return carry._replace(losses=losses, ledger=books, failed_in=failed_in, cause=cause)
+
+    def _tests(
+        self, carry: Carry, shown: Shown, decision: Decision, is_broken: Bool[Array, ""]
+    ) -> causes.Tests:
+        """In the order of a round."""
+        env, tests = self.env, {}
+        if env.log is not None:
+            tests[Cause.SPENT] = env.log.is_spent(carry.losses)
+        if self.watched:
+            tests[Cause.CONTEXTS] = causes.is_not_finite(shown.context.x)
+            tests[Cause.LOSSES] = causes.is_not_finite(shown.theta, shown.means, shown.losses)
+            first = carry.losses if carry.first_losses is None else carry.first_losses
+            tests |= declarations.in_round(env, self.problem, first, shown)
+        tests |= causes.of_decision(env, shown, decision, self.guarded)
+        return (
+            tests
+            | {Cause.SUMS: is_broken}
+            | (causes.of_state(carry.learner) if self.guarded else {})
+        )
 
     def _until_matched(
         self,
@@ -332,7 +335,7 @@ class Game(eqx.Module):
             shown = self.show(t, carry._replace(losses=loop[0]), uniforms)
             round = self.round(seed, t, self.shares(uniforms)[-1], shown.context)
             with jax.named_scope("act"):
-                return log.tried(loop[0], self._decide(carry.learner, round, shown).action)
+                return log.tried(loop[0], self.decide(carry.learner, round, shown).action)
 
         cursor, _ = lax.while_loop(lambda loop: ~loop[1], attempt, (carry.losses, jnp.bool_(False)))
         return carry._replace(losses=cursor)
@@ -349,10 +352,10 @@ class Game(eqx.Module):
         shown = self.show(t, carry, uniforms)
         carry, decision = self.respond(seed, t, carry, uniforms, shown)
         played = Played(shown.context.x, decision.action, shown.losses, shown.available)
-        return self.settle(carry, shown, decision), played
+        return self.settle(t, carry, shown, decision), played
 
     def read(self, t: Int[Array, ""], carry: Carry) -> dict[str, Float[Array, "..."]]:
-        """The readings after round t, or NaN if the learner's state is not finite."""
+        """The readings after round t, or NaN if the seed has failed."""
         place = jnp.int32(0) if self.rounds is None else jnp.sum(self.rounds < t)
         readings = ledger.read(self.env, carry.ledger, place)
         parts_of_state = jax.tree.leaves(carry.learner, lambda one: isinstance(one, Capped))
@@ -366,17 +369,7 @@ class Game(eqx.Module):
                         f"{jnp.shape(value)}."
                     )
                 readings[TRACE + name] = jnp.asarray(value, float)
-        sound = _count(_is_not_finite, carry.learner) <= carry.infinite
-        sound &= _count(jnp.isnan, carry.learner) == 0
-        if carry.fault is not None:
-            sound &= carry.fault[1] == 0
+        sound = ~causes.holds_nan(carry.learner)
+        if carry.cause is not None:
+            sound &= carry.failed_in == 0
         return jax.tree.map(lambda x: jnp.where(sound, x, jnp.nan), readings)
-
-
-def _is_not_finite(x: Float[Array, "*shape"]) -> Bool[Array, "*shape"]:
-    return ~jnp.isfinite(x)
-
-
-def _count(test: Any, state: Any) -> Int[Array, ""]:
-    floats = filter(eqx.is_inexact_array, jax.tree.leaves(state))
-    return sum((test(leaf).sum(dtype=jnp.int32) for leaf in floats), jnp.int32(0))

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxbandits.actions import ActionSet
+from jaxbandits.kernels import sampling
 from jaxbandits.kernels.rounds import in_blocks
 from jaxbandits.support import checks
 
@@ -36,16 +37,32 @@ def checked(available: Chances | None, K: int) -> Chances | None:
     return available
 
 
-def require_chances(available: Chances | None, horizon: int) -> None:
-    """Evaluate a function in every round."""
+def distinct_probabilities(
+    available: Chances | None, horizon: int, most: int
+) -> Float[np.ndarray, "phases K"] | None:
+    """Checks a function in every round, and gives its different values until they pass `most`."""
     if not callable(available):
-        return
+        return None
+    found = None
     for rounds, chances in in_blocks(lambda t: _chances(available, t), horizon):
         if len(bad := np.argwhere(~((chances >= 0) & (chances <= 1)))):
             row, k = bad[0]
             raise ValueError(
                 f"available {_RULE}, but available({rounds[row]})[{k}] is {chances[row, k]:g}."
             )
+        found = chances[:1] if found is None else found
+        if len(found) <= most:
+            changes = chances[np.diff(chances, axis=0, prepend=-1).any(1)]
+            found = np.unique(np.concatenate([found, changes]), axis=0)
+    return found
+
+
+def phase(
+    available: Chances, phases: Float[ArrayLike, "phases K"], t: Int[Array, ""]
+) -> Float[Array, " phases"]:
+    """One-hot: which of the `distinct_probabilities` holds in round t."""
+    distances = jnp.abs(phases - _chances(available, t)).sum(1)
+    return sampling.first(distances == distances.min())
 
 
 def _chances(available: Chances, t: Int[Array, ""]) -> Float[Array, " K"]:

@@ -1,10 +1,14 @@
-"""Reads from a learner's traces whether its importance weights would be wrong under a delay."""
+"""Reads from a learner's code whether its importance weights would be wrong under a delay."""
 
-from collections.abc import Sequence
+import dis
+import inspect
+import types
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend import core
 
 from jaxbandits.game import contract
@@ -13,6 +17,8 @@ from jaxbandits.learners import Learner
 from jaxbandits.problem import Decision, Problem, Round
 
 _DIVISORS = {"div": 1, "rsqrt": 0, "triangular_solve": 0, "lu": 0, "cholesky": 0, "svd": 0}
+_PYTHON_DIVISORS = {"/", "/=", "divide", "reciprocal", "inv", "pinv", "solve"}
+_PYTHON_DRAWS = {*dir(np.random.Generator), "choices", "rand", "rvs", "sample"} - {*dir(object)}
 
 
 def weighs_by_todays_state(learner: Learner, problem: Problem) -> bool:
@@ -70,3 +76,21 @@ def _follow(jaxpr: Any, marked: Sequence[bool]) -> tuple[list[bool], bool]:
             results, divides = found if is_call else results, divides or inside
         reached.update(var for var, result in zip(eqn.outvars, results, strict=True) if result)
     return depend(jaxpr.outvars), divides
+
+
+def may_weigh_in_python(kind: type) -> bool:
+    """Whether a plain class's `act` names a random draw, and its `update` a division."""
+    acting, updating = ({*_words(kind, name, set())} for name in ("act", "update"))
+    return bool(acting & _PYTHON_DRAWS and updating & _PYTHON_DIVISORS)
+
+
+def _words(kind: type, method: str, seen: set[str]) -> Iterator[str]:
+    """The names and operators in a method, and in the others of its class that it names."""
+    seen.add(method)
+    codes = [getattr(inspect.unwrap(getattr(kind, method, None)), "__code__", None)]  # type: ignore[arg-type]
+    for code in filter(None, codes):
+        codes += [one for one in code.co_consts if isinstance(one, types.CodeType)]
+        yield from code.co_names
+        yield from (x.argrepr for x in dis.get_instructions(code) if x.opname == "BINARY_OP")
+        for name in set(code.co_names) - seen:
+            yield from _words(kind, name, seen)

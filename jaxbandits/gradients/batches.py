@@ -18,8 +18,9 @@ from jaxtyping import Array, Int, Shaped, UInt32
 
 from jaxbandits.engine.base import Lanes
 from jaxbandits.engine.devices import Hardware
+from jaxbandits.kernels.interrupts import cancelling, interruptible
 
-_MOST_IN_A_CALL = 256  # lanes of a kernel; Ctrl-C waits for the calls that have begun
+_MOST_IN_A_CALL = 256  # lanes of a kernel
 
 
 class Own(NamedTuple):
@@ -58,7 +59,9 @@ def on_xla(function: Lanes, width: int, shared: Any, own: Own) -> Any:
     count = math.prod(own.lanes)
     batches = np.resize(np.arange(count, dtype=np.int32), (math.ceil(count / width), width))
     if not is_traced(own):
-        return _joined([function(shared, own.at(numbers)) for numbers in batches], own.lanes)
+        with jax.core.eval_context():
+            results = [interruptible(function, shared, own.at(numbers)) for numbers in batches]
+        return _joined(results, own.lanes)
     stacked = lax.map(lambda numbers: function(shared, own.at(numbers)), batches)
     return _joined([jax.tree.map(_end_to_end, stacked)], own.lanes)
 
@@ -88,9 +91,12 @@ def on_cores(kernel: Lanes, hardware: Hardware, shared: Any, own: Own) -> Any:
     count, cores = math.prod(own.lanes), hardware.cores
     calls = cores * math.ceil(count / cores / _MOST_IN_A_CALL)
     size = hardware.vector * math.ceil(count / calls / hardware.vector)
-    with ThreadPoolExecutor(cores) as pool:
-        results = pool.map(lambda numbers: kernel(shared, own.at(numbers)), _pieces(count, size))
-        return _joined(list(results), own.lanes)
+
+    def play(numbers: Int[np.ndarray, " n"]) -> Any:
+        return interruptible(kernel, shared, own.at(numbers))
+
+    with ThreadPoolExecutor(cores) as pool, cancelling():
+        return _joined(list(pool.map(play, _pieces(count, size))), own.lanes)
 
 
 def on_gpus(each: dict[Any, Lanes], x64: bool, shared: Any, own: Own) -> Any:
@@ -98,10 +104,10 @@ def on_gpus(each: dict[Any, Lanes], x64: bool, shared: Any, own: Own) -> Any:
 
     def play(device: Any, numbers: Int[np.ndarray, " n"]) -> Any:
         with jax.enable_x64(x64), jax.default_device(device):
-            return each[device](shared, own.at(numbers))
+            return interruptible(each[device], shared, own.at(numbers))
 
     count = math.prod(own.lanes)
-    with ThreadPoolExecutor(len(each)) as pool:
+    with ThreadPoolExecutor(len(each)) as pool, cancelling():
         results = pool.map(play, each, _pieces(count, math.ceil(count / len(each))))
         return _joined(list(results), own.lanes)
 

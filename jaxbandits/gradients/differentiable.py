@@ -15,12 +15,13 @@ from jaxtyping import Array, Float, UInt32
 from jaxbandits.engine.choice import Request
 from jaxbandits.engine.devices import Hardware
 from jaxbandits.game.play import Game
+from jaxbandits.game.precision import working_in
 from jaxbandits.gradients import dispatch, programs
 from jaxbandits.gradients.batches import Own, is_traced, namespace
 from jaxbandits.gradients.programs import Plan, Shared, Tangent
 from jaxbandits.gradients.rules import Outcome
 from jaxbandits.gradients.tunable import ceilings
-from jaxbandits.kernels.trees import is_data
+from jaxbandits.kernels.trees import in_working_precision, is_data
 from jaxbandits.runner.program import split
 
 Traced = dict[int, Array]
@@ -34,6 +35,7 @@ class Method:
 
     Attributes:
         calls: How often they will be asked for.
+        x64: Whether runs are in float64. What JAX differentiates stays in the caller's precision.
         reversible: The latest reverse pass of each plain plan. Its program gives the plain values
             too, so a tuning compiles no second one.
     """
@@ -44,18 +46,17 @@ class Method:
     engine: Request
     hardware: Hardware
     calls: int
+    x64: bool
     reversible: dict[Plan, Tangent] = dataclasses.field(default_factory=dict)
 
 
 def regrets(method: Method, game: Game, seeds: UInt32[Any, " seeds"]) -> Float[Array, " seeds"]:
     """A NumPy array if nothing is traced."""
-    program, arrays = split(game)
-    paths = [
-        jax.tree_util.keystr(path, simple=True, separator=".")
-        for path, leaf in jax.tree.leaves_with_path(game)
-        if is_data(leaf)
-    ]
-    traced = {i: x for i, x in enumerate(arrays) if is_traced(x)}
+    with working_in(method.x64, game):
+        program, arrays = split(game)
+    leaves = [(path, leaf) for path, leaf in jax.tree.leaves_with_path(game) if is_data(leaf)]
+    paths = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in leaves]
+    traced = {i: in_working_precision(x) for i, (_, x) in enumerate(leaves) if is_traced(x)}
     own = tuple(sorted({*traced, *program.parted(range(len(arrays))).own}))
     runs = _Runs(
         method,
@@ -82,7 +83,10 @@ class _Runs:
     def tangent(self, moving: tuple[int, ...], traced: Traced, seeds: Array) -> tuple[Any, Slopes]:
         known = self.method.reversible
         if self.plan not in known or known[self.plan].moving != moving:
-            known[self.plan] = programs.tangent_of(self.plan.program, moving, self.method.horizon)
+            with self.plan.program.in_its_precision():
+                known[self.plan] = programs.tangent_of(
+                    self.plan.program, moving, self.method.horizon
+                )
         finals, gradients, _ = self._at(_one_point(traced), seeds, known[self.plan], reverses=True)
         return finals[0], {i: one[0] for i, one in zip(moving, gradients, strict=True)}
 
@@ -117,16 +121,20 @@ class _Runs:
     ) -> Outcome:
         """By point and seed. Each traced array has one row for all `points`, or a row for each."""
         shared, own = self.plan.split(self.arrays)
-        rows = [
-            points[i] if x is None else x[None] for i, x in zip(self.plan.own, own, strict=True)
-        ]
-        return dispatch.run(
-            self.plan._replace(tangent=tangent),
-            self.method.hardware,
-            self.method.calls,
-            Shared(shared, np.int32(self.method.horizon), np.bool_(reverses)),
-            Own(namespace(seeds).asarray(seeds)[None], [x[:, None] for x in rows]),
-        )
+        real = jax.dtypes.canonicalize_dtype(float)
+        with self.plan.program.in_its_precision():
+            rows = [
+                in_working_precision(points[i]) if x is None else x[None]
+                for i, x in zip(self.plan.own, own, strict=True)
+            ]
+            outcome = dispatch.run(
+                self.plan._replace(tangent=tangent),
+                self.method.hardware,
+                self.method.calls,
+                Shared(shared, np.int32(self.method.horizon), np.bool_(reverses)),
+                Own(namespace(seeds).asarray(seeds)[None], [x[:, None] for x in rows]),
+            )
+        return jax.tree.map(lambda x: x.astype(real), outcome)
 
 
 def _one_point(traced: Traced) -> Traced:

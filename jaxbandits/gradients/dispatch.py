@@ -9,7 +9,7 @@ import jax
 
 from jaxbandits.engine import choice, devices
 from jaxbandits.engine.base import Lanes, equal_part
-from jaxbandits.engine.devices import Hardware
+from jaxbandits.engine.devices import Hardware, Kind
 from jaxbandits.gradients import batches, programs
 from jaxbandits.gradients.batches import Own
 from jaxbandits.gradients.programs import Compiled, Plan, Shared
@@ -28,7 +28,12 @@ def run(plan: Plan, hardware: Hardware, calls: int, shared: Shared, own: Own) ->
     rounds = calls * int(shared.horizon) * (_REVERSE_COST if shared.reverses else 1)
     work = forecast.Work(plan.program, math.prod(own.lanes), rounds)
     site = forecast.site(work, hardware, plan.engine, compiled.trouble)
-    return devices.surviving(lambda: _run_at(site, compiled, plan, hardware, shared, own))
+
+    def run_on(kind: Kind, hindrance: str) -> Outcome:
+        where = site._replace(kind=kind, hindrance=hindrance or site.hindrance)
+        return _run_at(where, compiled, plan, hardware, shared, own)
+
+    return devices.surviving(site.kind, run_on)
 
 
 def _run_at(
@@ -43,8 +48,7 @@ def _run_at(
             compiled.tell(choice.warning(chosen.trouble))
             each[devices.current()] = lanes = _stateless(chosen.lanes)
             on_xla |= chosen.engine == "xla"
-        is_lost = card is None and site.kind == "gpu"
-        compiled.tell(forecast.warning(devices.lost() if is_lost else site.hindrance))
+        compiled.tell(forecast.warning(site.hindrance))
         # A callback must not wait for XLA, so that joins the caller's program, wherever it runs.
         if on_xla and batches.is_traced(own) and (card or is_caller_on_gpu):
             joined = _stateless(compiled.few_launches)

@@ -14,9 +14,10 @@ from jaxtyping import Array, Float, Int
 
 from jaxbandits.engine import choice, devices
 from jaxbandits.estimators.summed import Summed
-from jaxbandits.game import environment, fit
+from jaxbandits.game import declarations, environment, fit
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Game
+from jaxbandits.game.precision import Chooser, Precision, working_in
 from jaxbandits.gradients import differentiable
 from jaxbandits.gradients.tunable import Tunable
 from jaxbandits.kernels import careful
@@ -49,11 +50,18 @@ class Objective:
         engine: str = "auto",
         device: str = "auto",
         calls: int = 1,
+        precision: Precision = "auto",
     ) -> None:
         hardware = devices.survey(devices.wish(devices.checked(device)))
+        is_set = jax.config.values["jax_enable_x64"]
         with on_host():
             self.env, self.problem = env, environment.checked(env).problem(horizon)
             env.require_losses("Expected regret")
+            x64 = Chooser(env, self.problem, precision).needs_float64(_checked(learner, env))
+            with working_in(x64, env):
+                if x64 != is_set:
+                    self.problem = env.problem(horizon)
+                declarations.require_true(env, self.problem)
             self.learner = _checked(learner, env).resolve(self.problem)
             fit.game(env, self.problem, self.learner)
         asked = checks.one_of("rule", rule, ("auto", "tangent", "differences"))
@@ -64,6 +72,7 @@ class Objective:
             choice.checked(engine),
             hardware,
             calls,
+            x64,
         )
 
     @careful.eagerly()
@@ -71,7 +80,8 @@ class Objective:
         """Those of the first learner, unless another is given."""
         env, problem = self.env, self.problem
         resolved = self.learner if learner is None else _checked(learner, env).resolve(problem)
-        numbers = seeds if isinstance(seeds, jax.core.Tracer) else arguments.seed_numbers(seeds)
+        given: Any = seeds
+        numbers = given if isinstance(seeds, jax.core.Tracer) else arguments.seed_numbers(given)
         game = Game(env, problem, resolved)
         return differentiable.regrets(self.method, game, numbers.astype(np.uint32))
 
@@ -85,13 +95,14 @@ def expected_regret(
     rule: Rule = "auto",
     step: float = STEP,
     per_seed: bool = False,
+    precision: Precision = "auto",
     engine: choice.Request = "auto",
     device: devices.Request = "auto",
 ) -> Float[Array, "*seeds"]:
     """The mean regret at the horizon: the value that `simulate` gives, as a pure JAX function.
 
     It works under `jax.grad`, `jacfwd`, `jit` and `vmap`, with respect to the learner's floats. It
-    is NaN if any seed goes non-finite.
+    is NaN if any seed fails.
 
     Args:
         env: The environment.
@@ -101,10 +112,12 @@ def expected_regret(
         rule: "tangent" or "differences". By default, the one that `rule_for` names.
         step: For differences, the step in the logarithm of each hyperparameter.
         per_seed: Return each seed's regret, so that `jacfwd` gives each seed's gradient.
+        precision: As in `simulate`. The result has JAX's own precision in any case.
         engine: As in `simulate`.
         device: As in `simulate`. Under `jit`, the XLA engine runs where the rest of that does.
     """
-    regrets = Objective(env, learner, horizon, rule, step, engine, device).regrets(seeds)
+    objective = Objective(env, learner, horizon, rule, step, engine, device, precision=precision)
+    regrets = objective.regrets(seeds)
     return jnp.asarray(regrets if per_seed else regrets.mean())
 
 
@@ -123,11 +136,12 @@ def estimate(
     seeds: int | Iterable[int],
     rule: Rule = "auto",
     step: float = STEP,
+    precision: Precision = "auto",
     engine: choice.Request = "auto",
     device: devices.Request = "auto",
 ) -> pd.DataFrame:
     """For each of `names`: d regret / d ln(value), its standard error, and the rule used."""
-    objective = Objective(env, learner, horizon, rule, step, engine, device)
+    objective = Objective(env, learner, horizon, rule, step, engine, device, precision=precision)
     tunable = Tunable(learner, names, objective.problem)
     start = dict(sorted(tunable.start.items()))
     flat = np.concatenate([value.ravel() for value in start.values()])

@@ -22,6 +22,7 @@ from jaxbandits.identity import traces
 from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import careful, loops
 from jaxbandits.kernels.host import on_host
+from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.loops import Style
 from jaxbandits.runner import tracing
 from jaxbandits.runner.program import Program, carry_of_one_seed
@@ -150,14 +151,15 @@ class Compiled:
             plan, (shared, own) = self._plan, self._shapes()
             trial = plan.program.code and functools.partial(_trial, self._shared, self._example)
             with jax.core.eval_context(), on_host():
-                self._on_cpu = choice.chosen(plan.engine, self._one_lane, shared, own, trial)
+                planned = choice.chosen(plan.engine, self._one_lane, shared, own, trial)
+            self._on_cpu = choice.loaded(plan.engine, self._one_lane, planned)
         return self._on_cpu
 
     def _gpu(self, request: choice.Request, card: Card) -> OnGpu:
         if (request, card) not in self._on_gpus:
             plain = self.few_launches, self._plan.lane_bytes
             with jax.core.eval_context():
-                lanes = OnGpu(request, self._one_lane, self._shapes(), card, *plain)
+                lanes = OnGpu(request, self._one_lane, self._shapes(), card, *plain, is_brief=False)
             self._on_gpus[request, card] = lanes
         return self._on_gpus[request, card]
 
@@ -189,4 +191,4 @@ def _trial(shared: Shared, example: Own, lanes: Lanes) -> None:
     seeds = np.arange(_TRIAL_SEEDS, dtype=np.uint32)
     own = Own(seeds, [x[None] for x in example.arrays]).at(np.arange(_TRIAL_SEEDS))
     for horizon in _TRIAL_HORIZONS:
-        lanes(Shared(shared.arrays, np.int32(horizon), np.True_), own)
+        interruptible(lanes, Shared(shared.arrays, np.int32(horizon), np.True_), own)

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from jaxbandits.engine import devices
 from jaxbandits.engine.choice import Request
 from jaxbandits.game.environment import Environment
+from jaxbandits.game.precision import Precision
 from jaxbandits.gradients.descent import Descent
 from jaxbandits.gradients.objective import STEP, Objective, Rule
 from jaxbandits.gradients.tunable import Point, Tunable
@@ -72,6 +73,7 @@ def tune(
     test_seeds: int = 256,
     rule: Rule = "auto",
     progress: bool | None = None,
+    precision: Precision = "auto",
     engine: Request = "auto",
     device: devices.Request = "auto",
 ) -> Tuned:
@@ -93,6 +95,7 @@ def tune(
         test_seeds: How many unseen seeds give the final regret.
         rule: As in `expected_regret`.
         progress: Whether to show a progress bar.
+        precision: As in `simulate`.
         engine: As in `simulate`.
         device: As in `simulate`.
     """
@@ -104,7 +107,8 @@ def tune(
     seeds = checks.whole_number("seeds", seeds, 1, 100_000)
     test_seeds = checks.whole_number("test_seeds", test_seeds, 1, 1_000_000)
     objectives = [
-        Objective(one, learner, horizon, rule, STEP, engine, device, steps) for one in envs
+        Objective(one, learner, horizon, rule, STEP, engine, device, steps, precision)
+        for one in envs
     ]
     tunable = Tunable(learner, names, objectives[0].problem)
     if optimizer is None:
@@ -161,15 +165,16 @@ def tune(
     before, after = (np.asarray(regrets(one, test_seeds), float) for one in (learner, tuned))
     if len(failed := np.flatnonzero(~np.isfinite(after))):
         warnings.warn(
-            f"The tuned learner's regret was not finite on the seeds {failed[:20].tolist()}, which "
-            f"are left out. {checks.NON_FINITE_HINT}",
+            f"The tuned learner failed on the seeds {failed[:20].tolist()}, so its regret is "
+            f"missing. {checks.NON_FINITE_HINT}",
             RunWarning,
             stacklevel=2,
         )
-    if statistics.mean_interval(after - before)["ci_low"] > 0:
+        after = np.full_like(after, np.nan)
+    if np.isfinite(before).all() and statistics.mean_interval(after - before)["ci_low"] > 0:
         warnings.warn(
-            f"Tuning raised the regret on unseen seeds, from {np.nanmean(before):,.1f} to "
-            f"{np.nanmean(after):,.1f}. Keep the start, or try more seeds or smaller steps.",
+            f"Tuning raised the regret on unseen seeds, from {before.mean():,.1f} to "
+            f"{after.mean():,.1f}. Keep the start, or try more seeds or smaller steps.",
             RunWarning,
             stacklevel=2,
         )

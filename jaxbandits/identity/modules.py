@@ -29,7 +29,22 @@ def is_users(name: str | None) -> bool:
 
 def is_installed(place: str) -> bool:
     in_packages = {"site-packages", "dist-packages"} & {*Path(place).parts}
-    return place in ("built-in", "frozen") or place.startswith(_INSTALLED) or bool(in_packages)
+    if place in ("built-in", "frozen") or place.startswith(_INSTALLED) or in_packages:
+        return True
+    path = Path(place).absolute()  # as after `pip install --target`
+    folders = {Path(folder).absolute() for folder in sys.path} & {*path.parents}
+    return any(path.relative_to(one).parts[0] in _installed_in(one) for one in folders)
+
+
+@functools.cache
+def _installed_in(folder: Path) -> set[str]:
+    """What an installer has put there. A project's own .egg-info has no RECORD."""
+    return {
+        file.parts[0]
+        for one in importlib.metadata.distributions(path=[str(folder)])
+        if one.read_text("RECORD")
+        for file in one.files or ()
+    }
 
 
 def is_users_python(name: str | None) -> bool:

@@ -80,6 +80,7 @@ def _pieces(value: Any, reach: Reach) -> list[Any]:
             return [str(value.dtype), jax.random.key_data(value)]
         return ["jax", np.asarray(value)]
     if kind is np.ndarray and not value.dtype.hasobject and value.dtype.kind != "T":
+        reach.has_float64 |= value.dtype == np.float64
         content = hashlib.sha256(value.tobytes()).digest()
         return ["array", str(value.dtype), value.shape, content]
     if isinstance(value, types.ModuleType):
@@ -103,7 +104,7 @@ def _pieces(value: Any, reach: Reach) -> list[Any]:
         reach.caches.append(value.clear_cache if kind is _CACHING[1] else value.cache_clear)
     if (inside := _inside(value)) is not None:
         return [kind.__name__, *inside]
-    if kind is random.Random or isinstance(value, np.random.BitGenerator):
+    if kind is random.Random or isinstance(value, np.random.BitGenerator | np.random.RandomState):
         reach.generators.append(value)
     if isinstance(value, os.PathLike) and os.path.isfile(value):
         reach.files.add(os.fspath(value))

@@ -22,9 +22,11 @@ _PARTS = """
     CombLinTS CombLinUCB CWOFUL DiscountedLinUCB RobustLinExp3 SquareCB
     CombTS ContextualFTPL FTPL Hybrid Idle LBINFV CoinFlips Proportional Log Piecewise
 """
+_ONCE_CLIPPED = "CombTS", "Exp3", "FTPL", "Hybrid", "LBINFV", "TsallisINF"
 NUMERICS = dict.fromkeys(_PARTS.split(), 1) | {
     **dict.fromkeys(["CombUCB1", "LinTS", "LinUCB"], 3),
     **dict.fromkeys(["CombLinTS", "CombLinUCB", "CWOFUL", "Epochs", "SquareCB"], 2),
+    **dict.fromkeys(["PlugIn", "Slot", *_ONCE_CLIPPED], 2),
 }
 """Raise a part's number when its results change, so that no store serves the old ones. "Game"
 stands for the simulator, and "Slot" for `FromNumPy`. A class not listed is treated as a user's.
@@ -45,7 +47,12 @@ def _can_drift(learner: Any, problem: Any) -> bool:
     return learner._is_long
 
 
+def _has_unbounded_noise(learner: Any, problem: Any) -> bool:
+    return problem.bounds.usual is not None
+
+
 _ONLY_WHERE = {
+    **{(name, 2): _has_unbounded_noise for name in _ONCE_CLIPPED},
     ("Epochs", 2): _rivals_can_tie,
     ("LinTS", 2): _thompson_can_tie,
     ("LinTS", 3): _can_drift,

@@ -20,6 +20,7 @@ class Reach:
         caches: A way to clear each `functools.lru_cache` and `jax.jit` of the user's.
         callbacks: A hash of each Python function that a trace calls while it runs.
         doubts: Why the hash may miss a change.
+        has_float64: Whether a NumPy array of that type is among them.
     """
 
     modules: set[str] = dataclasses.field(default_factory=set)
@@ -29,6 +30,7 @@ class Reach:
     caches: list[Any] = dataclasses.field(default_factory=list)
     callbacks: list[str] = dataclasses.field(default_factory=list)
     doubts: list[str] = dataclasses.field(default_factory=list)
+    has_float64: bool = False
 
     def stamps(self) -> list[str]:
         """The present state of the callbacks, modules and files."""

@@ -15,6 +15,7 @@ from jaxbandits.identity.reach import Reach
 
 # These label an operation or tell how to differentiate it, and change no value.
 _UNREAD = frozenset({"name", "policy", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"})
+_PARTITIONABLE = "jax_threefry_partitionable"
 
 
 def fingerprint(traced: Any, reach: Reach) -> str:
@@ -56,6 +57,9 @@ def _results(traced: Any, inputs: Sequence[str], effects: list[str], reach: Reac
                 (key, _setting(eqn.params[key], reach))
                 for key in sorted(eqn.params.keys() - _UNREAD - {"callback"})
             ]
+            if name.startswith("random_"):  # the setting under which it was traced decides its bits
+                with eqn.ctx.manager:
+                    settings.append((_PARTITIONABLE, jax.config.values[_PARTITIONABLE]))
             operation = _hash(name, operands, settings, effects[-1:] if eqn.effects else None)
             effects += [operation] * bool(eqn.effects)
             results = [_hash(operation, i, str(var.aval)) for i, var in enumerate(eqn.outvars)]

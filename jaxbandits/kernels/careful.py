@@ -33,6 +33,26 @@ with jax.core.eval_context(), core.take_current_trace() as _PLAIN:
     pass
 
 
+@contextlib.contextmanager
+def usual_promotion() -> Iterator[None]:
+    """The library broadcasts and mixes types, whatever the user has told JAX to forbid."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
+
+_last_precision: list[bool] = []
+
+
+def forget_other_precision() -> None:
+    """Before tracing. For as long as a trace of one precision holds JAX's version of a NumPy array,
+    JAX puts that version in traces of the other precision too.
+    """
+    now = [jax.config.values["jax_enable_x64"]]
+    if _last_precision not in ([], now):
+        jax.clear_caches()
+    _last_precision[:] = now
+
+
 def afresh(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, reusing no earlier trace of itself or of anything that it calls."""
 
@@ -61,6 +81,7 @@ def jit(
     outermost = compiled(function, compiler_options=options)
     nested = compiled(fenced if _MISCOMPILES else function)
 
+    @usual_promotion()
     def call(*arguments: Any) -> Any:
         if not _is_concrete():
             values = jax.tree.leaves((lax.add(0.0, 0.0), arguments[static:]))
@@ -141,10 +162,9 @@ def _with_detached_params(jaxpr: core.Jaxpr) -> core.Jaxpr:
 @contextlib.contextmanager
 def eagerly() -> Iterator[None]:
     """Whatever the code inside compiles, with `jit`, `cond` or the like, gets our options."""
-    if _MISCOMPILES and _is_concrete():
-        with core.set_current_trace(_Eager()):
-            yield
-    else:
+    is_needed = _MISCOMPILES and _is_concrete()
+    trace = core.set_current_trace(_Eager()) if is_needed else contextlib.nullcontext()
+    with usual_promotion(), trace:
         yield
 
 

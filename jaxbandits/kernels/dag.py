@@ -159,6 +159,6 @@ def sample(layout: Layout, chances: Table, uniforms: Float[Array, " levels"]) ->
 def second_moment(layout: Layout, chances: Table) -> Float[Array, "K K"]:
     """E[A Aᵀ]: the chance of one edge, times that of the other on a walk from its head."""
     mean = layout.by_edge(flows(layout, chances))
-    heads = np.append(layout.heads, 0)[layout.places]
+    heads = np.append(layout.heads, layout.heads.dtype.type(0))[layout.places]
     ordered = mean[:, None] * each(lambda head: layout.by_edge(flows(layout, chances, head)), heads)
     return ordered + ordered.T + jnp.eye(len(mean)) * mean

@@ -83,7 +83,7 @@ class Exp3(_ImportanceWeighted):
 
         p = softmax(−η L),   L_A += ℓ / p_A,   by default η = √(2 ln K / (KT))
 
-    Losses are scaled into [0, 1] by the problem's bounds. Unbounded ones are clipped.
+    Losses are scaled into [0, 1] by the problem's bounds, or by its usual ones, and never clipped.
     """
 
     eta: Any
@@ -112,7 +112,7 @@ class TsallisINF(_ImportanceWeighted):
 
         L += B + A (ℓ − B) / p
 
-    Losses are scaled into [0, 1] by the problem's bounds. Unbounded ones are clipped.
+    Losses are scaled into [0, 1] by the problem's bounds, or by its usual ones, and never clipped.
     """
 
     reduced_variance: bool = eqx.field(default=False, kw_only=True, static=True)

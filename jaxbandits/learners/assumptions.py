@@ -32,13 +32,13 @@ def loss_above_one(subject: str, magnitude: float) -> list[str]:
     ]
 
 
-def bounded_losses(problem: Problem, what_it_does: str) -> list[str]:
+def bounded_losses(problem: Problem) -> list[str]:
     """For a learner that falls back on the `usual` bounds."""
     if (usual := problem.bounds.usual) is None:
         return []
     return [
-        f"The theorem assumes bounded losses, and this noise has no bound. It {what_it_does} "
-        f"[{usual.lowest:.3g}, {usual.highest:.3g}]."
+        f"The theorem assumes bounded losses, and this noise has no bound. It is tuned as if "
+        f"they lay in [{usual.lowest:.3g}, {usual.highest:.3g}]."
     ]
 
 

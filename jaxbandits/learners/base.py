@@ -70,6 +70,10 @@ class Learner(eqx.Module):
         """Check that the problem suits this learner, and fill in the hyperparameters left out."""
         return self
 
+    def needs_float64(self, problem: Problem) -> bool:
+        """Whether it does for a reason of its own. It is asked before `resolve`."""
+        return False
+
     def broken_assumptions(self, problem: Problem) -> list[str]:
         """One sentence for each assumption of the resolved learner's theorem that does not hold."""
         return []
@@ -151,7 +155,7 @@ class UnitLossLearner(Learner):
         return self
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
-        return bounded_losses(problem, "clips them to")
+        return bounded_losses(problem)
 
 
 def checked_estimator(estimator: Estimator | None) -> Estimator | None:

@@ -20,6 +20,9 @@ class CombTS(UnitLossLearner):
     A loss is scaled into [0, 1] by the problem's bounds, and then becomes a coin flip with that
     mean. θ is scaled back before it is minimised, which matters if actions differ in size. It needs
     only `minimise`, and has nothing to tune.
+
+    Departure: unbounded noise can leave a scaled loss outside [0, 1]. It is then rounded at random
+    to a whole number, which keeps its mean, and S and N − S count as 0 while they are negative.
     """
 
     handles_delay: ClassVar[bool | None] = True
@@ -31,12 +34,12 @@ class CombTS(UnitLossLearner):
         return jnp.zeros((problem.actions.K, 2), jnp.int32)
 
     def act(self, problem: Problem, state: Int[Array, "K 2"], round: Round) -> Decision:
-        theta = beta.sample(1 + state.astype(float), round.uniforms)
+        theta = beta.sample(1 + jnp.maximum(state, 0).astype(float), round.uniforms)
         return Decision(cheapest_awake(problem, round, theta + problem.bounds.unit_offset))
 
     def update(
         self, problem: Problem, state: Int[Array, "K 2"], round: Round, feedback: Feedback
     ) -> Int[Array, "K 2"]:
         coins = randomness.series(round.uniforms, problem.actions.K, 0)
-        is_lost = coins < problem.bounds.to_unit_interval(feedback.loss)
-        return state + (jnp.stack([is_lost, ~is_lost], 1) & (feedback.action > 0)[:, None])
+        lost = jnp.ceil(problem.bounds.to_unit_interval(feedback.loss) - coins).astype(jnp.int32)
+        return state + jnp.where(feedback.action[:, None] > 0, jnp.stack([lost, 1 - lost], 1), 0)

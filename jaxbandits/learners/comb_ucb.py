@@ -45,7 +45,7 @@ class CombUCB1(Learner):
         return self
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
-        return bounded_losses(problem, "takes their range to be")
+        return bounded_losses(problem)
 
     def draws(self, problem: Problem) -> int:
         return problem.actions.K

@@ -34,7 +34,9 @@ class FromNumPy(Slot):
     For each seed the simulator builds `make(problem, rng, **parameters)`, where `rng` is a NumPy
     generator. In each round it calls `act(x)`, which returns a 0/1 vector or an arm's number, and
     then `update(x, action, loss)`. `loss` is the K-vector of the losses played under "semi"
-    `feedback`, and their sum under "full". Each seed gets its own copy of the parameters.
+    `feedback`, and their sum under "full". Each seed gets its own copy of the parameters,
+    and its own stream from any other generator of NumPy's or Python's that the class uses. Its
+    final state is the object's numerical attributes.
 
     On arm features `x` is the table [K, d]. If `act` has an argument `available`, it gets the mask
     of the sub-actions that are awake. Under a delay `update` is called late, with the `x` and the

@@ -1,6 +1,8 @@
 """A separate copy of a learner for each context."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import equinox as eqx
@@ -10,6 +12,8 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxbandits.contexts import FiniteContexts
+from jaxbandits.identity import objects
+from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels.trees import with_row
 from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner
 from jaxbandits.problem import Decision, Feedback, Problem, Round
@@ -39,11 +43,12 @@ class OnePerContext(Learner):
 
     base: Learner
     by_context: Any
+    _draws: int
     arm_features: ClassVar[FeatureUse] = "refused"
 
     def __init__(self, base: Learner) -> None:
         self.base = checks.instance("base", base, Learner, "jb.learners.ComBand()")
-        self.by_context = None
+        self.by_context, self._draws = None, 0
 
     @property
     def feedback(self) -> FeedbackKind:  # type: ignore[override]
@@ -58,18 +63,12 @@ class OnePerContext(Learner):
             raise ValueError(f"OnePerContext needs finite contexts. Use {self.base.name} alone.")
         shares, which = np.unique(problem.contexts.group_weights(), return_inverse=True)
         copies = [self.base.resolve(_share_of(problem, float(share))) for share in shares]
-
-        def varying(*values: Any) -> Any:
-            is_number = isinstance(values[0], float | np.ndarray) and np.ndim(values[0]) == 0
-            if is_number and len(set(map(float, values))) > 1:
-                return np.array(values)[which]
-            return None
-
+        by_context = _differences(copies, which)
         # An already resolved base no longer varies, and keeps the arrays that it had.
-        by_context = jax.tree.map(varying, *copies)
         if not jax.tree.leaves(by_context) and self._fits(len(which)):
             by_context = self.by_context
-        return updated(self, base=copies[-1], by_context=by_context)
+        draws = max(copy.draws(problem.without_context()) for copy in copies)
+        return updated(self, base=copies[-1], by_context=by_context, _draws=draws)
 
     def _fits(self, count: int) -> bool:
         return all(len(leaf) == count for leaf in jax.tree.leaves(self.by_context))
@@ -87,12 +86,24 @@ class OnePerContext(Learner):
         return {name: each if len(set(each)) > 1 else each[0] for name, each in columns.items()}
 
     def draws(self, problem: Problem) -> int:
-        return self.base.draws(problem.without_context())
+        return self._draws
 
     def _copy(self, number: Int[Array, ""] | int) -> Learner:
         if self.by_context is None:
             return self.base
         return eqx.combine(jax.tree.map(lambda leaf: leaf[number], self.by_context), self.base)
+
+    @contextlib.contextmanager
+    def _explaining_sizes(self) -> Iterator[None]:
+        """A whole number that differs by context is traced, and so cannot be a size."""
+        try:
+            yield
+        except TypeError as error:
+            leaves = jax.tree.leaves_with_path(self.by_context)
+            whole = [path for path, leaf in leaves if leaf.dtype.kind != "f"]
+            if whole and ("concrete" in str(error) or isinstance(error, jax.errors.JAXTypeError)):
+                raise _cannot_differ(self.base, whole[0], "as a size or in Python's if") from error
+            raise
 
     def _local(self, problem: Problem, number: Int[Array, ""]) -> Problem:
         contexts = cast(FiniteContexts, problem.contexts)
@@ -114,11 +125,13 @@ class OnePerContext(Learner):
             return self._copy(number).init(self._local(problem, number), local_key)
 
         count = cast(FiniteContexts, problem.contexts).distinct
-        return Copies(jax.vmap(one)(jnp.arange(count)), jnp.zeros(count, jnp.int32))
+        with self._explaining_sizes():
+            return Copies(jax.vmap(one)(jnp.arange(count)), jnp.zeros(count, jnp.int32))
 
     def act(self, problem: Problem, state: Copies, round: Round) -> Decision:
         number, own, local = self._turn(problem, state, round)
-        decision = self._copy(number).act(self._local(problem, number), own, local)
+        with self._explaining_sizes():
+            decision = self._copy(number).act(self._local(problem, number), own, local)
         if not problem.delay:
             return decision
         return Decision(decision.action, decision.marginals, (decision.memo, local.t))
@@ -130,8 +143,40 @@ class OnePerContext(Learner):
             memo, drawn_at = feedback.memo
             feedback = dataclasses.replace(feedback, memo=memo)
             local = dataclasses.replace(local, t=drawn_at)
-        own = self._copy(number).update(self._local(problem, number), own, local, feedback)
+        with self._explaining_sizes():
+            own = self._copy(number).update(self._local(problem, number), own, local, feedback)
         return with_row(state, number, Copies(own, heard))
+
+
+def _differences(copies: list[Learner], which: Int[np.ndarray, " contexts"]) -> Any:
+    """A tree like a copy, with None where all agree, and elsewhere a value for each context."""
+
+    def stacked(path: Any, *values: Any) -> Any:
+        if getattr(path[-1], "name", "") == "_is_long":  # the longest run's precautions suit all
+            return None
+        if not all(map(eqx.is_array_like, values)):
+            if len({objects.fingerprint(value, Reach()) for value in values}) > 1:
+                raise _cannot_differ(copies[0], path, "as text or as a function")
+            return None
+        if any(isinstance(value, jax.core.Tracer) for value in values):
+            return None if all(x is values[0] for x in values) else jnp.stack(values)[which]
+        if len({np.shape(value) for value in values}) > 1:
+            raise _cannot_differ(copies[0], path, "with another shape")
+        rows = np.array(values)
+        return None if (rows == rows[0]).all() else rows[which]
+
+    if len({jax.tree.structure(copy) for copy in copies}) > 1:
+        raise _cannot_differ(copies[0], (), "as a static field")
+    return jax.tree.map_with_path(stacked, *copies)
+
+
+def _cannot_differ(base: Learner, path: Any, how: str) -> ValueError:
+    name = jax.tree_util.keystr(path, simple=True, separator=".") or "a hyperparameter"
+    return ValueError(
+        f"{base.name}.resolve tunes {name} for each context's share of the horizon, but it is used "
+        f"{how}, and the copies of OnePerContext can differ only in numbers. Give {base.name} one "
+        "value for all contexts."
+    )
 
 
 def as_played(learner: Learner, problem: Problem) -> tuple[Learner, Problem]:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
@@ -172,9 +173,9 @@ class CWOFUL(_Recursive):
         return embedding.absorbed(problem, state, round, feedback, weight)
 
 
-def _least_ridge(diagonal: Any) -> Any:
+def _least_ridge(diagonal: Any, precision: Any) -> Any:
     """Below this, rounding could leave a sum of φ φᵀ plus the ridge singular."""
-    return 16 * float(jnp.finfo(jnp.result_type(float)).eps) * diagonal
+    return 16 * float(jnp.finfo(precision).eps) * diagonal
 
 
 class Discounted(NamedTuple):
@@ -216,13 +217,23 @@ class DiscountedLinUCB(_Optimistic):
         self.discount = checks.positive_number("discount", discount, 1)
         self._set(scale, ridge, delta, noise, norm)
 
-    def broken_assumptions(self, problem: Problem) -> list[str]:
+    def _swamps_ridge(self, problem: Problem, precision: type) -> bool:
+        if isinstance(self.discount, jax.core.Tracer) or isinstance(self.ridge, jax.core.Tracer):
+            return False
         memory = min(problem.horizon, 1 / max(1 - self.discount, 1e-30))
-        least = _least_ridge(memory * problem.actions.m * problem.contexts.max_norm**2)
-        return super().broken_assumptions(problem) + [
-            f"Beside features this large, the ridge is lost in rounding, and may grow to "
-            f"{least:.3g}. Scale the features down, or use float64."
-        ] * bool(least > 10 * self.ridge)
+        diagonal = memory * problem.actions.m * problem.contexts.max_norm**2
+        return _least_ridge(diagonal, precision) > self.ridge
+
+    def needs_float64(self, problem: Problem) -> bool:
+        return self._swamps_ridge(problem, np.float32)
+
+    def resolve(self, problem: Problem) -> Self:
+        if self._swamps_ridge(problem, np.float64):
+            raise ValueError(
+                f"Beside features of norm {problem.contexts.max_norm:.3g}, a ridge of "
+                f"{self.ridge:g} is lost in rounding. Scale the features down, or raise ridge."
+            )
+        return super().resolve(problem)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Discounted:
         shape = 2, embedding.blocks(problem), problem.contexts.d
@@ -232,7 +243,7 @@ class DiscountedLinUCB(_Optimistic):
     def act(self, problem: Problem, state: Discounted, round: Round) -> Decision:
         identity, phi = jnp.eye(problem.contexts.d), embedding.vectors(problem, round)
         V, W = (
-            sums[0] + identity * jnp.maximum(self.ridge, _least_ridge(sums[0]))
+            sums[0] + identity * jnp.maximum(self.ridge, _least_ridge(sums[0], sums.dtype))
             for sums in (state.once, state.twice)
         )
         if phi.shape[1] > problem.contexts.d:

@@ -53,7 +53,7 @@ class SquareCB(Learner):
         return updated(self, gamma=(problem.actions.K * T / regret) ** 0.5)
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
-        return bounded_losses(problem, "is tuned as if they lay in")
+        return bounded_losses(problem)
 
     def draws(self, problem: Problem) -> int:
         return 1

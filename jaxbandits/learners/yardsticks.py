@@ -1,5 +1,6 @@
 """Learners that learn nothing: the ends of the scale."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self, cast
 
 import jax
@@ -56,22 +57,24 @@ class BestPolicy(_Unmoved):
     """The oracle that plays argmin_A xᵀ(Σ_t Θ_t) A, summed over the whole horizon.
 
     Its regret at the horizon is zero, and its `loss` is the comparator's. It needs an oblivious
-    environment.
+    environment. If what is awake changes with the round, each Θ_t is weighted by that round's
+    probability of leaving the same sub-actions awake.
     """
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> None:
         raise TypeError("BestPolicy must see the losses, so it cannot run inside another learner.")
 
     def foresee(
-        self, problem: Problem, losses: LossProcess, instance: Any
-    ) -> dict[str, Float[Array, "n *K"]]:
-        """What the simulator calls in place of `init`."""
+        self, problem: Problem, losses: LossProcess, instance: Any, phase: Callable[[Array], Array]
+    ) -> dict[str, Float[Array, "..."]]:
+        """What the simulator calls in place of `init`. `phase(t)` marks round t's phase."""
         if losses.adaptive:
             raise ValueError(
                 "An adaptive adversary has no best policy in advance, so BestPolicy cannot play "
                 "it. Use Uniform as a yardstick."
             )
-        if (theta := summed_theta(losses, instance, problem.horizon)) is not None:
+        marks = None if problem.phases is None else phase
+        if (theta := summed_theta(losses, instance, problem.horizon, marks)) is not None:
             return {"theta": theta}
         if not (contexts := cast(FiniteContexts, problem.contexts)).is_finite:
             raise ValueError("BestPolicy needs losses that define theta, or finite contexts.")
@@ -81,9 +84,12 @@ class BestPolicy(_Unmoved):
         }
 
     def act(
-        self, problem: Problem, state: dict[str, Float[Array, "n *K"]], round: Round
+        self, problem: Problem, state: dict[str, Float[Array, "..."]], round: Round
     ) -> Decision:
         context = round.context
+        if problem.phases is not None:
+            weights = problem.phase_weights(cast(Array, round.available))
+            state = {"theta": jnp.tensordot(weights, state["theta"], 1)}
         costs = (
             context.x @ state["theta"]
             if "theta" in state

@@ -2,16 +2,19 @@
 
 import abc
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
+from jaxbandits.kernels import randomness
 from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.problem import LossBounds, Problem
 
@@ -21,8 +24,11 @@ class LossProcess(eqx.Module):
 
     Define `theta` if the mean losses are linear in the context, and otherwise `mean`. Set
     `stationary` to say whether they are the same in every round: regret is summed accordingly.
+    `sample` must have the expectation `mean`, unless `misreports` says that it is corrupted on
+    purpose. All of this is checked before a run, and the bounds and `stationary` during it too.
     """
 
+    misreports: ClassVar[bool] = False
     if TYPE_CHECKING:
         stationary: ClassVar[bool]
     else:
@@ -128,8 +134,31 @@ def bounds_between(
     return LossBounds(lowest, highest, *norms, min(noise_scale, (highest - lowest) / 2))
 
 
-def summed_theta(losses: LossProcess, state: Any, horizon: Any) -> Float[Array, "d *K"] | None:
-    """A positive multiple of an oblivious Σ_t Θ_t; None for stationary losses without a Θ."""
+def first_state(losses: LossProcess, problem: Problem, seed: UInt32[Array, ""]) -> Any:
+    """A seed's state before round 1. A Python number in it takes the type of its update."""
+    key, contexts = randomness.source(seed, randomness.INSTANCE).key(), problem.contexts
+    state = jax.tree.map(jnp.asarray, losses.init(problem, key))
+    if not any(jax.typeof(leaf).weak_type for leaf in jax.tree.leaves(state)):
+        return state
+
+    def after_a_round() -> Any:
+        context = contexts.sample(jnp.zeros(contexts.draws))
+        return losses.update(state, context, jnp.zeros(problem.actions.K))
+
+    def promoted(x: Array, after: Any) -> Array:
+        dtype = jnp.result_type(x, after.dtype) if jax.typeof(x).weak_type else x.dtype
+        return x if dtype == x.dtype else x.astype(dtype)
+
+    return jax.tree.map(promoted, state, jax.eval_shape(after_a_round))
+
+
+def summed_theta(
+    losses: LossProcess, state: Any, horizon: Any, phase: Callable[[Array], Array] | None = None
+) -> Float[Array, "..."] | None:
+    """A positive multiple of an oblivious Σ_t Θ_t; None for stationary losses without a Θ.
+
+    If `phase(t)` marks one of several phases, the result has the sum of each along its first axis.
+    """
     first = losses.theta(state, jnp.int32(1))
     if losses.stationary:
         return first
@@ -139,7 +168,12 @@ def summed_theta(losses: LossProcess, state: Any, horizon: Any) -> Float[Array, 
             "no theta."
         )
 
-    def add(t: Int[Array, ""], total: Float[Array, "2 d *K"]) -> Float[Array, "2 d *K"]:
-        return compensated_add(total, jnp.asarray(losses.theta(state, t + 1)))
+    def term(t: Int[Array, ""]) -> Float[Array, "..."]:
+        theta = jnp.asarray(losses.theta(state, t))
+        return theta if phase is None else jnp.tensordot(phase(t), theta, 0)
 
-    return lax.fori_loop(jnp.int32(0), jnp.int32(horizon), add, jnp.zeros((2, *first.shape))).sum(0)
+    def add(t: Int[Array, ""], total: Float[Array, "2 ..."]) -> Float[Array, "2 ..."]:
+        return compensated_add(total, term(t + 1))
+
+    zeros = jnp.zeros((2, *jax.eval_shape(term, jnp.int32(1)).shape))
+    return lax.fori_loop(jnp.int32(0), jnp.int32(horizon), add, zeros).sum(0)

@@ -1,6 +1,6 @@
 """The corruption of He, Zhou, Zhang and Gu (2022), which changes what is seen and not the truth."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,6 +21,7 @@ class Misreported(Shared):
 
     lie: float
     rounds: Int[np.ndarray, ""]
+    misreports: ClassVar[bool] = True
 
     def __init__(
         self, theta: Float[ArrayLike, " d"], noise: GivenNoise, budget: float, rounds: int

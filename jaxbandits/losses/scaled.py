@@ -37,6 +37,9 @@ class _ScaledContexts(Contexts):
     def draws(self) -> int:
         return self.inner.draws
 
+    def samples_to_span(self) -> int:
+        return self.inner.samples_to_span()
+
     def require_current(self) -> None:
         self.inner.require_current()
 
@@ -59,6 +62,10 @@ class Scaled(LossProcess):
     @property
     def adaptive(self) -> bool:
         return self.inner.adaptive
+
+    @property
+    def misreports(self) -> bool:  # type: ignore[override]
+        return self.inner.misreports
 
     def _problem(self, problem: Problem) -> Problem:
         return dataclasses.replace(problem, contexts=self.contexts)

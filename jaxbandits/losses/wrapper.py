@@ -24,6 +24,10 @@ class Wrapper(LossProcess):
     def adaptive(self) -> bool:
         return self.process.adaptive
 
+    @property
+    def misreports(self) -> bool:  # type: ignore[override]
+        return self.process.misreports
+
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
         self.process.check(contexts, actions)
 

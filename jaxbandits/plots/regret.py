@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast
 
@@ -14,7 +15,7 @@ from jaxbandits.plots import legends, looks, style
 from jaxbandits.results import statistics
 from jaxbandits.results.readings import Curves
 from jaxbandits.support import checks
-from jaxbandits.support.labels import restored, wrapped
+from jaxbandits.support.labels import joined, restored, wrapped
 from jaxbandits.support.lazy import pd, xr
 
 _MOST_SLANTED = 12  # past so many, slanted labels would run into one another
@@ -38,12 +39,14 @@ def curves(
     """
     checks.one_of("band", band, ("ci", "quantiles", None))
     ax = style.axes_or_new(ax)
-    metric, labels, rounds, by_learner, partial = _plain(values)
+    metric, labels, rounds, by_learner, partial, failed = _plain(values)
     styles, bound_labels = looks.of(labels, order), bound_labels or {}
     # matplotlib rescales after each band, and would search all the earlier lines for sticky edges.
     sticky, ax.use_sticky_edges = ax.use_sticky_edges, False
     for i, label in enumerate(labels):
         own, look = by_learner[i], styles[label]
+        if label in failed:
+            ax.plot([], [], label=_as_failed(label), **look)
         if np.isnan(own).all():
             continue
         interval = statistics.mean_interval(own, confidence)
@@ -75,7 +78,7 @@ def curves(
         ax.locator_params(axis="x", nbins=4)
         style.with_thousands(ax.xaxis)
         style.with_thousands(ax.yaxis)
-    legends.add(ax, [*labels, *bound_labels.values()])
+    legends.add(ax, [*labels, *bound_labels.values(), *map(_as_failed, failed)])
     return ax
 
 
@@ -87,7 +90,7 @@ def boxes(
     Many learners are listed downwards.
     """
     is_new, ax = ax is None, style.axes_or_new(ax)
-    metric, labels, _, by_learner, partial = _plain(values)
+    metric, labels, _, by_learner, partial, failed = _plain(values)
     is_crowded = len(labels) > _MOST_SLANTED
     finals = [row[np.isfinite(row)] for row in by_learner[:, :, -1]]
     drawn = ax.boxplot(
@@ -102,6 +105,7 @@ def boxes(
     for box, label in zip(drawn["boxes"], labels, strict=True):
         colour = styles[label]["color"]
         box.set(facecolor=colors.to_rgba(colour, 0.45), edgecolor=colour)
+    labels = [_as_failed(label) if label in failed else label for label in labels]
     if is_crowded:
         style.list_rows(ax, labels)
         if is_new:
@@ -126,10 +130,21 @@ def _plain(values: xr.DataArray | Curves) -> Curves:
     """A result passes `Curves`, so that its plots need not wait for xarray to load."""
     if isinstance(values, Curves):
         return values
+    labels = restored(values["learner"].values.tolist(), values.attrs.get("labels", ()))
+    array = values.transpose("learner", "seed", "round").values
+    partial, has_gaps = values.attrs.get("partial", False), np.isnan(array[..., -1])
+    has_failed = (
+        has_gaps.any(1) & ~has_gaps.all(1) & (not (partial or values.attrs.get("survivors")))
+    )
     return Curves(
         str(values.name),
-        restored(values["learner"].values.tolist(), values.attrs.get("labels", ())),
+        labels,
         values["round"].values,
-        values.transpose("learner", "seed", "round").values,
-        values.attrs.get("partial", False),
+        np.where(has_failed[:, None, None], np.nan, array),
+        partial,
+        list(itertools.compress(labels, has_failed)),
     )
+
+
+def _as_failed(label: str) -> str:
+    return joined(label, " (failed)")

@@ -43,10 +43,10 @@ def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         cmap="viridis_r",
         norm=colors.LogNorm() if is_log else None,
     )
-    bar = ax.figure.colorbar(image, ax=ax, label=text.METRIC_NAMES[str(table.columns.name)])
+    bar = ax.figure.colorbar(image, ax=ax, label=text.metric_name(str(table.columns.name)))
     if is_log:
         style.plain_log_ticks(bar.ax.yaxis)
-    if (best := ranked.iloc[0]).seeds:
+    if pd.notna((best := ranked.iloc[0])["mean"]):
         place = means.columns.get_loc(best.x), means.index.get_loc(best.y)
         ax.plot(*place, "*", color="white", markeredgecolor="black", markersize=11)
     for axis, values in ((ax.xaxis, means.columns), (ax.yaxis, means.index)):

@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.text import Text
 
 from jaxbandits.support.labels import Math
-from jaxbandits.support.text import METRIC_NAMES
+from jaxbandits.support.text import metric_name
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as at AISTATS and ICML
 PAPER_LOOK: dict[Any, Any] = {"font.size": 8, "pdf.fonttype": 42, "savefig.dpi": 200}
@@ -40,7 +40,7 @@ def as_labels(texts: Iterable[Text], labels: Iterable[str]) -> None:
 
 
 def label_metric(axis: Axis, metric: object, partial: bool = False) -> None:
-    name = METRIC_NAMES.get(str(metric), str(metric))
+    name = metric_name(str(metric))
     as_text([axis.set_label_text(name + " (partial)" * partial)])
 
 

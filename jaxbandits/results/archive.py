@@ -16,7 +16,7 @@ from jaxbandits.support import disk
 
 FORMAT = 1
 CHECKSUM = "checksum"  # absent from the files of release 0.1.0
-_ARRAYS_CHECKSUM = "arrays_checksum"
+_ARRAYS_CHECKSUM, _DTYPES = "arrays_checksum", "dtypes"
 
 
 class DamagedFile(ValueError):
@@ -43,6 +43,10 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 def write_arrays(path: Path, about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """An .npz file whose entry "about" is JSON text."""
+    # NumPy's format has no names for JAX's short floats, such as bfloat16, so their bytes are kept.
+    odd = {name: x.dtype for name, x in arrays.items() if x.dtype.type.__module__ != "numpy"}
+    arrays = arrays | {name: arrays[name].view(f"V{one.itemsize}") for name, one in odd.items()}
+    about = about | ({_DTYPES: {name: one.name for name, one in odd.items()}} if odd else {})
     text = json_text(about | {_ARRAYS_CHECKSUM: _arrays_checksum(arrays)})
     disk.write(path, lambda file: np.savez(file, about=text, **arrays))  # type: ignore[arg-type]
 
@@ -62,6 +66,8 @@ def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         about = _verified(path, json.loads(arrays.pop("about").item()))
         if _ARRAYS_CHECKSUM in about and about[_ARRAYS_CHECKSUM] != _arrays_checksum(arrays):
             raise ValueError("its arrays are not those that were saved")
+        for name in [name for name, x in arrays.items() if x.dtype.kind == "V"]:
+            arrays[name] = arrays[name].view(about.get(_DTYPES, {}).get(name, "bfloat16"))
     return about, arrays
 
 

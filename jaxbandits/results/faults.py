@@ -1,53 +1,61 @@
-"""Names the part of a game that went non-finite first."""
+"""Says in which round a run's first seed failed, why, and what to try."""
 
 import numpy as np
 from jaxtyping import Int
 
 from jaxbandits.actions import ActionSet
-from jaxbandits.game.play import ASLEEP, SPENT
+from jaxbandits.game.causes import Cause
 from jaxbandits.identity import parts
+from jaxbandits.results.records import Run
 
 FAULT = "fault"
-"""The array of a watched run that holds, for each seed, a round and the number of a culprit."""
+"""The array of a run with failed seeds that holds, for each seed, a round and a `Cause`."""
 
 _ZERO = (
     "A uniform can be exactly 0, where log and ndtri are infinite: use jb.kernels.normals or "
     "jb.kernels.exponentials."
 )
-_LEARNER = (
-    "A learner of your own may have played outside the action set: try jb.testing.check_learner. "
-    "Otherwise a larger gamma, a smaller eta or float64 may help."
-)
 _OWN_SET = (
     "An action set of your own may have given something other than a 0/1 vector with at most m "
     "ones: try jb.testing.check_actions."
 )
-CULPRITS = {  # in the order of a round; the third is the learner's action
-    1: f"The environment's contexts were not finite in round {{}}. {_ZERO}",
-    2: f"The environment's losses were not finite in round {{}}. {_ZERO}",
-    4: "The environment's losses overflowed when summed, or its action set's minimise was not "
-    "finite, in round {}. Scale the losses down, or use float64.",
-    SPENT: "The log had no event left in round {}. Shorten the horizon.",
+_OF_ENVIRONMENT = {
+    Cause.CONTEXTS: f"The environment's contexts were not finite in round {{}}. {_ZERO}",
+    Cause.LOSSES: f"The environment's losses were not finite in round {{}}. {_ZERO}",
+    Cause.SUMS: "The environment's losses overflowed when summed, or its action set's minimise was "
+    "not finite, in round {}. Scale the losses down.",
+    Cause.SPENT: "The log had no event left in round {}. Shorten the horizon.",
+    Cause.BOUNDS: "In round {}, a loss was outside the bounds that the loss process tells the "
+    "learners. Widen its bounds.",
+    Cause.NOT_STATIONARY: "The loss process has stationary = True, but by round {} its means had "
+    "changed, and with them the best action. Set stationary = False.",
+    Cause.INEXACT: "In round {}, the action played had a lower mean loss than the one that the "
+    "action set's minimise gives. So that is not exact, and regret cannot be measured against it.",
+    Cause.NORM: "In round {}, a context was longer than max_norm. Raise it.",
 }
-_SLEEPER = (
-    "It played a sleeping sub-action in round {}. Choose among round.available, as with "
-    "problem.among_awake(costs, round.available)."
-)
+_OF_LEARNER = {
+    Cause.DECISION: "Its action or its marginals were not finite in round {}. Likely causes are "
+    "NaN costs given to minimise, as from 0/0 or inf - inf; an overflow; or with_marginals on "
+    "numbers that are no mean of actions.",
+    Cause.ILLEGAL: "It played outside the action set in round {}. Take the action from "
+    "problem.actions.minimise(costs), or sample one of the set's distributions, with finite costs.",
+    Cause.ASLEEP: "It played a sleeping sub-action in round {}. Choose among round.available, as "
+    "with problem.among_awake(costs, round.available).",
+    Cause.STATE: "Its state held NaN from round {} on, as comes from 0/0 or inf - inf.",
+}
+_MAY_BE_THE_SET = (Cause.NONE, Cause.SUMS, Cause.INEXACT, Cause.DECISION, Cause.ILLEGAL)
 
 
-def _first(faults: Int[np.ndarray, "seeds 2"] | None, messages: dict[int, str]) -> str | None:
-    found = [] if faults is None else [(t, part) for t, part in faults.tolist() if part in messages]
-    return messages[min(found)[1]].format(f"{min(found)[0]:,}") if found else None
+def first(faults: Int[np.ndarray, "seeds 2"] | None) -> tuple[int, Cause]:
+    """The earliest round among these seeds, and its cause; or 0 and `Cause.NONE`."""
+    t, cause = min(
+        (row for row in ([] if faults is None else faults.tolist()) if row[1]), default=(0, 0)
+    )
+    return t, Cause(cause)
 
 
-def of_environment(faults: Int[np.ndarray, "seeds 2"] | None) -> str | None:
-    """What the environment did wrong first in these seeds, if anything."""
-    return _first(faults, CULPRITS)
-
-
-def of_sleeper(faults: Int[np.ndarray, "seeds 2"] | None) -> str | None:
-    """When the learner first played a sleeping sub-action, if it did."""
-    return _first(faults, {ASLEEP: _SLEEPER})
+def is_of_environment(cause: Cause) -> bool:
+    return cause in _OF_ENVIRONMENT
 
 
 def of_set(actions: ActionSet) -> str:
@@ -55,8 +63,28 @@ def of_set(actions: ActionSet) -> str:
     return actions.failure or _OWN_SET * (not parts.is_ours(type(actions)))
 
 
-def explanation(faults: Int[np.ndarray, "seeds 2"] | None, by_set: str = "") -> str:
-    """`by_set` is added unless the contexts, the losses or a sleeper are known to be the cause."""
-    blame = of_environment(faults) or of_sleeper(faults) or _LEARNER
-    is_known = faults is not None and np.isin(faults[:, 1], (1, 2, ASLEEP, SPENT)).any()
-    return blame if is_known else f"{blame} {by_set}".strip()
+def explanation(
+    faults: Int[np.ndarray, "seeds 2"] | None, seen_in: int, run: Run, by_set: str
+) -> str:
+    """`seen_in` is the first recorded round that shows a failure. `by_set` is from `of_set`."""
+    t, cause = first(faults)
+    if not 0 < t <= seen_in:
+        t, cause = seen_in, Cause.NONE
+    unplaced = "Its state or its action held NaN by round {}, as comes from 0/0 or inf - inf."
+    sentences = [(_OF_ENVIRONMENT | _OF_LEARNER).get(cause, unplaced).format(f"{t:,}")]
+    if cause in (Cause.NONE, Cause.DECISION, Cause.STATE, Cause.SUMS):
+        sentences.append(_remedies(run, of_learner=cause != Cause.SUMS))
+    return " ".join(filter(None, [*sentences, by_set * (cause in _MAY_BE_THE_SET)]))
+
+
+def _remedies(run: Run, of_learner: bool) -> str:
+    """Beside no eta, a gamma need not be a rate of exploration."""
+    names = run.hyperparameters if of_learner else {}
+    remedies = {
+        "a smaller eta": "eta" in names,
+        "a larger gamma": "gamma" in names and "eta" in names,
+        "a larger ridge": "ridge" in names,
+        'precision="float64"': run.precision == "float32",
+    }
+    apt = [remedy for remedy, is_apt in remedies.items() if is_apt]
+    return f"It may help to give {' or '.join(apt)}." * bool(apt)

@@ -71,7 +71,15 @@ def by_run(readings: Readings, metric: str, learners: Sequence[str] | None) -> x
     axes = {"learner": found.learners, "seed": readings.seeds, "round": found.rounds}
     maths = [name for name in found.learners if isinstance(name, Math)]
     attrs: dict[str, Any] = {"partial": found.partial} | ({"labels": maths} if maths else {})
-    return xr.DataArray(found.values, axes, list(axes), name=metric, attrs=attrs)
+    attrs |= {"survivors": True} if readings.of_survivors else {}
+    records, name = (
+        dict(zip(readings.names, readings.records, strict=True)),
+        readings.name_of(metric),
+    )
+    values = np.reshape(
+        [readings.sound(records[one], name) for one in found.learners], found.values.shape
+    )
+    return xr.DataArray(values, axes, list(axes), name=metric, attrs=attrs)
 
 
 def _on_grid(readings: Readings, name: str, *last_axes: str) -> xr.DataArray:
@@ -87,7 +95,8 @@ def _on_grid(readings: Readings, name: str, *last_axes: str) -> xr.DataArray:
         if name in record.arrays
     ]
     like = found[0][1] if found else readings.raw(readings.records[0], name)
-    values = np.full((*map(len, axes.values()), *like.shape), np.nan, like.dtype)
+    dtype = np.result_type(like, *(array for _, array in found))
+    values = np.full((*map(len, axes.values()), *like.shape), np.nan, dtype)
     for run, array in found:
         point = {"learner": run.learner, **run.point}
         values[

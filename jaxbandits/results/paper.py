@@ -30,8 +30,7 @@ def table(
 
     def cells(rows: pd.DataFrame, column: str = "mean") -> list[str]:
         written = {
-            name: tables.with_interval(row[column], row.ci_high)
-            + f" (n = {row.seeds:,.0f})" * (None not in parts and row.seeds < most)
+            name: tables.with_interval(row[column], row.ci_high) + _count(row, most, None in parts)
             for name, row in rows.iterrows()
         }
         return [written.get(name, "") for name in names]
@@ -45,7 +44,7 @@ def table(
         ]
     columns = list(map(cells, means.values()))
     if None in parts:
-        head = ["Learner", text.METRIC_NAMES[metric] + mark, *[heading] * len(paired), "Seeds"]
+        head = ["Learner", text.metric_name(metric) + mark, *[heading] * len(paired), "Seeds"]
         body = list(zip(names, *columns, *paired, means[None].seeds, strict=True))
     elif len(parts) > len(names) and not paired:
         head = [f"Environment{mark}", *names]
@@ -61,15 +60,25 @@ def table(
     return tables.render(whole, format, note)
 
 
+def _count(row: pd.Series, most: int, has_column: bool) -> str:
+    """What follows a cell that lacks some seeds."""
+    if pd.isna(row.get("mean", 0)) and row.failed_seeds:
+        return f" ({row.failed_seeds:,.0f} failed)"
+    return f" (n = {row.seeds:,.0f})" * (not has_column and 0 < row.seeds < most)
+
+
 def _note(
     parts: Mapping[Any, Readings], metric: Metric, confidence: float, seeds: int, is_paired: bool
 ) -> list[str]:
     """In short lines, which widen no table much."""
     horizon, *others = {int(one.rounds[-1]) for one in parts.values()}
     when = "each horizon" if others else f"T = {horizon:,}"
+    name = text.metric_name(metric, lower=True)
+    left_out = any(one.of_survivors and one.failed_seeds() for one in parts.values())
     return [
-        f"Mean {text.METRIC_NAMES[metric].lower()} at {when} over {seeds:,} seed{'s' * (seeds > 1)}"
+        f"Mean {name} at {when} over {seeds:,} seed{'s' * (seeds > 1)}"
         + ("," if seeds > 1 else "."),
         *[f"± half its {100 * confidence:g}% confidence interval."] * (seeds > 1),
+        *["Seeds that failed are left out."] * left_out,
         *["Differences are paired, seed by seed."] * is_paired,
     ]

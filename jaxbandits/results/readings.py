@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxbandits.game.play import TRACE
 from jaxbandits.results import faults
-from jaxbandits.results.records import READINGS, STATE, Manifest, Record
+from jaxbandits.results.records import READINGS, STATE, Manifest, Record, Run
 from jaxbandits.support import labels, text
 
 Metric = Literal[
@@ -19,13 +19,14 @@ _ALWAYS = ("regret", "loss", "loss_per_round")
 
 
 class Curves(NamedTuple):
-    """A metric or a trace of some runs. A failed seed is NaN throughout."""
+    """A metric or a trace of some runs. The `failed` ones have no statistics, and are all NaN."""
 
     metric: str
     learners: list[str]
     rounds: Int[np.ndarray, " recorded"]
     values: Float[np.ndarray, "learners seeds recorded"]
     partial: bool
+    failed: Sequence[str] = ()
 
 
 class Readings:
@@ -33,9 +34,13 @@ class Readings:
 
     Attributes:
         log_rounds: If it replays a log, the most rounds that the log could give.
+        of_survivors: Whether statistics leave failed seeds out, where they are otherwise missing.
     """
 
-    def __init__(self, manifest: Manifest, records: list[Record]) -> None:
+    def __init__(
+        self, manifest: Manifest, records: list[Record], of_survivors: bool = False
+    ) -> None:
+        self.of_survivors = of_survivors
         self.runs, self.seeds, self.rounds, provenance = manifest
         self.records, self.stationary = records, provenance.get("stationary", False)
         self._failure_of_set = provenance.get("failure", "")
@@ -97,21 +102,32 @@ class Readings:
         blank = np.broadcast_to(np.nan, (len(self.seeds), len(self.rounds)))
         return record.arrays.get(READINGS + name, blank)
 
-    def failed(self, record: Record) -> Bool[np.ndarray, " seeds"]:
+    def _broken(self, record: Record) -> Bool[np.ndarray, "seeds recorded"]:
         played = self.rounds <= record.reached[:, None]
-        sums = self.raw(record, "loss" if self.log_rounds else "regret")
-        return (~np.isfinite(sums) & played).any(1)
+        return ~np.isfinite(self.raw(record, "loss" if self.log_rounds else "regret")) & played
+
+    def failed(self, record: Record) -> Bool[np.ndarray, " seeds"]:
+        return self._broken(record).any(1)
+
+    def lacks_statistics(self, record: Record) -> bool:
+        """Seeds do not fail at random, so the mean of the others is biased."""
+        return not self.of_survivors and bool(self.failed(record).any())
 
     def sound(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
         """`raw`, with the failed seeds NaN throughout."""
         return np.where(self.failed(record)[:, None], np.nan, self.raw(record, name))
 
+    def counted(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
+        """What enters the statistics."""
+        return self.sound(record, name) + (np.nan if self.lacks_statistics(record) else 0)
+
     def curves(self, metric: str, learners: Sequence[str] | None = None) -> Curves:
         name, records = self.name_of(metric), dict(zip(self.names, self.records, strict=True))
         shown = self.names if learners is None else among(learners, records)
-        values = np.array([self.sound(records[one], name) for one in shown])
+        values = np.array([self.counted(records[one], name) for one in shown])
         shape = len(shown), len(self.seeds), len(self.rounds)
-        return Curves(metric, shown, self.rounds, values.reshape(shape), self.partial)
+        failed = [one for one in shown if self.lacks_statistics(records[one])]
+        return Curves(metric, shown, self.rounds, values.reshape(shape), self.partial, failed)
 
     def bounds(
         self, learners: Sequence[str] | None
@@ -149,14 +165,21 @@ class Readings:
             f"{name} did not finish, and the result is partial: {error}"
             for name, error in self.errors().items()
         ]
-        failed = self.failed_seeds()
-        return stopped + [
-            f"{name}: {len(seeds)} of {len(self.seeds)} seeds went non-finite and are left out "
-            f"of the statistics: {', '.join(map(str, seeds[:20]))}{', ...' * (len(seeds) > 20)}. "
-            + faults.explanation(record.arrays.get(faults.FAULT), self._failure_of_set)
-            for name, record in zip(self.names, self.records, strict=True)
-            if (seeds := failed.get(name))
-        ]
+        pairs = zip(self.runs, self.records, strict=True)
+        return stopped + [self._failure(*pair) for pair in pairs if self.failed(pair[1]).any()]
+
+    def _failure(self, run: Run, record: Record) -> str:
+        failed, found = self.failed(record), record.arrays.get(faults.FAULT)
+        seeds, seen_in = self.seeds[failed].tolist(), self.rounds[self._broken(record).any(0)][0]
+        why = faults.explanation(
+            None if found is None else found[failed], seen_in, run, self._failure_of_set
+        )
+        others = " result.survivors() has those of the other seeds, which may be biased."
+        return (
+            f"{run.name}: {len(seeds)} of {len(self.seeds)} seeds failed: "
+            f"{', '.join(map(str, seeds[:20]))}{', ...' * (len(seeds) > 20)}. {why} Its mean, "
+            f"interval and comparisons are missing.{others * (not failed.all())}"
+        )
 
     def caps(self) -> list[str]:
         """A sentence for each run in which a loop of the learner stopped at its cap."""
@@ -171,17 +194,6 @@ class Readings:
             "that, raise cap."
             for name, rounds in counts.items()
             if rounds.any()
-        ]
-
-    def inexact(self) -> list[str]:
-        """Under stationary losses, only a comparator that is not the best gives negative regret."""
-        if not (self.stationary and self._failure_of_set):
-            return []
-        return [
-            f"{name} has negative regret under stationary losses, so the action set's minimise is "
-            "not exact, and no regret measured against it is right. Try jb.testing.check_actions."
-            for name, one in zip(self.names, self.records, strict=True)
-            if (self.raw(one, "regret") < -1e-4 * (1 + abs(self.raw(one, "loss")))).any()
         ]
 
 

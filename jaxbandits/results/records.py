@@ -1,22 +1,21 @@
 """What a study is, and the plain arrays that it fills: what results and stores have in common."""
 
-import functools
-import importlib.metadata
 import platform
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jaxlib
 import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxbandits.identity.description import describe, digest
-from jaxbandits.support import labels
+from jaxbandits.support import labels, version
 
 # The three kinds of array in a record, by the start of their names.
 READINGS, HISTORY, STATE = "readings/", "history/", "state"
 _LABELS = ("learner", "environment")
-_COMMON = ("precision", "traces", "history", "final_states", "versions", "device")
+_COMMON = ("traces", "history", "final_states", "versions", "device")
 
 
 class Run(NamedTuple):
@@ -35,6 +34,7 @@ class Run(NamedTuple):
         device: Where: "cpu", "gpu" or "cpu+gpu".
         environment: Its environment's name, in a study of several.
         theorem: The source of `bound`.
+        precision: "float32" or "float64".
     """
 
     learner: str
@@ -48,6 +48,7 @@ class Run(NamedTuple):
     device: str = "cpu"
     environment: str | None = None
     theorem: str = ""
+    precision: str = "float32"
 
     @property
     def values(self) -> str:
@@ -68,7 +69,8 @@ class Run(NamedTuple):
 
     @classmethod
     def from_json(cls, given: dict[str, Any], provenance: dict[str, Any]) -> "Run":
-        fields = {"device": older_device(provenance, given.get("engine", "xla")), **given}
+        device = older_device(provenance, given.get("engine", "xla"))
+        fields = {"device": device, "precision": provenance["precision"], **given}
         for field in fields.pop("maths", ()):
             fields[field] = labels.trusted(fields[field])
         fields["hyperparameters"] = {  # JSON has no tuples
@@ -109,6 +111,7 @@ class Manifest(NamedTuple):
             return first
         runs = [run._replace(environment=name) for name, one in parts.items() for run in one.runs]
         provenance = {key: first.provenance[key] for key in _COMMON}
+        provenance["precision"] = "+".join(sorted({run.precision for run in runs}))
         provenance["environments"] = {name: one.provenance for name, one in parts.items()}
         return cls(runs, first.seeds, first.rounds, provenance)
 
@@ -160,17 +163,13 @@ class Manifest(NamedTuple):
         )
 
 
-@functools.cache
-def _versions() -> dict[str, str]:
-    names = ("jaxbandits", "jax", "jaxlib", "numpy")
-    return {name: importlib.metadata.version(name) for name in names}
-
-
 def machine() -> dict[str, Any]:
     device = (
         f"{jax.local_devices()[0].device_kind} ({platform.machine()}) × {jax.local_device_count()}"
     )
-    return {"versions": _versions() | {"python": platform.python_version()}, "device": device}
+    modules = {"jaxbandits": version, "jax": jax, "jaxlib": jaxlib, "numpy": np}
+    versions = {name: module.__version__ for name, module in modules.items()}
+    return {"versions": versions | {"python": platform.python_version()}, "device": device}
 
 
 class Record:
@@ -207,6 +206,20 @@ class Record:
             blank = np.nan if np.dtype(dtype).kind == "f" else 0
             self.arrays[name] = np.full((len(self.reached), *shape), blank, dtype)
         return self.arrays[name]
+
+    def put(self, name: str, places: Int[np.ndarray, " n"], rows: np.ndarray) -> None:
+        """An attribute of a learner in Python may differ in shape by seed, and is then padded."""
+        array = self.array(name, rows.shape[1:], rows.dtype)
+        if array.shape[1:] != rows.shape[1:]:
+            axes = max(array.ndim, rows.ndim)
+            array, rows = (x.reshape(x.shape + (1,) * (axes - x.ndim)) for x in (array, rows))
+            shape = np.maximum(array.shape[1:], rows.shape[1:])
+            array, rows = (
+                np.pad(x, [(0, 0), *((0, n) for n in shape - x.shape[1:])], constant_values=np.nan)
+                for x in (array, rows)
+            )
+            self.arrays[name] = array
+        array[places] = rows
 
     def named(self, prefix: str) -> dict[str, np.ndarray]:
         return {

@@ -31,9 +31,9 @@ Rerun = Callable[[list[int], Iterable[int]], "Result"]
 class Result:
     """Curves over (learner, seed, round), with a dimension after `learner` for each grid axis.
 
-    A seed is NaN from where it went non-finite, and is then left out of all statistics. In a
-    `partial` result, so is what has not been computed. A learner without some grid axis is repeated
-    along it.
+    A seed is NaN from where it failed, and its run then has no statistics, but see `survivors`. In
+    a `partial` result, what has not been computed is NaN too, and is left out of the statistics. A
+    learner without some grid axis is repeated along it.
 
     A study of several environments has `environment` as the first dimension of its arrays, and the
     first level of its tables' rows. Its plots are figures with a panel for each, and take as `ax`
@@ -60,13 +60,17 @@ class Result:
     """
 
     def __init__(
-        self, manifest: Manifest, records: list[Record], rerun: Rerun | None = None
+        self,
+        manifest: Manifest,
+        records: list[Record],
+        rerun: Rerun | None = None,
+        of_survivors: bool = False,
     ) -> None:
         self.runs, self.seeds, self.rounds, self.provenance = manifest
-        self._records, self._rerun = records, rerun
+        self._records, self._rerun, self._of_survivors = records, rerun, of_survivors
         self._manifest, self._places = manifest, manifest.places()
         self._parts = {
-            name: Readings(manifest.part(name), [records[i] for i in places])
+            name: Readings(manifest.part(name), [records[i] for i in places], of_survivors)
             for name, places in self._places.items()
         }
 
@@ -87,7 +91,15 @@ class Result:
             self._parts[environment].records,
             rerun
             and (lambda chosen, seeds: rerun([places[i] for i in chosen], seeds)[environment]),
+            self._of_survivors,
         )
+
+    def survivors(self) -> Result:
+        """This result, with statistics over the seeds that did not fail.
+
+        They are biased whenever failing has to do with how well a seed was doing.
+        """
+        return Result(self._manifest, self._records, self._rerun, of_survivors=True)
 
     def _each(self, function: Callable[..., Any], *arguments: Any) -> dict[Any, Any]:
         return {name: function(one, *arguments) for name, one in self._parts.items()}
@@ -167,7 +179,7 @@ class Result:
 
     @property
     def failed_seeds(self) -> dict[str, list[int]]:
-        """The seeds that went non-finite, for each run that has any."""
+        """The seeds that failed, for each run that has any."""
         return self._named(Readings.failed_seeds)
 
     @property
@@ -176,12 +188,12 @@ class Result:
         return self._named(Readings.errors)
 
     def failures(self) -> list[str]:
-        """A message for each run with non-finite seeds or a failed task."""
+        """A message for each run with failed seeds or a failed task."""
         return self._said(Readings.failures)
 
     def cautions(self) -> list[str]:
-        """A sentence for each run that stopped a loop at its cap, or beat an inexact minimiser."""
-        return self._said(Readings.caps) + self._said(Readings.inexact)
+        """A sentence for each run that stopped a loop at its cap."""
+        return self._said(Readings.caps)
 
     def summary(self, metric: Metric | None = None, *, confidence: float = 0.95) -> pd.DataFrame:
         """A row for each run: statistics at the horizon, and the hyperparameters used.
@@ -257,7 +269,8 @@ class Result:
                 RunWarning,
                 stacklevel=2,
             )
-        return self._rerun(self.best_runs(metric), seeds)
+        best = self._rerun(self.best_runs(metric), seeds)
+        return best.survivors() if self._of_survivors else best
 
     @staticmethod
     def scaling(
@@ -394,10 +407,11 @@ class Result:
         return labelled.stacked(self._each(labelled.by_run, self._metric(metric), learners))
 
     def __repr__(self) -> str:
-        metric = self._metric(None)
+        metric, has_failures = self._metric(None), bool(self.failed_seeds)
 
         def rows(one: Readings) -> pd.DataFrame:
-            table = summaries.summary(one, metric, 0.95)[["mean", "ci_low", "ci_high", "seeds"]]
+            columns = ["mean", "ci_low", "ci_high", "seeds", *["failed_seeds"] * has_failures]
+            table = summaries.summary(one, metric, 0.95)[columns]
             return table.set_axis(one.names).rename_axis(columns=None)
 
         what = text.METRIC_NAMES[metric]

@@ -150,7 +150,7 @@ class Store:
             )
             new = record.reached[places] == 0
             for name, values in batch.arrays.items() if new.any() else ():
-                record.array(name, values.shape[1:], values.dtype)[places[new]] = values[rows[new]]
+                record.put(name, places[new], values[rows[new]])
             record.reach(places[new], batch.t, batch.makers)
             if batch.carry is not None and new.sum() == len(batch.seeds):
                 unfinished.append(batch._replace(arrays={}))

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbandits.results import statistics
 from jaxbandits.results.readings import Metric, Readings, among
-from jaxbandits.results.records import READINGS
+from jaxbandits.results.records import READINGS, Record
 from jaxbandits.support import checks
 from jaxbandits.support.lazy import pd
 
@@ -30,21 +30,22 @@ def summary(readings: Readings, metric: Metric, confidence: float) -> pd.DataFra
     rows, late = [], rounds >= rounds[-1] / 4
     partial, reading = readings.partial, readings.name_of(metric)
     for run, record in zip(runs, readings.records, strict=True):
-        curves = readings.sound(record, reading)
+        curves = readings.counted(record, reading)
         intervals = statistics.mean_interval(curves, confidence)
         row: dict[str, Any] = {name: values[-1].item() for name, values in intervals.items()}
+        row["seeds"] = _finished(readings, record, reading)
         row["failed_seeds"] = int(readings.failed(record).sum())
         if partial:
             row["unfinished_seeds"] = len(readings.seeds) - row["seeds"] - row["failed_seeds"]
         row |= statistics.quantiles(curves[:, -1])
         row["exponent"] = statistics.exponent(rounds[late], intervals["mean"][late])
-        loss = statistics.mean_interval(readings.sound(record, "loss")[:, -1])["mean"]
+        loss = statistics.mean_interval(readings.counted(record, "loss")[:, -1])["mean"]
         row["loss_per_round"] = float(loss / rounds[-1])
         if readings.log_rounds:
             row["log_rounds"] = readings.log_rounds
         for count in ("skipped_rounds", "capped_rounds"):
             if READINGS + count in record.arrays:
-                last = readings.sound(record, count)[:, -1]
+                last = readings.counted(record, count)[:, -1]
                 row[count] = float(statistics.mean_interval(last)["mean"])
         taken, used = {*row, "notes", "learner"}, run.hyperparameters | run.point
         rows.append(row | {name + "_" * (name in taken): value for name, value in used.items()})
@@ -53,6 +54,11 @@ def summary(readings: Readings, metric: Metric, confidence: float) -> pd.DataFra
         index = pd.MultiIndex.from_arrays([index, [x.values for x in runs]], names=_RUN)
     table = pd.DataFrame(rows, index).assign(notes=[" ".join(run.notes) for run in runs])
     return table.rename_axis(columns=metric if metric == "loss_per_round" else None)
+
+
+def _finished(readings: Readings, record: Record, name: str) -> int:
+    """How many seeds reached the horizon, and did not fail."""
+    return int(np.sum(~np.isnan(readings.sound(record, name)[:, -1])))
 
 
 def paired(readings: Readings, baseline: str, metric: Metric, confidence: float) -> pd.DataFrame:
@@ -87,9 +93,11 @@ def finals(readings: Readings, metric: Metric) -> pd.DataFrame:
     name, runs = readings.name_of(metric), readings.runs
     last = np.empty((len(readings.seeds), len(runs)))
     for i, record in enumerate(readings.records):
-        last[:, i] = readings.sound(record, name)[:, -1]
+        last[:, i] = readings.counted(record, name)[:, -1]
     return pd.DataFrame(statistics.mean_interval(last)).assign(
-        learner=[run.learner for run in runs], point=[run.point for run in runs]
+        seeds=[_finished(readings, record, name) for record in readings.records],
+        learner=[run.learner for run in runs],
+        point=[run.point for run in runs],
     )
 
 

@@ -23,6 +23,7 @@ from jaxbandits.game import rollout
 from jaxbandits.game.play import Carry
 from jaxbandits.game.rollout import Chunk
 from jaxbandits.kernels import loops
+from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.loops import Style
 from jaxbandits.runner.footprint import Footprint
 from jaxbandits.runner.program import Data, Program
@@ -39,7 +40,7 @@ _BATCH_BYTES = 2**28
 _COPIED_BYTES = 2**26  # to a GPU and back, for one chunk of a batch
 _COPIED_BYTES_A_SECOND = 1e8  # of a chunk: a tenth of the host's pace
 _TRIAL_SEEDS, _TRIAL_ROUNDS = 8, 5
-_LAPACK = threading.Lock()  # under jax 0.10.2, it hangs in two threads at once
+_LAPACK = threading.Lock()  # batched calls in two threads at once can wait for each other for good
 
 Seeds = UInt32[np.ndarray, " lanes"]
 
@@ -53,6 +54,7 @@ class Playing(NamedTuple):
         unforeseen: Names what the user's Python has read that the run's key does not cover.
         least_seconds: For how long a chunk must play to be worth its copying.
         chosen: What runs, if that is not what the engine planned.
+        states: Each lane's state, if the carry does not hold it.
     """
 
     start: Callable[[], Carry]
@@ -60,6 +62,7 @@ class Playing(NamedTuple):
     unforeseen: Callable[[], Sequence[str]] = tuple
     least_seconds: float = 0
     chosen: Choice | None = None
+    states: Callable[[], list[dict[str, np.ndarray]]] | None = None
 
 
 class Demand(NamedTuple):
@@ -90,6 +93,7 @@ class Engine(abc.ABC):
     def __init__(self, traces: Traces) -> None:
         self.carry: Carry = traces.start.shapes
         self.footprint: Footprint = traces.footprint
+        self._calls_lapack = traces.calls_lapack
 
     @abc.abstractmethod
     def batch_size(self, demand: Demand) -> int: ...
@@ -101,7 +105,7 @@ class Engine(abc.ABC):
         """Do ahead of time what compiling can be done without a batch."""
 
     def _turn_at_lapack(self) -> contextlib.AbstractContextManager[Any]:
-        return _LAPACK if self.footprint.factors else contextlib.nullcontext()
+        return _LAPACK if self._calls_lapack else contextlib.nullcontext()
 
 
 def block_size(seeds: int) -> int:
@@ -112,13 +116,33 @@ def block_size(seeds: int) -> int:
 class _Compiled(Engine):
     def __init__(self, traces: Traces, chosen: Choice, history: int) -> None:
         super().__init__(traces)
-        self._lanes, self.trouble = chosen.lanes, chosen.trouble
+        self._chosen, self.trouble = chosen, chosen.trouble
         self._table_bytes = _table_bytes(traces, history)
+
+    def _loaded(self) -> Choice:
+        return self._chosen
+
+    @contextlib.contextmanager
+    def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
+        if (chosen := self._loaded()).engine == "kernel":
+            yield _playing(chosen.lanes, self.carry, data, seeds)._replace(chosen=chosen)
+            return
+        with self._turn_at_lapack():
+            playing = _playing(chosen.lanes, self.carry, *jax.device_put((data, seeds)))
+            yield playing._replace(chosen=chosen)
 
 
 class _Kernel(_Compiled):
+    """Its machine code is made late, while Python traces the next program."""
+
     name = "kernel"
     any_batch = True
+
+    def __init__(
+        self, traces: Traces, chosen: Choice, history: int, load: Callable[[Choice], Choice]
+    ) -> None:
+        super().__init__(traces, chosen, history)
+        self._load, self._loading = load, threading.Lock()
 
     def batch_size(self, demand: Demand) -> int:
         """Whole vectors, in equal batches, as many of them for each worker."""
@@ -127,11 +151,13 @@ class _Kernel(_Compiled):
         vectors = math.ceil(demand.lanes / width / demand.workers)
         return width * equal_part(vectors, max(int(most // width), 1))
 
-    def playing(self, data: Data, seeds: Seeds) -> contextlib.AbstractContextManager[Playing]:
-        return contextlib.nullcontext(_playing(self._lanes, self.carry, data, seeds))
+    def _loaded(self) -> Choice:
+        with self._loading:
+            self._chosen = self._load(self._chosen)
+        return self._chosen
 
     def load(self) -> None:
-        self._lanes.load()  # type: ignore[attr-defined]
+        self._loaded()
 
 
 class _Xla(_Compiled):
@@ -144,14 +170,6 @@ class _Xla(_Compiled):
             return _equal_shares(demand.seeds, demand.hardware.cpus, most)
         most = min(most, max(_CACHED_ENTRIES // self.footprint.widest, SMALLEST_BLOCK))
         return min(block_size(demand.seeds), 2 ** (most.bit_length() - 1))
-
-    @contextlib.contextmanager
-    def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
-        def finished(shared: Any, own: Any) -> Chunk:
-            return jax.block_until_ready(self._lanes(shared, own))
-
-        with self._turn_at_lapack():
-            yield _playing(finished, self.carry, *jax.device_put((data, seeds)))
 
 
 class _Gpu(Engine):
@@ -189,7 +207,8 @@ def _playing(lanes: Lanes, shapes: Carry, data: Data, seeds: Seeds) -> Playing:
     def advance(carry: Carry, stops: Int[np.ndarray, " stops"]) -> Chunk:
         slots = np.zeros(STOPS + 1, np.int32)
         slots[: len(stops)] = stops
-        return lanes((data.shared, slots, np.int32(len(stops) - 1)), (data.own, seeds, carry))
+        shared = data.shared, slots, np.int32(len(stops) - 1)
+        return interruptible(lanes, shared, (data.own, seeds, carry))
 
     def start() -> Carry:
         blank = jax.tree.map(lambda x: np.zeros((*x.shape, len(seeds)), x.dtype), shapes)
@@ -231,11 +250,12 @@ def compiled(
     key = program, request, history, card, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
     with _choosing:
         if (engine := _in_use.get(key)) is None:
-            _in_use[key] = engine = (
-                _on_cpu(program, request, history, sample)
-                if card is None
-                else _Gpu(program, request, history, card)
-            )
+            with program.in_its_precision():
+                _in_use[key] = engine = (
+                    _on_cpu(program, request, history, sample)
+                    if card is None
+                    else _Gpu(program, request, history, card)
+                )
         if engine in _recent:
             _recent.remove(engine)
         _recent.append(engine)
@@ -270,5 +290,6 @@ def _on_cpu(program: Program, request: Request, history: int, sample: Data) -> E
     function = functools.partial(one_lane, program, history)
     chosen = choice.chosen(request, function, shared, own, trial)
     if chosen.engine == "kernel":
-        return _Kernel(program.traces(Style.KERNEL), chosen, history)
+        load = functools.partial(choice.loaded, request, function)
+        return _Kernel(program.traces(Style.KERNEL), chosen, history, load)
     return _Xla(program.traces(Style.XLA), chosen, history)

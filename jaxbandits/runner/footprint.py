@@ -8,7 +8,12 @@ from jax.extend import core
 
 _SECONDS_AN_OPERATION = 3e-11
 _FEWEST_LANES = 8  # fewer take no less time
-_LAPACK = frozenset({"cholesky", "lu", "eigh", "svd", "qr"})
+_LAPACK = frozenset(
+    {
+        *("cholesky", "eig", "eigh", "geqp3", "geqrf", "hessenberg", "householder_product", "lu"),
+        *("ormqr", "qr", "schur", "svd", "triangular_solve", "tridiagonal", "tridiagonal_solve"),
+    }
+)
 
 
 class Footprint(NamedTuple):
@@ -19,7 +24,6 @@ class Footprint(NamedTuple):
         looped: Entries computed in one turn of those.
         widest: Entries in the largest array computed.
         carried: Entries in the results.
-        factors: Whether XLA would call LAPACK.
         products: Multiplications in products and factorings of matrices, in one turn of any loop.
         operations: Operations on arrays outside loops of unknown length, and `looped_operations`
             those in one turn of them.
@@ -29,7 +33,6 @@ class Footprint(NamedTuple):
     looped: int
     widest: int
     carried: int
-    factors: bool
     products: int
     operations: int
     looped_operations: int
@@ -51,11 +54,15 @@ def footprint(jaxpr: core.Jaxpr) -> Footprint:
         looped=sum(one.size * one.repeats for one in arrays if one.looped),
         widest=max(one.size for one in arrays),
         carried=sum(map(_size, jaxpr.outvars)),
-        factors=any(one.primitive in _LAPACK for one in arrays),
         products=sum(one.size * one.terms * one.repeats for one in arrays),
         operations=sum(one.repeats for one in arrays if not one.looped),
         looped_operations=sum(one.repeats for one in arrays if one.looped),
     )
+
+
+def calls_lapack(jaxpr: core.Jaxpr) -> bool:
+    """Under XLA, on a CPU."""
+    return any(one.primitive in _LAPACK for one in _arrays(jaxpr))
 
 
 class _Array(NamedTuple):

@@ -1,29 +1,59 @@
 """A `FromNumPy` learner: a hash of it, and its objects for one batch, here or in a worker."""
 
 import contextlib
-import copy
 import functools
 import pickle
-import random
-import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxbandits.identity import objects, parts
 from jaxbandits.identity.reach import Reach
 from jaxbandits.learners import FromNumPy
 from jaxbandits.problem import Problem
+from jaxbandits.runner import generators
 from jaxbandits.runner.packing import NotTheSame, packed_or_why_not
+from jaxbandits.runner.players import Player, Recipe, Turn, own_copy
 
 
-class Visit(NamedTuple):
-    """What one batch needs: the learner, and each seed's own copy of its parameters."""
+class Visit:
+    """One batch's recipe, with the class as it was before the batch, and `packed` then."""
 
-    learner: FromNumPy
-    problem: Problem
-    parameters: list[dict[str, Any]]
+    def __init__(self, recipe: Recipe, packed: bytes | str) -> None:
+        self.recipe, self._packed = recipe, packed
+        self._before = objects.fingerprint(recipe.learner.make, Reach())
+
+    def require_independent(
+        self, seed: int, turns: Sequence[Turn], actions: Sequence[Float[np.ndarray, " K"]]
+    ) -> None:
+        """Refuse a class whose seeds have written to shared data, if that changed their play.
+
+        A fresh copy of the class plays the seed again, alone. A second one tells whether the class
+        is repeatable at all.
+        """
+        learner, packed = self.recipe.learner, self._packed
+        if isinstance(packed, str) or objects.fingerprint(learner.make, Reach()) == self._before:
+            return
+
+        def alone() -> list[Float[np.ndarray, " K"]]:
+            recipe = pickle.loads(packed)
+            with generators.lent(recipe.shared):
+                return list(map(Player(recipe, seed).play, turns))
+
+        try:
+            is_shared = not np.array_equal(first := alone(), actions) and np.array_equal(
+                first, alone()
+            )
+        except Exception:  # the copy lacks something, which says nothing of the original
+            return
+        if is_shared:
+            raise ValueError(
+                f"The seeds of {learner.name} are not independent: seed {seed} plays differently "
+                "beside the others than alone. It changes something that they all share, such as a "
+                "class attribute, a global or a default argument. Create that in __init__."
+            )
 
 
 class Guest:
@@ -32,7 +62,7 @@ class Guest:
     def __init__(self, learner: FromNumPy, problem: Problem) -> None:
         for name, value in learner.parameters.items():
             try:
-                _own_copy({name: value})
+                own_copy({name: value})
             except Exception as error:
                 raise TypeError(
                     f"The parameter {name} of {learner.name} cannot be copied for each seed, nor "
@@ -43,15 +73,21 @@ class Guest:
         self.digest = objects.fingerprint(known, self.reach)
         for clear in self.reach.caches:  # what they hold cannot be read, and may be from old code
             clear()
-        self._objects = learner, problem, self.reach.generators
+        copied = set(map(id, generators.held_by(learner.parameters)))
+        shared = [one for one in self.reach.generators if id(one) not in copied]
+        self._recipe = Recipe(learner, problem, shared)
 
-    def visit(self, seeds: list[int]) -> contextlib.AbstractContextManager[Visit]:
-        return _visit(seeds, *self._objects)
+    def visit(self) -> contextlib.AbstractContextManager[Visit]:
+        return contextlib.nullcontext(Visit(self._recipe, self._packed))
+
+    @functools.cached_property
+    def _packed(self) -> bytes | str:
+        return packed_or_why_not(self._recipe)
 
     @functools.cached_property
     def _sent(self) -> tuple[Any, ...]:
         looked_up = Reach(modules=self.reach.modules, files=self.reach.files)
-        return packed_or_why_not(self._objects), looked_up, looked_up.file_stamps()
+        return self._packed, looked_up, looked_up.file_stamps()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Copy, self._sent
@@ -63,38 +99,13 @@ class _Copy(NamedTuple):
     file_stamps: set[str]
 
     @contextlib.contextmanager
-    def visit(self, seeds: list[int]) -> Iterator[Visit]:
+    def visit(self) -> Iterator[Visit]:
         """Any error may come from the copying, so the sender has to try for itself."""
         if isinstance(self.packed, str):
             raise NotTheSame(self.packed)
         if self.reach.file_stamps() != self.file_stamps:
             raise NotTheSame("a file that it names differs there")
         try:
-            with _visit(seeds, *pickle.loads(self.packed)) as visit:
-                yield visit
+            yield Visit(pickle.loads(self.packed), self.packed)
         except Exception as error:
             raise NotTheSame(f"{type(error).__name__}: {error}") from error
-
-
-@contextlib.contextmanager
-def _visit(
-    seeds: list[int], learner: FromNumPy, problem: Problem, generators: list[Any]
-) -> Iterator[Visit]:
-    """Global generators are seeded for this batch, or every batch would draw the same."""
-    visit = Visit(learner, problem, [_own_copy(learner.parameters) for _ in seeds])
-    with contextlib.ExitStack() as restore:
-        for one in generators:
-            if isinstance(one, random.Random):
-                restore.callback(one.setstate, one.getstate())
-                one.seed(f"{one.random()} {seeds[0]}")
-            else:
-                restore.callback(setattr, one, "state", one.state)
-                one.state = type(one)(np.random.SeedSequence([one.random_raw(), seeds[0]])).state
-        yield visit
-
-
-def _own_copy(parameters: dict[str, Any]) -> dict[str, Any]:
-    """With a copy of NumPy's global generator, every seed would draw the same."""
-    modules = [one for one in parameters.values() if isinstance(one, types.ModuleType)]
-    shared = [*objects.SHARED_GENERATORS.values(), *modules]
-    return copy.deepcopy(parameters, {id(one): one for one in shared})

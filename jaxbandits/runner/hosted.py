@@ -1,8 +1,6 @@
 """The engine for a `FromNumPy` learner: Python chooses the actions, and XLA does the rest."""
 
-import collections
 import contextlib
-import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -10,18 +8,23 @@ from typing import Any, cast
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxbandits.game.ledger import Shown
 from jaxbandits.game.play import Carry, Played
 from jaxbandits.game.rollout import Chunk
 from jaxbandits.identity import reading
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import branches, careful
+from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.losses.log import Log
 from jaxbandits.problem import Decision
+from jaxbandits.runner import generators
 from jaxbandits.runner.engines import SMALLEST_BLOCK, Demand, Engine, Playing, Seeds
 from jaxbandits.runner.guest import Guest, Visit
+from jaxbandits.runner.players import Player, Turn
 from jaxbandits.runner.program import Data, Program, compiled
+
+_REPLAYED_ROUNDS = 256  # of one seed, to tell whether the others affect it
 
 
 class Hosted(Engine):
@@ -37,119 +40,110 @@ class Hosted(Engine):
 
     @contextlib.contextmanager
     def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
-        batch: Any = (self._program, *jax.device_put((data.shared, seeds)))
-        with self._turn_at_lapack(), self._guest.visit(seeds.tolist()) as visit:
-            players = _Players(visit, self._keeps_history, *batch)
+        with self._turn_at_lapack(), self._guest.visit() as visit:
+            batch = _Batch(visit, self._keeps_history, self._program, data.shared, seeds)
             yield Playing(
-                functools.partial(_start, *batch),
-                players.advance,
-                functools.partial(reading.unforeseen, players.seen, self._guest.reach),
+                functools.partial(batch.run, _start),
+                batch.advance,
+                functools.partial(reading.unforeseen, batch.seen, self._guest.reach),
+                states=lambda: [player.state() for player in batch.players],
             )
+            batch.require_independent()
 
 
-class _Players:
-    """One object of the user's class for each seed of a batch."""
+class _Batch:
+    """A player for each seed, and the environment's half of their rounds."""
 
     def __init__(
-        self, visit: Visit, keeps_history: bool, program: Program, arrays: list[Any], seeds: Array
+        self, visit: Visit, keeps_history: bool, program: Program, arrays: list[Any], seeds: Seeds
     ) -> None:
-        self.learner, self.K = visit.learner, visit.problem.actions.K
-        self.keeps_history, self.batch = keeps_history, (program, arrays, seeds)
+        self._visit, self._keeps_history, self._last_seed = visit, keeps_history, int(seeds[-1])
+        self._program, self._data = program, jax.device_put((arrays, seeds))
+        self._replays_log = program.game(arrays).env.log is not None
+        self._opening: list[tuple[Turn, Float[np.ndarray, " K"]]] = []
         self.seen: set[tuple[str, str]] = set()
+        with generators.lent(visit.recipe.shared), self._in_users_code():
+            self.players = [Player(visit.recipe, seed) for seed in seeds.tolist()]
+
+    @contextlib.contextmanager
+    def _in_users_code(self) -> Iterator[None]:
         with careful.eagerly(), reading.watched(self.seen):
-            self.players = [
-                self.learner.make(visit.problem, np.random.default_rng(seed), **own)
-                for seed, own in zip(seeds.tolist(), visit.parameters, strict=True)
-            ]
-        self.replays = program.game(arrays).env.log is not None
-        problem = visit.problem
-        fixed = [problem, problem.contexts, problem.actions, *jax.tree.leaves(problem)]
-        self.uncopied = {id(part): part for part in fixed}
-        self.is_told_what_is_awake = self.learner.handles_sleep
-        self.due = [collections.defaultdict(list) for _ in self.players]  # type: ignore[var-annotated]
+            yield
+
+    def run(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        """Only an environment of the user's could hang, and be worth a thread in each round."""
+        call = functools.partial(step, self._program, *self._data, *arguments)
+        return call() if self._program.code is None else interruptible(call)
 
     def advance(self, carry: Carry, stops: Int[np.ndarray, " stops"]) -> Chunk:
         stops = stops.astype(np.int32)
         readings, history = [], []
-        shown = _show(*self.batch, stops[0] + 1, carry)
-        for first, last in itertools.pairwise(stops):
-            for t in range(first + 1, last + 1):
-                matched = None
-                if self.replays:
-                    carry, shown, matched = self._until_matched(t, carry, shown)
-                xs, losses = np.asarray(shown.context.x), np.asarray(shown.losses)
-                awake = None if shown.available is None else np.asarray(shown.available)
-                with careful.eagerly(), reading.watched(self.seen):
-                    actions = np.stack(list(self._round(t, shown, matched)), 1).astype(xs.dtype)
-                carry, shown = _settle(*self.batch, np.int32(t), carry, shown, actions)
-                history += [Played(xs, actions, losses, awake)] * self.keeps_history  # type: ignore[arg-type]
-            readings.append(_read(*self.batch[:2], last, carry))
+        shown = self.run(_show, stops[0] + 1, carry)
+        with generators.lent(self._visit.recipe.shared):
+            for first, last in itertools.pairwise(stops):
+                for t in range(first + 1, last + 1):
+                    carry, shown, played = self._round(t, carry, shown)
+                    history += [played] * self._keeps_history
+                readings.append(self.run(_read, last, carry))
+        if len(self._opening) == _REPLAYED_ROUNDS:
+            self.require_independent()
         return Chunk(carry, _stacked(readings), _stacked(history) if history else None)
+
+    def require_independent(self) -> None:
+        if self._opening:
+            with careful.eagerly():
+                self._visit.require_independent(self._last_seed, *zip(*self._opening, strict=True))
+            self._opening = []
+
+    def _round(self, t: int, carry: Carry, shown: Shown) -> tuple[Carry, Shown, Played]:
+        """The carry after round t, the next round's half, and what was played."""
+        matched: Any = itertools.repeat(None)
+        if self._replays_log:
+            carry, shown, matched = self._until_matched(t, carry, shown)
+        xs, losses = np.asarray(shown.context.x), np.asarray(shown.losses)
+        awake = None if shown.available is None else np.asarray(shown.available)
+        turns = list(
+            map(
+                functools.partial(Turn, t),
+                _by_lane(xs, float),
+                _by_lane(losses, float),
+                _by_lane(awake, bool, np.ones(len(losses), bool)),
+                _by_lane(shown.skipped, bool, False),
+                _by_lane(shown.delay, int, 0),
+            )
+        )
+        with self._in_users_code():
+            chosen = list(map(Player.play, self.players, turns, matched))
+        if t <= _REPLAYED_ROUNDS:
+            self._opening.append((turns[-1], chosen[-1]))
+        actions = np.stack(chosen, 1).astype(xs.dtype)
+        carry, shown = self.run(_settle, np.int32(t), carry, shown, actions)
+        return carry, shown, Played(xs, actions, losses, awake)  # type: ignore[arg-type]
 
     def _until_matched(
         self, t: int, carry: Carry, shown: Shown
-    ) -> tuple[Carry, Shown, Float[np.ndarray, "K lanes"]]:
+    ) -> tuple[Carry, Shown, Float[np.ndarray, "lanes K"]]:
         """Each player acts on a log's events, until it plays as one of them did.
 
         A copy acts, and takes its place on a match, since `act` may count rounds or the like.
         """
         actions, is_matched = np.zeros(shown.losses.shape), np.zeros(len(self.players), bool)
-        before, awake = list(self.players), np.ones(self.K, bool)
+        before, awake = list(self.players), np.ones(len(actions), bool)
         while not is_matched.all():
             xs = np.asarray(shown.context.x, float)
-            with careful.eagerly(), reading.watched(self.seen):
+            with self._in_users_code():
                 for lane in np.flatnonzero(~is_matched):
-                    self.players[lane] = player = copy.deepcopy(before[lane], dict(self.uncopied))
-                    actions[:, lane] = self._choice(player, xs[:, lane].copy(), awake)
-            carry, shown, found = _try(*self.batch, np.int32(t), carry, actions.copy())
+                    self.players[lane] = player = before[lane].copy()
+                    actions[:, lane] = player.choice(xs[:, lane].copy(), awake)
+            carry, shown, found = self.run(_try, np.int32(t), carry, actions.copy())
             is_matched = np.asarray(found)
-        return carry, shown, actions
+        return carry, shown, actions.T
 
-    def _round(
-        self, t: int, shown: Shown, matched: Float[np.ndarray, "K lanes"] | None
-    ) -> Iterator[Float[np.ndarray, " K"]]:
-        """Each player acts, unless it has `matched` a log already, and then learns what is due."""
 
-        def by_lane(values: Any, dtype: type, otherwise: Any = None) -> Any:
-            if values is None:
-                return itertools.repeat(otherwise)
-            return np.moveaxis(np.asarray(values), -1, 0).astype(dtype)
-
-        for player, due, x, losses, awake, skipped, delay, chosen in zip(
-            self.players,
-            self.due,
-            by_lane(shown.context.x, float),
-            by_lane(shown.losses, float),
-            by_lane(shown.available, bool, np.ones(self.K, bool)),
-            by_lane(shown.skipped, bool, False),
-            by_lane(shown.delay, int, 0),
-            by_lane(matched, float),
-            strict=False,
-        ):
-            action = np.zeros(self.K)
-            if not skipped:
-                action = self._choice(player, x, awake) if chosen is None else chosen
-                loss = action * losses if self.learner.feedback == "semi" else action @ losses
-                due[t + delay].append((x, action.copy(), loss))
-            for lesson in due.pop(t, ()):
-                player.update(*lesson)
-            yield action
-
-    def _choice(
-        self, player: Any, x: Float[np.ndarray, "*K d"], awake: Bool[np.ndarray, " K"]
-    ) -> Float[np.ndarray, " K"]:
-        choice = (
-            player.act(x, available=awake.copy()) if self.is_told_what_is_awake else player.act(x)
-        )
-        action = np.asarray(choice)
-        if action.ndim == 0 and action.dtype.kind in "iu" and 0 <= choice < self.K:
-            action = np.arange(self.K) == choice
-        if action.shape != (self.K,):
-            raise TypeError(
-                f"{self.learner.name}.act must return a 0/1 vector of length K = {self.K}, or an "
-                f"arm's number below K; got {choice!r}."
-            )
-        return action.astype(float)
+def _by_lane(values: Any, dtype: type, otherwise: Any = None) -> Any:
+    if values is None:
+        return itertools.repeat(otherwise)
+    return np.moveaxis(np.asarray(values), -1, 0).astype(dtype)
 
 
 def _stacked(trees: list[Any]) -> Any:
@@ -157,7 +151,7 @@ def _stacked(trees: list[Any]) -> Any:
 
 
 def _each_lane(function: Callable[..., Any], *arguments: Any) -> Any:
-    return jax.vmap(function, -1, -1)(*arguments)
+    return jax.vmap(branches.guarded(function), -1, -1)(*arguments)
 
 
 @compiled
@@ -178,7 +172,7 @@ def _settle(
     """Close round t, and show the next."""
     game = program.game(arrays)
     carry = _each_lane(
-        lambda carry, shown, action: game.settle(carry, shown, Decision(action)), *round
+        lambda carry, shown, action: game.settle(t, carry, shown, Decision(action)), *round
     )
     return carry, _show(program, arrays, seeds, t + 1, carry)
 
@@ -195,5 +189,7 @@ def _try(
 
 
 @compiled
-def _read(program: Program, arrays: list[Any], t: Array, carry: Carry) -> dict[str, Array]:
+def _read(
+    program: Program, arrays: list[Any], seeds: Array, t: Array, carry: Carry
+) -> dict[str, Array]:
     return _each_lane(functools.partial(program.game(arrays).read, t), carry)

@@ -29,4 +29,5 @@ def ptx(env: Environment, learner: Learner, *, horizon: int, arch: str = "sm_90"
         raise ValueError("learner is a FromNumPy learner, which runs in Python and has no PTX.")
     program = Study(env, learner, horizon, 1).jobs[0].setup.program
     function = functools.partial(engines.one_lane, program, 0)
-    return GpuKernel(function, *engines.lane_shapes(program), arch).ptx.decode()
+    with program.in_its_precision():
+        return GpuKernel(function, *engines.lane_shapes(program), arch).ptx.decode()

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxbandits.estimators import Estimator
+from jaxbandits.game.causes import Cause
 from jaxbandits.game.play import Carry, Game
 from jaxbandits.kernels.trees import in_working_precision, is_data
 from jaxbandits.learners.yardsticks import Idle
@@ -55,7 +56,8 @@ class Job:
 
     def with_losses(self, losses: LossProcess) -> "Job":
         """A new job, for losses of the same shapes and bounds. It is not for a store."""
-        arrays = [in_working_precision(leaf) for leaf in jax.tree.leaves(losses) if is_data(leaf)]
+        with jax.enable_x64(self.setup.program.x64):
+            arrays = [in_working_precision(x) for x in jax.tree.leaves(losses) if is_data(x)]
 
         def changed(setup: Setup) -> Setup:
             return dataclasses.replace(setup, data=setup.program.with_losses(setup.data, arrays))
@@ -127,14 +129,22 @@ class Piece:
         for name, values in report.history._asdict().items() if report.history else ():
             if values is not None:
                 fill(HISTORY + name, values, self.t, job.horizon, values.dtype)
-        if carry.fault is not None:
-            record.array(FAULT, (2,), np.int32)[places] = seeds_first(carry.fault)
+        if (failed_in := seeds_first(carry.failed_in)).any() or FAULT in record.arrays:
+            cause = (
+                Cause.DECISION * (failed_in > 0)
+                if carry.cause is None
+                else seeds_first(carry.cause)
+            )
+            record.put(FAULT, places, np.stack([failed_in, cause], 1).astype(np.int32))
         is_finished = (t := report.position.t) == job.horizon
-        if is_finished and job.provenance["final_states"]:
+        if is_finished and report.states is not None:
+            for place, state in zip(places, report.states[lanes], strict=False):
+                for name, values in state.items():
+                    record.put(f"{STATE}/{name}", place[None], values[None])
+        elif is_finished and job.provenance["final_states"]:
             for path, values in jax.tree.leaves_with_path(carry.learner):
                 name = f"{STATE}/{jax.tree_util.keystr(path, simple=True, separator='.')}"
-                array = record.array(name.rstrip("/"), values.shape[:-1], values.dtype)
-                array[places] = seeds_first(values)
+                record.put(name.rstrip("/"), places, seeds_first(values))
         record.reach(places, t, Makers([report.engine], [report.device]))
         own = None if is_finished else [x[..., lanes] for x in jax.tree.leaves(carry)]
         self.t, self.carry = t, own  # at once, as Ctrl-C may come between any two lines

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import inspect
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxbandits.game import overreading
 from jaxbandits.game.play import Carry, Game
+from jaxbandits.game.precision import working_in
 from jaxbandits.identity import parts
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.loops import Style
@@ -21,6 +24,7 @@ from jaxbandits.runner.packing import NotTheSame, packed_or_why_not
 _TRACED: contextvars.ContextVar[dict[Any, "Program"]] = contextvars.ContextVar("traced")
 _MOST_OWN_ENTRIES, _MOST_OWN_LOSSES = 8, 4096
 _MOST_TRACED = 256
+_ENOUGH_UNIFORMS: set[tuple[Any, ...]] = set()
 
 
 class Data(NamedTuple):
@@ -37,15 +41,18 @@ class Program:
 
     Attributes:
         edition: For `careful.edition`, so that it compiles the very traces that were hashed.
+        x64: Whether it works in float64.
     """
 
     def __init__(self, outline: Game, is_foreign: bool) -> None:
         self._leaves, self._structure = jax.tree.flatten(outline)
         self.shapes = tuple(filter(_is_shape, self._leaves))
         self.edition = object() if is_foreign else None
+        self.x64 = outline.problem.horizon.dtype == np.float64  # type: ignore[attr-defined]
         self._is_own = _own_leaves(outline)
         self._traces = {
-            style: tracing.Traces(self.game, self.shapes, self.edition, style) for style in Style
+            style: tracing.Traces(self.game, self.shapes, self.edition, style, self.x64)
+            for style in Style
         }
         self.code = tracing.code_of(self.traces(), outline.learner.name) if is_foreign else None
         if self.code is None:
@@ -91,6 +98,9 @@ class Program:
         data = dict(zip(places, arrays, strict=True))
         leaves = [data.get(i, leaf) for i, leaf in enumerate(self._leaves)]
         return jax.tree.unflatten(self._structure, leaves)
+
+    def in_its_precision(self) -> contextlib.AbstractContextManager[None]:
+        return working_in(self.x64, self.game(self.shapes))
 
     def opened(self) -> "Program":
         return self
@@ -181,9 +191,22 @@ def split(game: Game) -> tuple[Program, list[Any]]:
         if key in traced:
             return traced[key], arrays
     program = Program(outline, True)
+    _require_enough_uniforms(game, program, foreign)
     with contextlib.suppress(ValueError, TypeError):
         traced[key] = program
     return program, arrays
+
+
+def _require_enough_uniforms(game: Game, program: Program, foreign: list[Any]) -> None:
+    """Once for each edition of the code. A slice that was cut short leaves no mark in a trace."""
+    methods = (one for kind in foreign if isinstance(kind, type) for one in vars(kind).values())
+    key = (
+        program.code and program.code.digest,
+        *(x.__code__ for x in methods if inspect.isfunction(x)),
+    )
+    if key not in _ENOUGH_UNIFORMS:
+        overreading.require_enough(game)
+        _ENOUGH_UNIFORMS.add(key)
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ from typing import Any
 
 from jaxbandits.engine import choice
 from jaxbandits.engine.devices import Card, Hardware
+from jaxbandits.kernels import interrupts
 from jaxbandits.kernels.host import on_host
 from jaxbandits.results.store import Store
 from jaxbandits.runner import forecast
@@ -206,7 +207,7 @@ class _Work:
         """`advance` is given the estimated seconds of work in each task as it ends."""
         self._waiting = list(units)
         try:
-            with hired as workers:
+            with interrupts.cancelling(), hired as workers:
                 self._given = {worker: set() for worker in workers}
                 for worker in workers:
                     self._assign(worker)

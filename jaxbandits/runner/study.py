@@ -1,8 +1,10 @@
 """`simulate`: from an environment and learners to a result."""
 
+import contextlib
 import functools
 import math
 import os
+import re
 import sys
 import warnings
 from collections import defaultdict
@@ -15,12 +17,14 @@ import numpy as np
 
 from jaxbandits.engine import devices
 from jaxbandits.engine.choice import Request
-from jaxbandits.game import environment, fit, ledger
+from jaxbandits.game import declarations, environment, fit, ledger
 from jaxbandits.game.environment import Environment
+from jaxbandits.game.precision import Chooser, Precision, checked_precision, working_in
 from jaxbandits.identity.description import describe
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.host import on_host
 from jaxbandits.learners import FromNumPy, Learner
+from jaxbandits.problem import Problem
 from jaxbandits.results import faults, records
 from jaxbandits.results.records import Manifest, Run
 from jaxbandits.results.result import Result
@@ -53,6 +57,7 @@ def simulate(
     traces: bool = False,
     history: bool = False,
     final_states: bool = False,
+    precision: Precision = "auto",
     engine: Request = "auto",
     device: devices.Request = "auto",
 ) -> Result:
@@ -74,6 +79,8 @@ def simulate(
         traces: Record the learners' inner quantities, as `result.traces`.
         history: Keep every round's context, action and losses, as `result.history`.
         final_states: Keep the learners' last states, as `result.final_states`.
+        precision: "float32" or "float64". "auto" takes float64 if JAX is set to it, and for the
+            runs whose horizon or losses could make float32 differ from it.
         engine: "kernel" compiles a run into one function, and "xla" runs any JAX code. "auto"
             picks the faster of those that can run it.
         device: "cpu" or "gpu". "auto" follows `jax.default_device` if that is set, and else takes
@@ -85,14 +92,14 @@ def simulate(
         workers, executor, None if store is None else Store(store), shard, progress, engine, device
     )
     placement.check()
-    kept = {"traces": traces, "history": history, "final_states": final_states}
+    options = {"traces": traces, "history": history, "final_states": final_states}
     return _simulate(
         {name: (one, learners) for name, one in arguments.environments(env).items()},
         placement,
         horizon,
         seeds,
         record,
-        kept,
+        options | {"precision": checked_precision(precision)},
     )
 
 
@@ -102,14 +109,14 @@ def _simulate(
     horizon: int,
     seeds: int | Iterable[int],
     record: int | Iterable[int],
-    kept: dict[str, bool],
+    options: dict[str, Any],
 ) -> Result:
     """`plans` go by their environments' names, or the only one by None."""
     studies: dict[Any, Study] = {}
     seeds, record = (list(x) if isinstance(x, Iterator) else x for x in (seeds, record))
     for name, (env, learners) in plans.items():
         with arguments.blaming_environment(name):
-            studies[name] = Study(env, learners, horizon, seeds, record, **kept)
+            studies[name] = Study(env, learners, horizon, seeds, record, **options)
         require_room(studies.values())
     manifest = Manifest.joined({name: study.manifest for name, study in studies.items()})
     if None not in plans and any("environment" in run.point for run in manifest.runs):
@@ -164,7 +171,8 @@ def run_studies(studies: Sequence["Study"], placement: Placement) -> None:
 class Study:
     """The checked jobs of one environment, and the result that they add up to.
 
-    With `rivals`, it can share batches with such studies of other losses.
+    With `rivals`, it is one of many in a search. It can then share batches with such studies of
+    other losses, and leaves the declarations to the checks in each round.
     """
 
     @on_host()
@@ -178,6 +186,7 @@ class Study:
         seeds: int | Iterable[int],
         record: int | Iterable[int] = 100,
         rivals: bool = False,
+        precision: Precision = "auto",
         **kept: bool,
     ) -> None:
         self.env, self.problem = env, environment.checked(env).problem(horizon)
@@ -185,7 +194,9 @@ class Study:
         self.kept = {name: bool(kept.get(name)) for name in ("traces", "history", "final_states")}
         numbers = arguments.seed_numbers(seeds)
         rounds = arguments.recorded_rounds(record, int(self.problem.horizon))
-        self.result_bytes = self._checked_size(len(numbers), len(rounds))
+        chooser, self.precision = Chooser(env, self.problem, precision), precision
+        widths = [chooser.needs_float64(entry.learner) for entry in self.entries]
+        self.result_bytes = self._checked_size(len(numbers), len(rounds), any(widths))
         given: dict[str, Any] = {
             "contexts": env.contexts,
             "actions": env.actions,
@@ -197,7 +208,7 @@ class Study:
             given["available"] = env.available
         conditions = {
             "environment": describe(given),
-            "precision": str(jax.dtypes.canonicalize_dtype(float)),
+            "precision": "+".join(sorted({f"float{32 << x64}" for x64 in widths})),
             "numerics": 1,  # part of every stored key; corrections are in identity.parts
             **self.kept,
         }
@@ -207,8 +218,20 @@ class Study:
         if failure := faults.of_set(env.actions):
             about["failure"] = failure
         self.manifest = Manifest([], numbers, rounds, conditions | about | records.machine())
-        keys = Keys(conditions, rounds)
-        self.jobs = [self._job(keys, *entry) for entry in self.entries]
+        jobs: dict[int, Job] = {}
+        for x64 in sorted(set(widths)):
+            own = {i: entry for i, entry in enumerate(self.entries) if widths[i] == x64}
+            is_as_set = x64 == jax.config.values["jax_enable_x64"]
+            with _in_precision(x64, env, [entry.learner for entry in own.values()]):
+                problem = self.problem if is_as_set else env.problem(horizon)
+                described = conditions["environment"] if is_as_set else describe(given)
+                keys = Keys(
+                    conditions | {"environment": described, "precision": _precision()}, rounds
+                )
+                jobs |= {i: self._job(problem, keys, *entry) for i, entry in own.items()}
+                if x64 == max(widths) and not rivals:
+                    declarations.require_true(env, problem)
+        self.jobs = [jobs[i] for i in sorted(jobs)]
         self.manifest.runs.extend(job.run for job in self.jobs)
         if len({run.name for run in self.manifest.runs}) < len(self.jobs):
             raise ValueError(
@@ -216,8 +239,10 @@ class Study:
                 "labels from one another."
             )
 
-    def _job(self, keys: Keys, label: str, point: dict[str, Any], given: Learner) -> Job:
-        problem, rounds = self.problem, self.manifest.rounds
+    def _job(
+        self, problem: Problem, keys: Keys, label: str, point: dict[str, Any], given: Learner
+    ) -> Job:
+        rounds = self.manifest.rounds
         with fit.offering_others(label, self.env):
             learner = given.resolve(problem)
             game = fit.game(self.env, problem, learner, rounds, self.kept["traces"])
@@ -233,17 +258,18 @@ class Study:
             label,
             point,
             learner.hyperparameters(),
-            fit.notes(learner, self.env, problem),
+            fit.notes(learner, problem),
             describe(given),
             None if bound is None else bound.tolist(),
             keys.of(given, learner, game, setup),
             engine="",
             device="",
             theorem=learner.bound_source,
+            precision=_precision(),
         )
         return Job(run, game, setup, self.manifest, given.name)
 
-    def _checked_size(self, seeds: int, recorded: int) -> int:
+    def _checked_size(self, seeds: int, recorded: int, x64: bool) -> int:
         env = self.env
         if ledger.needs_two_passes(env) and recorded > MOST_COMPARATORS:
             raise ValueError(
@@ -251,10 +277,18 @@ class Study:
                 "continuous contexts or with sleeping sub-actions, where each has a best policy of "
                 "its own to follow."
             )
-        metrics = 3 + (not env.losses.stationary) + self.problem.sleeping
-        per_seed = metrics * 8 * recorded + self.kept["history"] * 4 * int(self.problem.horizon) * (
-            math.prod(env.contexts.x_shape) + 2 * env.actions.K
+        most = environment.MOST_COMPARATOR_ENTRIES // math.prod(
+            ledger.comparator_shape(self.problem)
         )
+        if self.problem.phases is not None and recorded > most:
+            raise ValueError(
+                f"record must be at most {most:,} rounds here, as available takes "
+                f"{len(self.problem.phases):,} different values. {environment.FEWER_PHASES}"
+            )
+        metrics = 3 + (not env.losses.stationary) + self.problem.sleeping
+        per_seed = metrics * 8 * recorded + self.kept["history"] * (4 << x64) * int(
+            self.problem.horizon
+        ) * (math.prod(env.contexts.x_shape) + 2 * env.actions.K)
         if (size := per_seed * seeds * len(self.entries)) > MOST_RESULT_BYTES:
             fix = "history=False, a shorter horizon" if self.kept["history"] else "a smaller record"
             raise ValueError(
@@ -270,20 +304,40 @@ class Study:
         return _result({None: self}, placement)
 
 
+def _precision() -> str:
+    return str(jax.dtypes.canonicalize_dtype(float))
+
+
+@contextlib.contextmanager
+def _in_precision(x64: bool, *code: Any) -> Iterator[None]:
+    is_raised = x64 and not jax.config.values["jax_enable_x64"]
+    try:
+        with working_in(x64, *code):
+            yield
+    except TypeError as error:
+        if is_raised and re.search("(float|int|[fi])64", str(error)):
+            error.add_note(
+                "This run is in float64, as its horizon or its losses need. In your code, write "
+                'float and int for float32 and int32. Or give precision="float32".'
+            )
+        raise
+
+
 def _result(studies: Mapping[Any, Study], placement: Placement) -> Result:
     """Of studies by their environments' names, or of one by None."""
     manifest = Manifest.joined({name: study.manifest for name, study in studies.items()})
     filled = [job.record for study in studies.values() for job in study.jobs]
     entries = [(name, one.env, entry) for name, one in studies.items() for entry in one.entries]
-    kept = next(iter(studies.values())).kept
-    rerun = functools.partial(_rerun, entries, manifest.rounds, kept, placement)
+    first = next(iter(studies.values()))
+    options = first.kept | {"precision": first.precision}
+    rerun = functools.partial(_rerun, entries, manifest.rounds, options, placement)
     return Result(manifest.with_makers(filled), filled, rerun)
 
 
 def _rerun(
     entries: list[tuple[Any, Environment, arguments.Entry]],
     rounds: np.ndarray,
-    kept: dict[str, Any],
+    options: dict[str, Any],
     placement: Placement,
     chosen: list[int],
     seeds: Iterable[int],
@@ -291,4 +345,4 @@ def _rerun(
     plans: dict[Any, tuple[Environment, dict[str, Any]]] = {}
     for name, env, entry in (entries[i] for i in chosen):
         plans.setdefault(name, (env, {}))[1][entry.label] = entry.learner
-    return _simulate(plans, placement._replace(shard=None), rounds[-1], seeds, rounds, kept)
+    return _simulate(plans, placement._replace(shard=None), rounds[-1], seeds, rounds, options)

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxbandits.engine import choice, devices
-from jaxbandits.engine.devices import Card, Wish
+from jaxbandits.engine.devices import Card, Kind, Wish
 from jaxbandits.game import rollout
 from jaxbandits.game.play import Carry, Played
 from jaxbandits.runner import forecast
@@ -36,7 +36,8 @@ class Position(NamedTuple):
 class Report(NamedTuple):
     """The new position, and what was recorded on the way, with the lanes last.
 
-    The other fields say what played it, and what the user should know of that.
+    `states` are those of learners in Python. The other fields say what played it, and what the
+    user should know of that.
     """
 
     position: Position
@@ -46,6 +47,7 @@ class Report(NamedTuple):
     device: str = ""
     warning: str = ""
     unforeseen: Sequence[str] = ()
+    states: list[dict[str, np.ndarray]] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,16 +68,17 @@ class Task:
     site: Site
     wish: Wish
     history: int
+    final_states: bool
     x64: bool
     seconds: float
     stop: threading.Event | None
 
     def __call__(self) -> Report:
-        return devices.surviving(self._played)
+        return devices.surviving(self.site.kind, self._played)
 
-    def _played(self) -> Report:
+    def _played(self, kind: Kind, hindrance: str) -> Report:
         # These settings belong to a thread.
-        with jax.enable_x64(self.x64), devices.borrowed(self.wish, self.site.kind) as card:
+        with jax.enable_x64(self.x64), devices.borrowed(self.wish, kind) as card:
             comparators, trouble = self._comparators(card)
             engine = self.setup.engine(self.site.engine, self.history, card)
             with engine.playing(self.setup.data, self.seeds) as playing:
@@ -89,13 +92,14 @@ class Task:
                     carry = rollout.with_comparators(carry, comparators)
                 seconds = self.seconds if engine.resumable else math.inf
                 report = self._chunks(playing, carry, t, chunk, seconds, self.history)
+                if playing.states is not None:
+                    report = report._replace(states=playing.states() if self.final_states else [])
         report.readings.pop("comparator", None)
         name, own_trouble = _what_ran(engine, playing)
-        loss = devices.lost() if self.site.kind != engine.device else ""
         return report._replace(
             engine=name,
             device=engine.device,
-            warning=choice.warning(own_trouble or trouble) or forecast.warning(loss),
+            warning=choice.warning(own_trouble or trouble) or forecast.warning(hindrance),
             unforeseen=playing.unforeseen(),
         )
 

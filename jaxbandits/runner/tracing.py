@@ -16,9 +16,9 @@ from jaxbandits.game.rollout import Steps
 from jaxbandits.identity import traces
 from jaxbandits.identity.description import digest
 from jaxbandits.identity.reach import Reach
-from jaxbandits.kernels import careful, loops
+from jaxbandits.kernels import branches, careful, loops
 from jaxbandits.kernels.loops import Style
-from jaxbandits.runner.footprint import Footprint, footprint
+from jaxbandits.runner.footprint import Footprint, calls_lapack, footprint
 from jaxbandits.support import checks
 
 SEED, ROUND = jax.ShapeDtypeStruct((), np.uint32), jax.ShapeDtypeStruct((), np.int32)
@@ -52,18 +52,25 @@ class Traces:
     """
 
     def __init__(
-        self, game_of: GameOf, shapes: Sequence[Any], edition: object, style: Style
+        self, game_of: GameOf, shapes: Sequence[Any], edition: object, style: Style, x64: bool
     ) -> None:
         self._game_of, self._shapes = game_of, shapes
-        self._edition, self._style = edition, style
+        self._edition, self._style, self._x64 = edition, style, x64
 
     def _traced(self, function: Callable[..., Any], *arguments: Any) -> Traced:
         @jax.jit  # noqa: TID251 (only ever traced)
         def step(arrays: Sequence[Any], *rest: Any) -> Any:
             return function(self._game_of(arrays), *rest)
 
-        with kernel.tracing(), loops.style(self._style), careful.edition(self._edition):
+        with (
+            jax.enable_x64(self._x64),
+            kernel.tracing(),
+            loops.style(self._style),
+            careful.edition(self._edition),
+        ):
             jaxpr, shapes = jax.make_jaxpr(step, return_shape=True)(self._shapes, *arguments)
+            if self._edition is not None:  # every built-in loop has a cap
+                jaxpr = branches.guarded_trace(jaxpr)
         return Traced(careful.detached(jaxpr), shapes)
 
     @functools.cached_property
@@ -82,6 +89,10 @@ class Traces:
     def footprint(self) -> Footprint:
         return footprint(self.round.jaxpr.jaxpr)
 
+    @functools.cached_property
+    def calls_lapack(self) -> bool:
+        return any(calls_lapack(one.jaxpr.jaxpr) for one in (self.start, self.round, self.read))
+
     def steps(self, arrays: Sequence[Any], seed: Any) -> Steps:
         return Steps(
             functools.partial(self.start, arrays, seed),
@@ -90,7 +101,7 @@ class Traces:
         )
 
     def afresh(self, edition: object) -> "Traces":
-        return Traces(self._game_of, self._shapes, edition, self._style)
+        return Traces(self._game_of, self._shapes, edition, self._style, self._x64)
 
 
 class Code(NamedTuple):
@@ -117,7 +128,7 @@ def code_of(first: Traces, learner: str) -> Code:
         round = first.round.digest(reach)
         frozen, callbacks = generator != _generator(), reach.callbacks.copy()
         reading = first.read.digest(reach)
-        code = digest([start, round, reading, jax.config.jax_threefry_partitionable])  # type: ignore[attr-defined]
+        code = digest([start, round, reading])
         edition = object()
         for _ in range(0 if code in _STEADY else _RETRACES):
             other, again = first.afresh(edition), Reach()

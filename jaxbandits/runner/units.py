@@ -78,7 +78,8 @@ class Unit:
             self.site,
             self.wish,
             job.history,
-            x64=job.provenance["precision"] == "float64",
+            final_states=job.provenance["final_states"],
+            x64=job.setup.program.x64,
             seconds=max(worker.seconds, sent / _BYTES_A_SECOND),
             stop=worker.stop,
         )

@@ -11,10 +11,12 @@ from typing import Any
 
 import loky
 
+from jaxbandits.kernels import interrupts
 from jaxbandits.support import checks
 
 TASK_SECONDS = 2.0
 _IDLE_SECONDS = 300
+_GRACE_SECONDS = 1.5  # for a chunk to end by itself, so that its work is kept
 _CLOSED = "executor is closed or shut down. Open a new one, and run again before it is closed."
 # A process has one core to itself, and leaves any accelerator to its parent.
 _ONE_CORE = {
@@ -144,6 +146,10 @@ def threads(count: int) -> Iterator[list[Worker]]:
     finally:
         for thread in started:
             thread.stop.set()
+        idle = [thread.executor.submit(int) for thread in started]
+        with interrupts.cancelling():
+            while wait(idle, _GRACE_SECONDS).not_done:
+                interrupts.cancel_all()
         for thread in started:
             thread.executor.shutdown()
 

@@ -6,6 +6,6 @@ class AssumptionWarning(UserWarning):
 
 
 class RunWarning(RuntimeWarning):
-    """A result needs a second look: a seed went non-finite, a task failed, a file was damaged or
+    """A result needs a second look: a seed or a task failed, a file was damaged or
     locked, a grid's best point is on its edge, or a run cannot be stored or will be very long.
     """

@@ -93,3 +93,9 @@ def duration(seconds: float) -> str:
     units = (("days", 86400), ("hours", 3600), ("minutes", 60))
     name, length = next((unit for unit in units if seconds >= 2 * unit[1]), ("seconds", 1))
     return f"{seconds / length:,.0f} {name}"
+
+
+def metric_name(metric: str, lower: bool = False) -> str:
+    """A trace keeps its own."""
+    name = METRIC_NAMES.get(metric)
+    return metric if name is None else name.lower() if lower else name

@@ -1,6 +1,11 @@
-"""Tools for testing and debugging a learner or an action set."""
+"""Tools for testing and debugging a learner, an environment or an action set."""
 
-from jaxbandits.testing.checking import LearnerError, check_actions, check_learner
+from jaxbandits.testing.checking import (
+    LearnerError,
+    check_actions,
+    check_environment,
+    check_learner,
+)
 from jaxbandits.testing.sets import ActionSetError
 from jaxbandits.testing.stepping import Step, replay, run_eagerly
 
@@ -9,6 +14,7 @@ __all__ = [
     "LearnerError",
     "Step",
     "check_actions",
+    "check_environment",
     "check_learner",
     "replay",
     "run_eagerly",

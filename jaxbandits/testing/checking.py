@@ -1,9 +1,8 @@
-"""Finds the usual mistakes in a learner, or in an action set."""
+"""Finds the usual mistakes in a learner, an environment or an action set."""
 
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -11,14 +10,21 @@ from jaxtyping import Array, Float
 
 from jaxbandits.actions import ActionSet, Arms
 from jaxbandits.contexts import Finite
-from jaxbandits.game import environment
+from jaxbandits.game import declarations, environment, probes
+from jaxbandits.game.causes import Cause
 from jaxbandits.game.environment import Environment
+from jaxbandits.game.overreading import TooFewUniforms
 from jaxbandits.game.play import Carry, Game
+from jaxbandits.game.precision import working_in
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.host import on_host
 from jaxbandits.learners import FromNumPy, Learner
+from jaxbandits.learners.base import cheapest_awake
+from jaxbandits.learners.yardsticks import Idle
 from jaxbandits.losses import Linear
+from jaxbandits.problem import Decision, Problem, Round
 from jaxbandits.results import faults
+from jaxbandits.results.result import Result
 from jaxbandits.runner import program as programs
 from jaxbandits.runner.study import simulate
 from jaxbandits.runner.tracing import DRAWS_IN_INIT
@@ -54,56 +60,87 @@ def check_actions(actions: ActionSet) -> None:
         check(subject)
 
 
+def check_environment(env: Environment, *, horizon: int = 1000) -> None:
+    """Raise a `ValueError` for the first thing that `env` declares, and does not keep to.
+
+    On 32 times as many draws as `simulate` tries before a run, it checks the loss bounds, the norms
+    and the noise's scale, `stationary`, and that `sample` agrees with `mean`. It also plays at
+    random for `horizon` rounds. That finds a part that reads more uniforms than its `draws` asks
+    for, numbers that are not finite, and a minimiser that is not exact.
+    """
+    environment.checked(env).require_losses("check_environment")
+    result = _quiet_run(env, _AtRandom(), horizon, seeds=64)
+    with working_in(result.runs[0].precision == "float64", env), careful.eagerly():
+        sizes = 4 * declarations.SITUATIONS, 32 * declarations.DRAWN_LOSSES
+        declarations.require_true(env, env.problem(horizon), *sizes)
+    if result.failed_seeds:
+        raise ValueError(_explanation(result, env))
+
+
+class _AtRandom(Idle):
+    """It needs only `minimise`, so it plays on every set."""
+
+    handles_delay: ClassVar[bool | None] = True
+
+    def draws(self, problem: Problem) -> int:
+        return problem.actions.K
+
+    def act(self, problem: Problem, state: None, round: Round) -> Decision:
+        return Decision(cheapest_awake(problem, round, round.uniforms))
+
+
+def _quiet_run(env: Environment, learner: Learner, horizon: int, **options: Any) -> Result:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AssumptionWarning)
+        warnings.simplefilter("ignore", RunWarning)
+        return simulate(env, learner, horizon=horizon, workers=1, progress=False, **options)
+
+
+def _explanation(result: Result, env: Environment) -> str:
+    found = result._records[0].arrays.get(faults.FAULT)
+    return faults.explanation(found, result.rounds[-1], result.runs[0], faults.of_set(env.actions))
+
+
 @careful.eagerly()
 def check_learner(learner: Learner, env: Environment | None = None, *, horizon: int = 300) -> None:
     """Raise a `LearnerError` for the first mistake found.
 
     It looks for Python control flow on traced values, random numbers from outside JAX, a state that
-    changes shape or dtype, an action outside the set, a state that goes non-finite, and marginals
-    that disagree with the draws. By default the environment has four arms and five contexts: pass
-    your own to try others. If that one goes non-finite itself, the error is a `FloatingPointError`.
+    changes shape or dtype, an action outside the set, NaN in the state, more uniforms read than
+    `draws` asks for, and marginals that disagree with the draws. By default the environment has
+    four arms and five contexts: pass your own to try others. If that one fails itself, the error is
+    a `FloatingPointError`.
     """
     checks.instance("learner", learner, Learner, "MyLearner()")
     env = _small_environment() if env is None else environment.checked(env)
     env.require_losses("check_learner")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", AssumptionWarning)
-            warnings.simplefilter("ignore", RunWarning)
-            result = simulate(
-                env,
-                learner,
-                horizon=horizon,
-                seeds=_SEEDS,
-                workers=1,
-                progress=False,
-                record=horizon,
-                history=True,
-                traces=True,
-            )
-    except TypeError as error:
+        options = {"record": horizon, "history": True, "traces": True}
+        result = _quiet_run(env, learner, horizon, seeds=_SEEDS, **options)
+    except (TypeError, TooFewUniforms) as error:
         hint = " round.context.features is None here: to read it, pass an env with ArmFeatures."
         is_likely = "NoneType" in str(error) and not env.contexts.per_arm
         raise LearnerError(str(error) + hint * is_likely) from error
 
-    if blame := faults.of_environment(found := result._records[0].arrays.get(faults.FAULT)):
-        raise FloatingPointError(blame)
-    if blame := faults.of_sleeper(found):
-        raise LearnerError(f"{learner.name}: {blame}")
+    _, cause = faults.first(result._records[0].arrays.get(faults.FAULT))
+    if faults.is_of_environment(cause):
+        raise FloatingPointError(_explanation(result, env))
+    if cause == Cause.ASLEEP:
+        raise LearnerError(f"{learner.name}: {_explanation(result, env)}")
     actions = result.history.action.values[0]  # type: ignore[union-attr]
     broken = ~np.isfinite(result.regret.values[0])
     if broken.any():
         t, seed = np.argwhere(broken.T)[0]
         action = actions[seed, t]
-        if not env.actions.contains(jnp.asarray(action)):
+        if np.isfinite(action).all() and not env.actions.contains(jnp.asarray(action)):
             raise LearnerError(
                 f"{learner.name}.act played {action} in round {t + 1} of seed {seed}, which is "
                 f"not in the action set {env.actions}. Take it from "
                 "problem.actions.minimise(costs), or sample one of that set's laws."
             )
         raise LearnerError(
-            f"{learner.name}'s state or marginals went non-finite in round {t + 1} of seed "
-            f"{seed}. Look for a division by zero or an overflowing exp, with "
+            f"{learner.name} went non-finite in round {t + 1} of seed {seed}. "
+            f"{_explanation(result, env)} Look at it with "
             f"jb.testing.run_eagerly(env, learner, horizon={horizon}, seed={seed})."
         )
     if not isinstance(learner, FromNumPy):
@@ -153,9 +190,10 @@ def _frequencies(
         )
         t = span[1]
         shown = game.show(t, carry, game.draw(seed, t))
-        decisions = jax.vmap(
-            lambda other: game.respond(other, t, carry, game.draw(other, t), shown)[1]
-        )(jnp.arange(DRAWS, dtype=jnp.uint32))
+        decisions = probes.each_seed(
+            lambda other: game.respond(other, t, carry, game.draw(other, t), shown)[1],
+            jnp.arange(DRAWS, dtype=jnp.uint32),
+        )
         return carry, None if decisions.marginals is None else jnp.stack(
             [decisions.action.mean(0), decisions.marginals.mean(0)]
         )

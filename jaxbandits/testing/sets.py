@@ -48,7 +48,7 @@ class Subject:
             self.require_vectors("listed", self.table)
         elif self.K <= _MOST_ENUMERATED:  # an action is the cheapest under 1 − 2 × itself
             vectors = np.array(list(itertools.product((0.0, 1.0), repeat=self.K)))
-            nearest = self.minimise(np.asarray(actions.admissible(1 - 2 * vectors)))
+            nearest = self.minimise(np.asarray(actions.admissible(jnp.asarray(1 - 2 * vectors))))
             self.require_vectors("minimise", nearest)
             self.table = np.unique(np.concatenate([self.table, nearest]), axis=0)
             self.is_whole = actions.negative_costs

@@ -15,10 +15,12 @@ from jaxbandits.contexts import ArmFeatures, Context, Contexts, FiniteContexts
 from jaxbandits.game import contract, environment, fit
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Game
+from jaxbandits.game.precision import Chooser, working_in
 from jaxbandits.identity import parts
 from jaxbandits.kernels import careful, randomness
 from jaxbandits.kernels.trees import as_traced
 from jaxbandits.learners import Decision, FromNumPy, Learner
+from jaxbandits.problem import Problem
 from jaxbandits.runner import program as programs
 from jaxbandits.support import checks
 from jaxbandits.support.parameters import updated
@@ -49,14 +51,21 @@ def run_eagerly(
         if rounds is None
         else checks.whole_number("rounds", rounds, 1, int(problem.horizon))
     )
+    with working_in(Chooser(env, problem).needs_float64(_traceable(learner, env)), env, learner):
+        return _steps(env, learner, env.problem(horizon), number, last)
+
+
+def _steps(
+    env: Environment, learner: Learner, problem: Problem, number: Array, last: int
+) -> list[Step]:
     with careful.eagerly():
-        game, steps = fit.game(env, problem, _traceable(learner, env).resolve(problem)), []
+        game, steps = fit.game(env, problem, learner.resolve(problem)), []
     game = as_traced(game)
     draw, show, settle = (
         careful.jit(careful.afresh(one)) for one in (game.draw, game.show, game.settle)
     )
     in_python = _without_jit if parts.foreign(game) else contextlib.nullcontext
-    with jax.default_matmul_precision("highest"):
+    with jax.default_matmul_precision("highest"), careful.usual_promotion():
         with in_python():
             carry = game.start(number)
         for t in map(jnp.int32, range(1, last + 1)):
@@ -64,7 +73,7 @@ def run_eagerly(
             with in_python():
                 carry, decision = game.respond(number, t, carry, uniforms, shown)
             steps.append(Step(int(t), shown.context.x, decision, shown.losses, carry.learner))
-            carry = settle(carry, shown, Decision(decision.action))
+            carry = settle(t, carry, shown, Decision(decision.action))
     return steps
 
 

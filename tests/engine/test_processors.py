@@ -46,6 +46,7 @@ def test_the_width_of_a_vector_changes_no_bit(monkeypatch, lanes):
         ("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f", b"\x7fELF"),
         ("x86_64-unknown-linux-gnu", "x86-64", "", b"\x7fELF"),
         ("arm64-apple-darwin", "apple-m1", "", b"\xcf\xfa\xed\xfe"),
+        ("x86_64-pc-windows-msvc", "haswell", "", b"d\x86"),
     ],
 )
 def test_it_compiles_for(monkeypatch, triple, name, features, magic):
@@ -56,10 +57,22 @@ def test_it_compiles_for(monkeypatch, triple, name, features, magic):
     assert cpu.machine_code(kernel.compiled(mixed, *SHAPES).text, other).startswith(magic)
 
 
+def test_the_linker_of_windows_changes_no_bit(monkeypatch, nothing_compiled):
+    seeds = np.arange(19, dtype=np.uint32)
+    usual = kernel.compiled(mixed, *SHAPES)(TABLE, seeds)
+    assert not cpu.host()._replace(triple="x86_64-pc-windows-msvc").has_jit_link
+    monkeypatch.setenv("JAXBANDITS_CACHE", "off")
+    monkeypatch.setattr(cpu.Processor, "has_jit_link", False)
+    jax.tree.map(
+        np.testing.assert_array_equal, kernel.compiled(mixed, *SHAPES)(TABLE, seeds), usual
+    )
+
+
 SCATTERED = """
-import mmap, random, jax, numpy as np
+import mmap, random, sys, jax, numpy as np
 from jaxbandits.engine import kernel
 from jaxbandits.engine.kernel import cpu
+cpu.Processor.has_jit_link = sys.argv[1] == "True"
 exp = kernel.compiled(lambda _, x: jax.numpy.exp(x), (), jax.ShapeDtypeStruct((), np.float32))
 code, maps, loaded = cpu.machine_code(exp.text, cpu.host()), [], []
 random.seed(0)
@@ -76,5 +89,6 @@ print(exp((), np.zeros(1, np.float32))[0])
 
 @pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="It lays out Linux's address space.")
-def test_kernels_load_into_a_process_whose_free_pages_lie_far_apart():
-    assert python("-c", SCATTERED).stdout.split() == ["1.0"]
+@pytest.mark.parametrize("has_jit_link", [True, False])
+def test_kernels_load_into_a_process_whose_free_pages_lie_far_apart(has_jit_link):
+    assert python("-c", SCATTERED, has_jit_link).stdout.split() == ["1.0"]

@@ -74,6 +74,8 @@ class Driver(types.ModuleType):
         super().__init__(driver.BINDINGS)
         self.__spec__ = importlib.machinery.ModuleSpec(driver.BINDINGS, None)
         self.launches, self.free_bytes, self.fails = [], 2**31, {}
+        self.CUdevice_attribute = types.SimpleNamespace(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT=17)
+        self.has_watchdog = False
         self.blocks, self._thread, self._is_started = {}, threading.local(), False
 
     def __getattr__(self, name):
@@ -105,6 +107,10 @@ class Driver(types.ModuleType):
     def _DeviceGet(self, ordinal):
         assert self._is_started
         return ordinal
+
+    def _DeviceGetAttribute(self, attribute, device):
+        assert attribute == 17
+        return int(self.has_watchdog)
 
     def _DevicePrimaryCtxRetain(self, device):
         return (device,)

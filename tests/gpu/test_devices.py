@@ -15,7 +15,7 @@ import jaxbandits as jb
 from benchmarks import device as gpu_report
 from jaxbandits.engine import devices, on_gpu
 from jaxbandits.engine.base import DeviceFailure
-from jaxbandits.engine.kernel import cuda
+from jaxbandits.engine.kernel import cuda, driver
 from jaxbandits.engine.kernel.rules import RULES
 from jaxbandits.runner import forecast, placement, stepped
 from jaxbandits.runner.study import Study
@@ -23,7 +23,6 @@ from tests.gpu import emulator
 from tests.helpers import DATA, ROOT, L, cell, command, finals, python, run
 from tests.test_engines import CallsBack, Greedy
 
-pytestmark = pytest.mark.filterwarnings("error::jaxbandits.RunWarning")
 ENV, CO2 = cell(3, 1, 3, 1), L.CO2FTRL(0.02, 0.05)
 GRID = jb.grid(CO2, eta=[0.02, 0.1, 0.3])
 
@@ -101,13 +100,16 @@ def test_asking_for_a_gpu_where_there_is_none_says_how_to_install(tmp_path, comp
 def test_a_card_is_read_from_jax(monkeypatch):
     def card(capability, vendor="NVIDIA Corporation"):
         about = {"compute_capability": capability, "device_vendor": vendor, "core_count": 82}
+        about["local_hardware_id"] = 0
         stats = {"bytes_limit": 2**34}
         return devices.card(
             types.SimpleNamespace(**about, device_kind="A card", memory_stats=lambda: stats)
         )
 
-    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", emulator.Driver())
-    assert card("8.6") == ("A card", "sm_86", 82, 2**34)
+    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", emulated := emulator.Driver())
+    assert card("8.6") == ("A card", "sm_86", 82, 2**34, False)
+    emulated.has_watchdog = True
+    assert card("8.6").has_watchdog
     assert [card(one).arch for one in ("8.8", "12.0")] == ["sm_87", "sm_90"]
     assert card("gfx90a", "Advanced Micro Devices, Inc").arch == ""
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
@@ -197,6 +199,48 @@ def test_a_fault_that_ends_the_use_of_gpus_sends_the_work_to_the_cpu(gpu, most_l
     assert_allclose(value, finals(expected).mean(), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "code", ["CONTAINED", "MPS_CLIENT_TERMINATED", "EXTERNAL_DEVICE", "ECC_UNCORRECTABLE"]
+)
+def test_the_codes_after_which_nvidia_asks_for_a_restart_are_fatal(gpu, code):
+    gpu.fails["cuDriverGetVersion"] = f"CUDA_ERROR_{code}"
+    with pytest.raises(DeviceFailure, match=code):
+        driver.version()
+    assert driver.fatal
+
+
+@pytest.mark.parametrize("error", [ValueError("999 is not a valid CUresult"), KeyError(999)])
+def test_a_code_that_the_bindings_do_not_know_falls_back(gpu, error):
+    def load(image):
+        raise error
+
+    gpu._ModuleLoadData = load
+    with pytest.warns(jb.RunWarning, match="runs on XLA.*cuModuleLoadData.*unknown.*999"):
+        assert makers(run(ENV, L.Uniform(), 5, device="gpu")) == ["xla on gpu"]
+
+
+def test_a_failure_of_xla_on_the_gpu_sends_the_work_to_the_cpu(gpu, monkeypatch):
+    def broken(*_):
+        raise jax.errors.JaxRuntimeError("INTERNAL: cuSolver internal error")
+
+    monkeypatch.setattr(stepped.Stepped, "__call__", broken)
+    with pytest.warns(jb.RunWarning, match="runs on the CPU.*cuSolver internal error"):
+        result = run(ENV, L.Uniform(), 5, device="gpu", engine="xla")
+    assert makers(result) == ["xla on cpu"]
+    assert_allclose(result.regret, run(ENV, L.Uniform(), 5).regret, atol=1e-5)
+    assert not driver.fatal
+
+
+def test_a_card_with_a_watchdog_is_never_given_a_whole_horizon(monkeypatch):
+    gpu = emulator.install(monkeypatch, emulator.H100._replace(has_watchdog=True))
+    with pytest.warns(jb.RunWarning, match="drives a display"):
+        value = jb.expected_regret(ENV, L.Uniform(), horizon=6, seeds=16, device="gpu")
+    assert not gpu.launches
+    result = run(ENV, L.Uniform(), 6, device="gpu")
+    assert makers(result) == ["kernel on gpu"]
+    assert_allclose(value, finals(result).mean(), rtol=1e-5)
+
+
 def test_a_built_in_learner_that_the_gpu_gets_wrong_is_caught(gpu, monkeypatch):
     right = run(ENV, CO2, 20, engine="xla")
     monkeypatch.setitem(RULES, "exp", RULES["abs"])
@@ -245,7 +289,7 @@ def test_so_it_does_for_xla(gpu, monkeypatch):
 
 
 def test_batches_fit_the_card_that_runs_them(monkeypatch):
-    gpu = emulator.install(monkeypatch, emulator.H100._replace(memory=16 * 680 * 100))
+    gpu = emulator.install(monkeypatch, emulator.H100._replace(memory=20 * 680 * 100))
     run(ENV, CO2, seeds=300, device="gpu")
     assert lanes(gpu) == {100}
 

@@ -52,6 +52,13 @@ class Processor(NamedTuple):
         return self.triple.partition("-")[0].replace("arm64", "aarch64")
 
     @property
+    def has_jit_link(self) -> bool:
+        """LLVM's older linker, the only one on Windows, may put a kernel's constants out of the
+        reach of a 32-bit offset, and then aborts the process. There, addresses take 64 bits.
+        """
+        return "windows" not in self.triple
+
+    @property
     def lanes(self) -> int:
         """Floats in a vector register."""
         features = self.features.split(",")
@@ -104,9 +111,10 @@ def module(translation: Translation, processor: Processor) -> str:
 def machine_code(text: str, processor: Processor) -> bytes:
     """An object file. The text has had its loops and common terms seen to, so few passes remain."""
     llvm = _llvm()
+    reloc, model = ("pic", "small") if processor.has_jit_link else ("static", "large")
     with ONE_AT_A_TIME:
         machine = llvm.Target.from_triple(processor.triple).create_target_machine(
-            processor.name, processor.features, opt=2, reloc="pic", codemodel="small", jit=True
+            processor.name, processor.features, opt=2, reloc=reloc, codemodel=model, jit=True
         )
         parsed = llvm.parse_assembly(text, llvm.create_context())
         parsed.triple, parsed.data_layout = processor.triple, str(machine.target_data)
@@ -121,18 +129,16 @@ def machine_code(text: str, processor: Processor) -> bytes:
 
 
 @functools.cache
-def _linker() -> Any:
-    """JITLink keeps a kernel's constants beside its code. LLVM's older linker may put them out of
-    the reach of a 32-bit offset, and then aborts the process.
-    """
-    return _llvm().create_lljit_compiler(use_jit_link=True)
+def _linker(uses_jit_link: bool) -> Any:
+    return _llvm().create_lljit_compiler(use_jit_link=uses_jit_link)
 
 
 def loaded(code: bytes) -> Any:
     """The kernel as a function that holds no GIL. Its code is freed with it."""
     with ONE_AT_A_TIME:
         builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
-        library = builder.export_symbol("kernel").link(_linker(), str(next(_LIBRARY_NUMBERS)))
+        linker = _linker(host().has_jit_link)
+        library = builder.export_symbol("kernel").link(linker, str(next(_LIBRARY_NUMBERS)))
     function = _SIGNATURE(library["kernel"])
     function.library = library  # type: ignore[attr-defined]
     return function

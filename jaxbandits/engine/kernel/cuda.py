@@ -99,7 +99,7 @@ def _libdevice(calls: list[str]) -> bytes:
     except (ImportError, RuntimeError) as error:
         raise Unsupported(
             f"On a GPU, the kernel engine takes {', '.join(calls)} from NVIDIA's libdevice, which "
-            'comes with the extra "cuda".'
+            'comes with the extra "cuda" or "cuda13".'
         ) from error
 
 

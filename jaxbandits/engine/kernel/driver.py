@@ -19,11 +19,18 @@ from jaxbandits.engine.base import DeviceFailure, OutOfMemory
 BINDINGS = "cuda.bindings.driver"
 _OWN_STREAM = 2  # CU_STREAM_PER_THREAD
 _FATAL = re.compile(
-    "ILLEGAL_[AI]|MISALIGNED|ADDRESS_SPACE|INVALID_PC|STACK|LAUNCH_(FAILED|TIMEOUT)"
+    "CUDA_ERROR_(ILLEGAL_[AI]|MISALIGNED|INVALID_(ADDRESS_SPACE|PC)|HARDWARE_STACK|ASSERT|CONTAINED"
+    "|LAUNCH_(FAILED|TIMEOUT)|MPS_CLIENT_TERMINATED|EXTERNAL_DEVICE|ECC_UNCORRECTABLE"
+    "|TENSOR_MEMORY_LEAK)"
 )
 
 fatal: list[str] = []
 """The failures after which NVIDIA's driver refuses this process all further work, and so XLA's."""
+
+
+def note_if_fatal(message: str) -> None:
+    if _FATAL.search(message):
+        fatal.append(message)
 
 
 def _call(name: str, *arguments: Any) -> Any:
@@ -31,13 +38,21 @@ def _call(name: str, *arguments: Any) -> Any:
         status, *results = getattr(importlib.import_module(BINDINGS), name)(*arguments)
     except (ImportError, RuntimeError) as error:  # no bindings, no driver, or one too old
         raise DeviceFailure(f"{name} could not be called: {error}") from error
+    except (ValueError, KeyError) as error:  # from a driver that is newer than the bindings
+        raise DeviceFailure(f"{name} failed with a code unknown here ({error}).") from error
     if status.name != "CUDA_SUCCESS":
         kind = OutOfMemory if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else DeviceFailure
-        message = f"{name} failed with {status.name}."
-        if _FATAL.search(status.name):
-            fatal.append(message)
+        note_if_fatal(message := f"{name} failed with {status.name}.")
         raise kind(message)
     return results[0] if results else None
+
+
+def has_watchdog(ordinal: int) -> bool:
+    """Whether the card drives a display, so that the system ends a launch after a few seconds."""
+    _call("cuInit", 0)
+    names = importlib.import_module(BINDINGS).CUdevice_attribute
+    attribute = names.CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT
+    return bool(_call("cuDeviceGetAttribute", attribute, _call("cuDeviceGet", ordinal)))
 
 
 def version() -> int:

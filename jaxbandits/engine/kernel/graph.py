@@ -14,6 +14,7 @@ from jax.extend import core, source_info_util
 from jaxbandits.engine.base import Unsupported, hashable
 from jaxbandits.engine.kernel.expansions import EXPANSIONS
 from jaxbandits.engine.kernel.folding import folded
+from jaxbandits.kernels.branches import scan_counts
 
 _IDENTITIES = frozenset(
     {"copy", "device_put", "name", "optimization_barrier", "random_clone", "stop_gradient"}
@@ -238,10 +239,7 @@ class _Builder:
         return Node(name, inputs, [], plain, [block])
 
     def _scan(self, inputs: list[Value], site: Any, *, jaxpr: Any, **params: Any) -> Node:
-        if "ft_in" in params:  # from jax 0.12
-            fixed, carried, _ = map(len, params["ft_in"].unpack())
-        else:
-            fixed, carried = params["num_consts"], params["num_carry"]
+        fixed, carried = scan_counts(params)
         body = self.block(jaxpr, inputs[:fixed], _avals(jaxpr)[fixed:], site)
         plain = {"length": params["length"], "reverse": params["reverse"], "carried": carried}
         return Node("scan", inputs[fixed:], [], plain, [body])

@@ -16,18 +16,23 @@ from jaxbandits.engine.kernel.graph import Block, Value, graph
 from jaxbandits.engine.kernel.memory import ALIGNMENT, stored_as
 from jaxbandits.engine.kernel.rules import RULES
 from jaxbandits.engine.kernel.translation import translated
+from jaxbandits.kernels import careful, interrupts
 from jaxbandits.kernels.loops import Style, style
 
 
 def LANES() -> int:
     """How many seeds this processor plays at once."""
-    return cpu.host().lanes
+    try:
+        return cpu.host().lanes
+    except Exception:  # LLVM does not load: making a kernel will say so, and XLA will run
+        return 1
 
 
 @contextlib.contextmanager
 def tracing() -> Iterator[None]:
     """The settings under which a kernel's function is traced."""
-    with jax.default_matmul_precision("highest"), style(Style.KERNEL):
+    careful.forget_other_precision()
+    with jax.default_matmul_precision("highest"), careful.usual_promotion(), style(Style.KERNEL):
         yield
 
 
@@ -82,7 +87,8 @@ class Kernel:
             _aligned((len(lanes), value.size, width), stored_as(value.dtype))
             for value in self._outputs
         ]
-        pointers = np.array([x.ctypes.data for x in (*inputs, *outputs, *self._tables)], np.uintp)
+        arrays = interrupts.stop_flag.get(), *inputs, *outputs, *self._tables
+        pointers = np.array([x.ctypes.data for x in arrays], np.uintp)
         scratch = _aligned((self.scratch_bytes,), np.dtype(np.uint8))
         self.load()(pointers.ctypes.data, scratch.ctypes.data, len(lanes))
         results = [

@@ -39,7 +39,16 @@ class Memory:
         self.code = code
         self.arguments = 0
         self.tables: list[np.ndarray] = []  # constants, which are passed after the arguments
+        self.stop_flag: Buffer | None = None
         self._scratch: list[Buffer] = []
+
+    def is_wanted(self) -> Scalar:
+        """Whether the stop flag, which another thread may set, is still clear. A GPU has none."""
+        code = self.code
+        if self.stop_flag is None:
+            return code.constant(True, BOOL)
+        text = code.write(f"load volatile i32, ptr {self.stop_flag.pointer}", code.scope, None)
+        return Scalar(code, text, INT32, False, code.scope).equals(0)
 
     def _bytes(self, buffer: Buffer) -> int:
         return buffer.size * stored_as(buffer.dtype).itemsize * self.code.lanes**buffer.varying

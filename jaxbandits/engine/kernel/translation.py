@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbandits.engine.kernel import arrays, loops, plan
-from jaxbandits.engine.kernel.code import INT64, Code, Scalar
+from jaxbandits.engine.kernel.code import INT32, INT64, Code, Scalar
 from jaxbandits.engine.kernel.frame import Frame
 from jaxbandits.engine.kernel.graph import Block
 from jaxbandits.engine.kernel.memory import Buffer, Memory
@@ -25,9 +25,9 @@ class Translation(NamedTuple):
 def translated(block: Block, varying: Sequence[bool], lanes: int) -> Translation:
     """A body that reads `ptr %arguments`, `ptr %scratch` and `i64 %groups`.
 
-    `varying` says of each input whether each lane has its own. The arguments point to the inputs,
-    the outputs and the tables, in that order. What the lanes do not share is laid out as
-    [group, entry, lane].
+    `varying` says of each input whether each lane has its own. The arguments point to the stop
+    flag, the inputs, the outputs and the tables, in that order. What the lanes do not share is laid
+    out as [group, entry, lane].
     """
     for value, flag in zip(block.inputs, varying, strict=True):
         value.varying = flag
@@ -35,6 +35,7 @@ def translated(block: Block, varying: Sequence[bool], lanes: int) -> Translation
     plan.mark_fused(block, RULES)
     code = Code(lanes)
     memory, groups = Memory(code), Scalar(code, "%groups", INT64, False, code.scope)
+    memory.stop_flag = memory.argument(INT32, 1)
     for index in loops.count(code, 0, loops.index_of(groups)):
         group = loops.number(code, index)
         inputs = [

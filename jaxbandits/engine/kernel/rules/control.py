@@ -116,7 +116,8 @@ def _while(frame: Frame, node: Node, *operands: Array) -> list[Array]:
     with carry.loop() as loop:
         before = carry.now()
         going = frame.kept(frame.call(test, before)[0], test.outputs[0])
-        loop.leave_unless(_any(frame, going, test.outputs[0].varying))
+        any_goes = frame.code.any_lane(_any(frame, going, test.outputs[0].varying))
+        loop.leave_unless(any_goes & frame.memory.is_wanted())
         after = frame.call(body, before, carry.buffers.values() if _is_unanimous(going) else ())
         carry.hand_on([_where(going, *pair) for pair in zip(after, before, strict=True)])
     return carry.now()

@@ -1,0 +1,86 @@
+"""Runs a small function of a study's parts on the CPU, before the study itself."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend import core
+from jaxtyping import Array, Int, UInt32
+
+from jaxbandits.contexts import Context
+from jaxbandits.identity import traces
+from jaxbandits.identity.reach import Reach
+from jaxbandits.kernels import branches, careful, randomness
+from jaxbandits.kernels.host import on_host
+from jaxbandits.kernels.interrupts import interruptible
+from jaxbandits.kernels.trees import in_working_precision, is_data
+from jaxbandits.losses import LossProcess
+from jaxbandits.losses.base import first_state
+from jaxbandits.problem import Problem
+
+_MOST_PLAYED = 64  # rounds, to reach a state of an adaptive adversary
+
+
+@dataclasses.dataclass(frozen=True)
+class _Trace:
+    key: Any
+    jaxpr: Any = dataclasses.field(compare=False)
+
+
+def evaluated(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The results as NumPy arrays. It compiles only if the trace is new, whatever the data."""
+    data, rest = eqx.partition(arguments, is_data)
+    data = jax.tree.map(in_working_precision, data)
+    whole = careful.afresh(lambda data: function(*eqx.combine(data, rest)))
+    with jax.core.eval_context(), on_host(), jax.default_matmul_precision("highest"):
+        careful.forget_other_precision()
+        with careful.usual_promotion():
+            traced, shapes = jax.make_jaxpr(whole, return_shape=True)(data)
+        traced = careful.detached(traced)
+        key = traces.fingerprint(traced, reach := Reach())
+        trace = _Trace(object() if reach.callbacks or reach.doubts else key, traced)
+        results = interruptible(_compiled(trace), *jax.tree.leaves(data))
+    return jax.tree.unflatten(jax.tree.structure(shapes), map(np.asarray, results))
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled(trace: _Trace) -> Callable[..., Any]:
+    return careful.jit(core.jaxpr_as_fun(trace.jaxpr), 0, careful.HASTY)
+
+
+def spread_rounds(problem: Problem, losses: LossProcess, count: int) -> Int[np.ndarray, " count"]:
+    """Early rounds and late ones, the first and the last among them."""
+    last = min(problem.horizon, _MOST_PLAYED) if losses.adaptive else problem.horizon
+    halves = np.geomspace(1, last, count // 2), np.linspace(1, last, count - count // 2)
+    return np.sort(np.concatenate(halves).round().astype(np.int32))
+
+
+def situation(
+    problem: Problem, losses: LossProcess, seed: UInt32[Array, ""], t: Int[Array, ""]
+) -> tuple[Any, Any, Context]:
+    """A seed's first state of the losses; and after random play, round t's state and context."""
+    contexts, actions = problem.contexts, problem.actions
+
+    def context(s: Int[Array, ""]) -> Context:
+        source = randomness.source(seed, randomness.CONTEXTS, s * contexts.is_fresh)
+        return contexts.sample(source.uniforms(contexts.draws))
+
+    def played(s: Int[Array, ""], state: Any) -> Any:
+        # Odd seeds keep to one action, as a learner comes to do.
+        source = randomness.source(seed, randomness.LEARNER, jnp.where(seed % 2, 0, s))
+        return losses.update(state, context(s), actions.minimise(source.uniforms(actions.K)))
+
+    first = first_state(losses, problem, seed)
+    state = lax.fori_loop(jnp.int32(1), t, played, first) if losses.adaptive else first
+    return first, state, context(t)
+
+
+def each_seed(function: Callable[..., Any], *rows: Any) -> Any:
+    """`jax.vmap(function)(*rows)`, for a function that may hold the user's loops."""
+    return jax.vmap(branches.guarded(function))(*rows)

@@ -1,0 +1,117 @@
+"""One seed's object of a `FromNumPy` class."""
+
+import collections
+import contextlib
+import copy
+import numbers
+import types
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxbandits.identity.objects import SHARED_GENERATORS
+from jaxbandits.learners import FromNumPy
+from jaxbandits.problem import Problem
+from jaxbandits.runner import generators
+
+
+class Recipe(NamedTuple):
+    """What players are made from. `shared` are the generators among the class's globals."""
+
+    learner: FromNumPy
+    problem: Problem
+    shared: Sequence[Any]
+
+
+class Turn(NamedTuple):
+    """One seed's round, as the environment drew it."""
+
+    t: int
+    x: Float[np.ndarray, "*K d"]
+    losses: Float[np.ndarray, " K"]
+    awake: Bool[np.ndarray, " K"]
+    skipped: bool
+    delay: int
+
+
+def own_copy(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Modules and the two global generators cannot be copied, and need not be."""
+    modules = [one for one in parameters.values() if isinstance(one, types.ModuleType)]
+    kept = [*SHARED_GENERATORS.values(), *modules]
+    return copy.deepcopy(parameters, {id(one): one for one in kept})
+
+
+class Player:
+    """Its numbers depend on its seed alone. Make and use it inside `generators.lent`."""
+
+    def __init__(self, recipe: Recipe, seed: int) -> None:
+        self._learner, self._problem, shared = recipe
+        self._is_told_what_is_awake = self._learner.handles_sleep
+        self._due: dict[int, list[Any]] = collections.defaultdict(list)
+        parameters, rng = own_copy(self._learner.parameters), np.random.default_rng(seed)
+        generators.reseed(generators.held_by(parameters), seed)
+        with generators.lent(shared):  # which each seed must find as they were
+            self._streams = generators.Streams(shared, seed)
+            with self._streams:
+                self._object = self._learner.make(self._problem, rng, **parameters)
+            # Its __init__ may have seeded any of them with a constant.
+            self._streams.reseed(seed)
+        others = {id(rng.bit_generator), *map(id, shared)}
+        generators.reseed(
+            (x for x in generators.held_by(self._object) if id(x) not in others), seed
+        )
+
+    def copy(self) -> "Player":
+        problem = self._problem
+        fixed = [self._learner, problem, problem.contexts, problem.actions]
+        kept = [*fixed, *jax.tree.leaves(problem), *SHARED_GENERATORS.values()]
+        return copy.deepcopy(self, {id(part): part for part in kept})
+
+    def choice(
+        self, x: Float[np.ndarray, "*K d"], awake: Bool[np.ndarray, " K"]
+    ) -> Float[np.ndarray, " K"]:
+        with self._streams:
+            return self._choice(x, awake)
+
+    def _choice(
+        self, x: Float[np.ndarray, "*K d"], awake: Bool[np.ndarray, " K"]
+    ) -> Float[np.ndarray, " K"]:
+        told = {"available": awake.copy()} if self._is_told_what_is_awake else {}
+        choice, K = self._object.act(x, **told), len(awake)
+        action = np.asarray(choice)
+        if action.ndim == 0 and action.dtype.kind in "iu" and 0 <= choice < K:
+            action = np.arange(K) == choice
+        if action.shape != (K,):
+            raise TypeError(
+                f"{self._learner.name}.act must return a 0/1 vector of length K = {K}, or an "
+                f"arm's number below K; got {choice!r}."
+            )
+        return action.astype(float)
+
+    def play(
+        self, turn: Turn, chosen: Float[np.ndarray, " K"] | None = None
+    ) -> Float[np.ndarray, " K"]:
+        """It acts, unless it has `chosen` already, and then learns what is due."""
+        action, x = np.zeros(len(turn.losses)), turn.x.copy()
+        with self._streams:
+            if not turn.skipped:
+                action = self._choice(x, turn.awake) if chosen is None else chosen
+                is_semi = self._learner.feedback == "semi"
+                loss = action * turn.losses if is_semi else action @ turn.losses
+                self._due[turn.t + turn.delay].append((x, action.copy(), loss))
+            for feedback in self._due.pop(turn.t, ()):
+                self._object.update(*feedback)
+        return action
+
+    def state(self) -> dict[str, Float[np.ndarray, "..."]]:
+        """The object's attributes that are real numbers, or arrays or lists of them."""
+        found = {}
+        for name, value in getattr(self._object, "__dict__", {}).items():
+            if isinstance(value, numbers.Real | np.generic | np.ndarray | jax.Array | list | tuple):
+                with contextlib.suppress(ValueError, TypeError):  # a ragged list, or a key
+                    if (array := np.asarray(value)).dtype.kind in "biuf":
+                        found[name] = array.astype(float)
+        return found
