@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxbandits.actions import ActionSet
+from jaxbandits.actions.base import checks_arguments, without_infinities
 from jaxbandits.contexts import Context, Contexts, MHot
 from jaxbandits.kernels.randomness import Source
 from jaxbandits.kernels.sampling import forbidding
@@ -152,7 +153,9 @@ class Problem(eqx.Module):
         self, costs: Float[Array, " K"], available: Bool[ArrayLike, " K"] | None
     ) -> Float[Array, " K"]:
         """`costs`, with those of sleeping sub-actions so high that a minimiser avoids them."""
-        return forbidding(costs, available if self.sleeping else None)
+        if not self.sleeping:
+            return costs
+        return forbidding(without_infinities(costs) if checks_arguments.value else costs, available)
 
     def phase_weights(self, available: Bool[Array, " K"]) -> Float[Array, " phases"]:
         """In proportion to each phase's probability of leaving just these sub-actions awake."""

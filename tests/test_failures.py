@@ -1,5 +1,7 @@
 """What fails a seed, what is said of it, and what then becomes of the statistics."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -181,3 +183,28 @@ def test_beating_a_minimiser_fails_the_seed():
 
     with pytest.warns(jb.RunWarning, match="failed"):
         assert run(env, Sure(0.0), 10).summary()["mean"].isna().all()
+
+
+class Optimist(Fragile):
+    """A sub-action costs −∞ until it is played. The last is out, and costs ∞."""
+
+    def init(self, problem, key):
+        return jnp.full(problem.actions.K, -jnp.inf).at[-1].set(jnp.inf)
+
+    def act(self, problem, state, round):
+        return L.Decision(problem.actions.minimise(problem.among_awake(state, round.available)))
+
+    def update(self, problem, state, round, feedback):
+        return jnp.where((feedback.action > 0) & (state < jnp.inf), feedback.loss, state)
+
+
+@pytest.mark.parametrize(
+    "name", quick_and_long(sorted(stepping.SETS.keys() - {"routes"}), "listed")
+)
+def test_infinite_costs_are_minimised_on_every_set(name):
+    env = dataclasses.replace(stepping.environment(stepping.SETS[name]), available=0.8)
+    history = run(env, Optimist(), 30, 4, history=True).history.isel(learner=0)
+    listed = env.actions.listed()
+    can_avoid = (~history.available.values @ listed[listed[:, -1] == 0].T == 0).any(-1)
+    assert can_avoid.any()
+    assert not history.action.values[can_avoid][:, -1].any()

@@ -83,6 +83,46 @@ def test_seeds_that_learn_from_one_another_are_refused_but_may_keep_a_tally(work
     assert_array_equal(finals(run(ENV, L.FromNumPy(Shares, reads=False), 20, 4)), 0)
 
 
+class Commits:
+    """It explores for 300 rounds, into a list that each new object empties."""
+
+    losses = []
+
+    def __init__(self, problem, rng):
+        self.t, self.best = 0, None
+        self.losses.clear()
+
+    def act(self, x):
+        self.t += 1
+        if self.t == 301:
+            self.best = int(len(self.losses) > 300)
+        return self.best or 0
+
+    def update(self, x, action, loss):
+        self.losses.append(loss)
+
+
+def test_so_are_those_that_do_so_late_and_when_they_are_run_again():
+    for _ in range(2):
+        with pytest.raises(ValueError, match="not independent"):
+            run(ENV, L.FromNumPy(Commits), 310, 2)
+
+
+class SeedsLate(Coin):
+    def act(self, x):
+        if self.source == "own":
+            self.own = np.random.default_rng(0)
+        else:
+            np.random.seed(0)  # noqa: NPY002
+        return super().act(x)
+
+
+@pytest.mark.parametrize("source", ["own", "np.random"])
+def test_a_constant_seed_during_the_run_is_refused(source):
+    with pytest.raises(ValueError, match="seeds a generator with a constant"):
+        run(ENV, L.FromNumPy(SeedsLate, source=source), 5, 2)
+
+
 class Keeps:
     def __init__(self, problem, rng):
         self.rng, self.name, self.plays, self.losses = rng, "text", np.zeros(2), []

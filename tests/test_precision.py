@@ -163,3 +163,30 @@ def test_the_users_jit_carries_no_array_from_one_precision_to_the_other(engine):
         assert tolled(jnp.zeros(2)).dtype == jax.jit(lambda x: x * TOLLS)(1.0).dtype == np.float32
         result = run(plain(0.0, 1.0), Tolled(), 5, 1, precision=wanted, engine=engine)
         assert finals(result) == regret
+
+
+class EachOnce(UCB):
+    def act(self, problem, state, round):
+        arm = jax.lax.cond(round.t < 3, lambda: round.t - 1, lambda: jnp.argmin(state[0]))
+        return L.Decision(jax.nn.one_hot(arm, 2))
+
+
+class Remembers(Loosely):
+    stationary = False
+
+    def init(self, problem, key):
+        return jnp.zeros(2, jnp.float32), jnp.int32(0)
+
+    def mean(self, state, t, context):
+        return state[0] + jax.nn.one_hot(state[1], 2)
+
+    def update(self, state, context, action):
+        return state[0] + action, action.argmax()
+
+
+def test_code_written_for_float32_runs_in_float64_too():
+    env = jb.Environment(OFFSET.contexts, OFFSET.actions, Remembers())
+    learners = [EachOnce(), L.OnePerContext(EachOnce())]
+    assert_array_equal(
+        *(run(env, learners, 9, 1, precision=x).loss for x in ("float32", "float64"))
+    )

@@ -34,19 +34,28 @@ GEOMETRY = {
 
 checks_arguments = jax.make_user_context(False)
 """While a learner of the user's acts, the built-in sets answer a meaningless argument with NaN.
-That fails the seed, where some action would otherwise be played unnoticed.
+That fails the seed, where some action would otherwise be played unnoticed. They also take infinite
+costs, which their sums could not otherwise.
 """
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+def without_infinities(costs: Float[Array, " K"]) -> Float[Array, " K"]:
+    """Costs that can be summed. An action first avoids ∞, then seeks −∞, and then minimises."""
+    costs = jnp.asarray(costs, float)
+    large = 3 * jnp.where(jnp.isfinite(costs), jnp.abs(costs), 0).sum() + 1
+    larger = large * (1 + (costs == -jnp.inf).sum())
+    return jnp.where(jnp.isinf(costs), jnp.where(costs > 0, larger, -large), costs)
+
+
 def checking_costs(minimise: Method) -> Method:
     @functools.wraps(minimise)
     def checked(self: "ActionSet", costs: Float[Array, " K"], *rest: Any, **named: Any) -> Any:
-        action = minimise(self, costs, *rest, **named)
-        return (
-            jnp.where(jnp.isnan(costs).any(), jnp.nan, action) if checks_arguments.value else action
-        )
+        if not checks_arguments.value:
+            return minimise(self, costs, *rest, **named)
+        action = minimise(self, without_infinities(costs), *rest, **named)
+        return jnp.where(jnp.isnan(costs).any(), jnp.nan, action)
 
     return cast(Method, checked)
 

@@ -6,7 +6,7 @@ from jaxtyping import Float
 MOST_SAMPLES = 100_000
 EXACT_SHARE = 1e-3  # of Σ, which is added to a sample's covariance so that it can be inverted
 _MOST_MISSED = 0.01
-_PRODUCTS, _FEWEST_TRIALS, _MOST_TRIALS = 1e9, 4, 400
+_PRODUCTS, _FEWEST_TRIALS, _MOST_TRIALS = 2e8, 4, 400
 
 
 def samples_to_span(

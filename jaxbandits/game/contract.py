@@ -6,8 +6,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array
 
+from jaxbandits.kernels.trees import as_wide_as, widened
 from jaxbandits.learners import Learner
 from jaxbandits.problem import Decision, Problem
 
@@ -22,11 +22,7 @@ def checked_first_state(learner: Learner, state: Any) -> Any:
                 f"{learner.name}.init must return only arrays and numbers, in tuples, dicts or "
                 f"NamedTuples; got {leaf!r}. Keep no random key: round.key is new in every round."
             )
-    # Code that names float32 must still gain from a run in float64.
-    kinds = jax.tree.map(jnp.result_type, state)
-    return jax.tree.map(
-        lambda x, kind: jnp.asarray(x, float if kind == "float32" else kind), state, kinds
-    )
+    return widened(jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state))
 
 
 def checked_decision(learner: Learner, decision: Decision, problem: Problem) -> Decision:
@@ -49,9 +45,7 @@ def checked_decision(learner: Learner, decision: Decision, problem: Problem) -> 
 
 def checked_state(learner: Learner, before: Any, after: Any) -> Any:
     """`after`, or an error while tracing if it is not shaped like `before`."""
-    after = jax.tree.map(jnp.asarray, after)
-    if jax.tree.structure(before) == jax.tree.structure(after):  # type: ignore[operator]
-        after = jax.tree.map(_as_wide, before, after)
+    after = as_wide_as(before, after)
     old, new = (jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", s) for s in (before, after))
     if jax.tree.flatten(old) != jax.tree.flatten(new):
         raise TypeError(
@@ -60,10 +54,3 @@ def checked_state(learner: Learner, before: Any, after: Any) -> Any:
             "a float."
         )
     return after
-
-
-def _as_wide(before: Array, after: Array) -> Array:
-    """Types that are one in float32, such as `int` and int32, are two in float64."""
-    kinds = {before.dtype.name, after.dtype.name}
-    is_twin = kinds in ({"float32", "float64"}, {"int32", "int64"}, {"uint32", "uint64"})
-    return after.astype(before.dtype) if is_twin else after

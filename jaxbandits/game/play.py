@@ -19,7 +19,7 @@ from jaxbandits.game.environment import Environment
 from jaxbandits.game.ledger import Shown
 from jaxbandits.identity import parts
 from jaxbandits.kernels import randomness
-from jaxbandits.kernels.trees import either
+from jaxbandits.kernels.trees import as_wide_as, either
 from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
 from jaxbandits.learners.from_numpy import Slot
@@ -209,6 +209,11 @@ class Game(eqx.Module):
         """Round t as the learner sees it."""
         source = randomness.source(seed, randomness.LEARNER, t)
         available = jnp.ones(self.env.actions.K, bool) if available is None else available
+        if self.guarded:  # in float64 too, they are then of the type that argmin gives
+            t = t.astype(int)
+            context = Context(
+                context.x, None if context.index is None else context.index.astype(int)
+            )
         return Round(t, context, uniforms, source, truth=truth, available=available)
 
     def decide(self, state: Any, round: Round, shown: Shown) -> Decision:
@@ -296,7 +301,9 @@ class Game(eqx.Module):
             tests = self._tests(carry, shown, decision, is_broken)
             failed_in, cause = causes.first(tests, t, carry.failed_in, carry.cause)
         losses = self.env.losses.update(carry.losses, shown.context, decision.action)
-        return carry._replace(losses=losses, ledger=books, failed_in=failed_in, cause=cause)
+        return carry._replace(
+            losses=as_wide_as(carry.losses, losses), ledger=books, failed_in=failed_in, cause=cause
+        )
 
     def _tests(
         self, carry: Carry, shown: Shown, decision: Decision, is_broken: Bool[Array, ""]

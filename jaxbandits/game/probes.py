@@ -19,7 +19,7 @@ from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import branches, careful, randomness
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.interrupts import interruptible
-from jaxbandits.kernels.trees import in_working_precision, is_data
+from jaxbandits.kernels.trees import as_wide_as, in_working_precision, is_data
 from jaxbandits.losses import LossProcess
 from jaxbandits.losses.base import first_state
 from jaxbandits.problem import Problem
@@ -74,7 +74,8 @@ def situation(
     def played(s: Int[Array, ""], state: Any) -> Any:
         # Odd seeds keep to one action, as a learner comes to do.
         source = randomness.source(seed, randomness.LEARNER, jnp.where(seed % 2, 0, s))
-        return losses.update(state, context(s), actions.minimise(source.uniforms(actions.K)))
+        action = actions.minimise(source.uniforms(actions.K))
+        return as_wide_as(state, losses.update(state, context(s), action))
 
     first = first_state(losses, problem, seed)
     state = lax.fori_loop(jnp.int32(1), t, played, first) if losses.adaptive else first

@@ -9,6 +9,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
+_TWINS = {"float32", "float64"}, {"int32", "int64"}, {"uint32", "uint64"}
+
 
 def is_data(leaf: Any) -> bool:
     """Whether a leaf of a part is traced. Its ints, bools and texts are compiled in."""
@@ -40,3 +42,26 @@ def with_row(rows: Any, i: Int[Array, ""], new: Any) -> Any:
 
 def either(condition: Bool[Array, ""], one: Any, other: Any) -> Any:
     return jax.tree.map(lambda x, y: jnp.where(condition, x, y), one, other)
+
+
+def widened(state: Any) -> Any:
+    """As arrays. Code that names float32 must still gain from a run in float64."""
+
+    def one(x: Any) -> Array:
+        x = jnp.asarray(x)
+        return x.astype(float) if x.dtype == np.float32 and not x.weak_type else x
+
+    return jax.tree.map(one, state)
+
+
+def as_wide_as(before: Any, after: Any) -> Any:
+    """The next state, as arrays. Types that are one in float32, such as `int` and int32, are two in
+    float64, and are then made one again.
+    """
+
+    def one(old: Array, new: Array) -> Array:
+        return new.astype(old.dtype) if {old.dtype.name, new.dtype.name} in _TWINS else new
+
+    after = jax.tree.map(jnp.asarray, after)
+    is_alike = len({jax.tree.structure(before), jax.tree.structure(after)}) == 1
+    return jax.tree.map(one, before, after) if is_alike else after

@@ -14,7 +14,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from jaxbandits.contexts import FiniteContexts
 from jaxbandits.identity import objects
 from jaxbandits.identity.reach import Reach
-from jaxbandits.kernels.trees import with_row
+from jaxbandits.kernels.trees import as_wide_as, with_row
 from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
@@ -117,7 +117,8 @@ class OnePerContext(Learner):
         """The number of the copy whose turn it is, its state, and the round as it sees it."""
         number = cast(FiniteContexts, problem.contexts).group(cast(Array, round.context.index))
         own, played = jax.tree.map(lambda leaf: leaf[number], state)
-        return number, own, dataclasses.replace(round.without_context(known=True), t=played + 1)
+        t = (played + 1).astype(round.t.dtype)
+        return number, own, dataclasses.replace(round.without_context(known=True), t=t)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Copies:
         def one(number: Int[Array, ""]) -> Any:
@@ -145,7 +146,7 @@ class OnePerContext(Learner):
             local = dataclasses.replace(local, t=drawn_at)
         with self._explaining_sizes():
             own = self._copy(number).update(self._local(problem, number), own, local, feedback)
-        return with_row(state, number, Copies(own, heard))
+        return with_row(state, number, as_wide_as(state, Copies(own, heard)))
 
 
 def _differences(copies: list[Learner], which: Int[np.ndarray, " contexts"]) -> Any:

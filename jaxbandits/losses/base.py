@@ -16,6 +16,7 @@ from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
 from jaxbandits.kernels import randomness
 from jaxbandits.kernels.linalg import compensated_add
+from jaxbandits.kernels.trees import widened
 from jaxbandits.problem import LossBounds, Problem
 
 
@@ -137,7 +138,7 @@ def bounds_between(
 def first_state(losses: LossProcess, problem: Problem, seed: UInt32[Array, ""]) -> Any:
     """A seed's state before round 1. A Python number in it takes the type of its update."""
     key, contexts = randomness.source(seed, randomness.INSTANCE).key(), problem.contexts
-    state = jax.tree.map(jnp.asarray, losses.init(problem, key))
+    state = widened(losses.init(problem, key))
     if not any(jax.typeof(leaf).weak_type for leaf in jax.tree.leaves(state)):
         return state
 

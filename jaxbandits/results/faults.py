@@ -38,7 +38,7 @@ _OF_LEARNER = {
     "NaN costs given to minimise, as from 0/0 or inf - inf; an overflow; or with_marginals on "
     "numbers that are no mean of actions.",
     Cause.ILLEGAL: "It played outside the action set in round {}. Take the action from "
-    "problem.actions.minimise(costs), or sample one of the set's distributions, with finite costs.",
+    "problem.actions.minimise(costs), or sample one of the set's distributions.",
     Cause.ASLEEP: "It played a sleeping sub-action in round {}. Choose among round.available, as "
     "with problem.among_awake(costs, round.available).",
     Cause.STATE: "Its state held NaN from round {} on, as comes from 0/0 or inf - inf.",

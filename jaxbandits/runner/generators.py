@@ -13,7 +13,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandits.identity import objects
 from jaxbandits.identity.objects import SHARED_GENERATORS
+from jaxbandits.identity.reach import Reach
 
 _PYTHONS, _NUMPYS = SHARED_GENERATORS["random"], SHARED_GENERATORS["numpy.random"]
 _OPAQUE = (np.ndarray, jax.Array, type, types.FunctionType, types.ModuleType)
@@ -27,6 +29,8 @@ def held_by(value: Any) -> list[Any]:
     class Finder(pickle.Pickler):
         def persistent_id(self, one: Any) -> int | None:
             if one is _PYTHONS or one is _NUMPYS or isinstance(one, _OPAQUE):
+                return 0
+            if isinstance(one, random.SystemRandom):  # it has no state
                 return 0
             if isinstance(one, random.Random | np.random.BitGenerator | np.random.RandomState):
                 found[id(one)] = one
@@ -51,6 +55,11 @@ def _state(generator: Any) -> Any:
     if isinstance(generator, np.random.RandomState):  # it also keeps a spare normal
         return generator.get_state(legacy=False)
     return generator.getstate() if isinstance(generator, random.Random) else generator.state
+
+
+def digest(generator: Any) -> str:
+    """Of its present state."""
+    return objects.fingerprint(_state(generator), Reach())
 
 
 def _set_state(generator: Any, state: Any) -> None:
@@ -88,6 +97,10 @@ class Streams:
     def reseed(self, seed: int) -> None:
         with self:
             reseed([*self._shared, self._numpys], seed)
+
+    def digests(self) -> list[str]:
+        """Those of the global two."""
+        return [digest(self._numpys), objects.fingerprint(self._states[-1], Reach())]
 
     def __enter__(self) -> None:
         np.random.set_bit_generator(self._numpys)

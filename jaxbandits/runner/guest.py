@@ -19,11 +19,15 @@ from jaxbandits.runner.players import Player, Recipe, Turn, own_copy
 
 
 class Visit:
-    """One batch's recipe, with the class as it was before the batch, and `packed` then."""
+    """One batch's recipe, which was `packed` before any batch. It watches what the seeds share."""
 
     def __init__(self, recipe: Recipe, packed: bytes | str) -> None:
         self.recipe, self._packed = recipe, packed
-        self._before = objects.fingerprint(recipe.learner.make, Reach())
+        self._fingerprints: set[str] = set()
+        self.note_shared_data()
+
+    def note_shared_data(self) -> None:
+        self._fingerprints.add(objects.fingerprint(self.recipe.learner.make, Reach()))
 
     def require_independent(
         self, seed: int, turns: Sequence[Turn], actions: Sequence[Float[np.ndarray, " K"]]
@@ -33,8 +37,9 @@ class Visit:
         A fresh copy of the class plays the seed again, alone. A second one tells whether the class
         is repeatable at all.
         """
+        self.note_shared_data()
         learner, packed = self.recipe.learner, self._packed
-        if isinstance(packed, str) or objects.fingerprint(learner.make, Reach()) == self._before:
+        if isinstance(packed, str) or len(self._fingerprints) == 1:
             return
 
         def alone() -> list[Float[np.ndarray, " K"]]:

@@ -1,6 +1,7 @@
 """The engine for a `FromNumPy` learner: Python chooses the actions, and XLA does the rest."""
 
 import contextlib
+import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -21,10 +22,11 @@ from jaxbandits.problem import Decision
 from jaxbandits.runner import generators
 from jaxbandits.runner.engines import SMALLEST_BLOCK, Demand, Engine, Playing, Seeds
 from jaxbandits.runner.guest import Guest, Visit
-from jaxbandits.runner.players import Player, Turn
+from jaxbandits.runner.players import Player, Turn, require_own_streams
 from jaxbandits.runner.program import Data, Program, compiled
 
-_REPLAYED_ROUNDS = 256  # of one seed, to tell whether the others affect it
+# One seed's rounds are kept, to tell whether the others affect it: once early, and then at the end.
+_EARLY_ROUND, _KEPT_BYTES, _BYTES_A_TURN = 256, 2**27, 800
 
 
 class Hosted(Engine):
@@ -57,13 +59,15 @@ class _Batch:
     def __init__(
         self, visit: Visit, keeps_history: bool, program: Program, arrays: list[Any], seeds: Seeds
     ) -> None:
-        self._visit, self._keeps_history, self._last_seed = visit, keeps_history, int(seeds[-1])
+        self._visit, self._keeps_history = visit, keeps_history
         self._program, self._data = program, jax.device_put((arrays, seeds))
         self._replays_log = program.game(arrays).env.log is not None
-        self._opening: list[tuple[Turn, Float[np.ndarray, " K"]]] = []
+        self._kept: list[tuple[Turn, Float[np.ndarray, " K"]]] = []
         self.seen: set[tuple[str, str]] = set()
         with generators.lent(visit.recipe.shared), self._in_users_code():
             self.players = [Player(visit.recipe, seed) for seed in seeds.tolist()]
+        visit.note_shared_data()
+        self._seeds = seeds.tolist()
 
     @contextlib.contextmanager
     def _in_users_code(self) -> Iterator[None]:
@@ -85,15 +89,19 @@ class _Batch:
                     carry, shown, played = self._round(t, carry, shown)
                     history += [played] * self._keeps_history
                 readings.append(self.run(_read, last, carry))
-        if len(self._opening) == _REPLAYED_ROUNDS:
+        if stops[0] < _EARLY_ROUND <= stops[-1]:
             self.require_independent()
         return Chunk(carry, _stacked(readings), _stacked(history) if history else None)
 
+    def _distinct(self) -> list[Player]:
+        """Lanes to spare repeat a seed."""
+        return list(dict(zip(self._seeds, self.players, strict=True)).values())
+
     def require_independent(self) -> None:
-        if self._opening:
+        require_own_streams(self._distinct())
+        if self._kept:
             with careful.eagerly():
-                self._visit.require_independent(self._last_seed, *zip(*self._opening, strict=True))
-            self._opening = []
+                self._visit.require_independent(self._seeds[-1], *zip(*self._kept, strict=True))
 
     def _round(self, t: int, carry: Carry, shown: Shown) -> tuple[Carry, Shown, Played]:
         """The carry after round t, the next round's half, and what was played."""
@@ -114,8 +122,10 @@ class _Batch:
         )
         with self._in_users_code():
             chosen = list(map(Player.play, self.players, turns, matched))
-        if t <= _REPLAYED_ROUNDS:
-            self._opening.append((turns[-1], chosen[-1]))
+        if t * (_BYTES_A_TURN + turns[-1].x.nbytes + 3 * chosen[-1].nbytes) < _KEPT_BYTES:
+            self._kept.append((copy.deepcopy(turns[-1]), chosen[-1]))
+        if t == 1:
+            require_own_streams(self._distinct())
         actions = np.stack(chosen, 1).astype(xs.dtype)
         carry, shown = self.run(_settle, np.int32(t), carry, shown, actions)
         return carry, shown, Played(xs, actions, losses, awake)  # type: ignore[arg-type]

@@ -49,6 +49,7 @@ class Player:
 
     def __init__(self, recipe: Recipe, seed: int) -> None:
         self._learner, self._problem, shared = recipe
+        self._shared = shared
         self._is_told_what_is_awake = self._learner.handles_sleep
         self._due: dict[int, list[Any]] = collections.defaultdict(list)
         parameters, rng = own_copy(self._learner.parameters), np.random.default_rng(seed)
@@ -66,7 +67,7 @@ class Player:
 
     def copy(self) -> "Player":
         problem = self._problem
-        fixed = [self._learner, problem, problem.contexts, problem.actions]
+        fixed = [self._learner, self._shared, problem, problem.contexts, problem.actions]
         kept = [*fixed, *jax.tree.leaves(problem), *SHARED_GENERATORS.values()]
         return copy.deepcopy(self, {id(part): part for part in kept})
 
@@ -106,6 +107,11 @@ class Player:
                 self._object.update(*feedback)
         return action
 
+    def generator_states(self) -> set[str]:
+        shared = set(map(id, self._shared))
+        own = [one for one in generators.held_by(self._object) if id(one) not in shared]
+        return {*map(generators.digest, own), *self._streams.digests()}
+
     def state(self) -> dict[str, Float[np.ndarray, "..."]]:
         """The object's attributes that are real numbers, or arrays or lists of them."""
         found = {}
@@ -115,3 +121,13 @@ class Player:
                     if (array := np.asarray(value)).dtype.kind in "biuf":
                         found[name] = array.astype(float)
         return found
+
+
+def require_own_streams(players: Sequence[Player]) -> None:
+    """Their generators began apart, so two in one state have been seeded with a constant since."""
+    states = [player.generator_states() for player in players]
+    if len(set().union(*states)) < sum(map(len, states)):
+        raise ValueError(
+            f"{players[0]._learner.name} seeds a generator with a constant as it plays, so its "
+            "seeds draw the same numbers. Draw from the `rng` that its __init__ is given."
+        )

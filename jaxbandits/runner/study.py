@@ -316,10 +316,10 @@ def _in_precision(x64: bool, *code: Any) -> Iterator[None]:
             yield
     except TypeError as error:
         if is_raised and re.search("(float|int|[fi])64", str(error)):
-            error.add_note(
-                "This run is in float64, as its horizon or its losses need. In your code, write "
-                'float and int for float32 and int32. Or give precision="float32".'
-            )
+            raise TypeError(
+                "This run is in float64. In your code, write float and int for float32 and int32, "
+                f'or give precision="float32". JAX said: {error}'
+            ) from error
         raise
 
 

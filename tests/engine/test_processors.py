@@ -91,4 +91,5 @@ print(exp((), np.zeros(1, np.float32))[0])
 @pytest.mark.skipif(sys.platform != "linux", reason="It lays out Linux's address space.")
 @pytest.mark.parametrize("has_jit_link", [True, False])
 def test_kernels_load_into_a_process_whose_free_pages_lie_far_apart(has_jit_link):
-    assert python("-c", SCATTERED, has_jit_link).stdout.split() == ["1.0"]
+    done = python("-c", SCATTERED, has_jit_link, env={"JAXBANDITS_CACHE": "off"})
+    assert done.stdout.split() == ["1.0"]
