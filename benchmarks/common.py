@@ -3,6 +3,7 @@
 `releases` imports it under earlier releases too, so all but `report` keeps to their public names.
 """
 
+import inspect
 import os
 import resource
 import shlex
@@ -69,8 +70,10 @@ def pace(run: Callable[[int], Any], seeds: int, least: float = 1.5, horizon: int
 def simulated(
     env: jb.Environment, learner: jb.learners.Learner, least: float = 1.5, **options: Any
 ) -> Pace:
-    """The pace of whole calls of `jb.simulate`, by default on one worker."""
+    """The pace of whole calls of `jb.simulate`, by default on one worker and in float32."""
     options = {"seeds": SEEDS, "workers": 1, "progress": False} | options
+    if "precision" in inspect.signature(jb.simulate).parameters:
+        options.setdefault("precision", "float32")  # however long `pace` makes the horizon
 
     def run(horizon: int) -> None:
         jb.simulate(env, learner, horizon=horizon, **options)

@@ -1,4 +1,4 @@
-"""The other learners, the estimators, the Ψ solve and gradients, on one core."""
+"""The other learners, float64, the estimators, the Ψ solve and gradients, on one core."""
 
 import functools
 from typing import Any
@@ -65,6 +65,26 @@ def every_learner() -> list[dict[str, Any]]:
         {"learner": one.name, "µs a seed-round": time, "over RealLinExp3": time / times[0]}
         for one, time in zip(all_of_them, times, strict=True)
     ]
+
+
+def both_precisions() -> list[dict[str, Any]]:
+    """On the middle one of the paper's cells."""
+    env, rows = cell(5, 2, 5, 2), []
+    for kind in (
+        learners.CO2FTRL,
+        learners.Exp3Tensor,
+        learners.LinUCB,
+        learners.LinTS,
+        learners.CombUCB1,
+        learners.CombTS,
+    ):
+        single, double = (
+            simulated(env, kind(), precision=one).microseconds for one in ("float32", "float64")
+        )
+        rows.append(
+            {"learner": kind.name, "µs in float32": single, "float64 over it": double / single}
+        )
+    return rows
 
 
 def every_estimator() -> list[dict[str, Any]]:
@@ -145,6 +165,7 @@ if __name__ == "__main__":
     use_one_core()
     compile_afresh()
     report("learners", every_learner())
+    report("precisions", both_precisions())
     report("estimators", every_estimator())
     report("psi", psi_routes())
     report("gradients", [gradients(kind) for kind in (learners.CO2FTRL, learners.Exp3Tensor)])

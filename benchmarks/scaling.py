@@ -30,8 +30,8 @@ def measure(T: int, seeds: int, d: int, K: int, contexts: int) -> dict[str, floa
     )
 
     def run(horizon: int) -> None:
-        learner = jb.learners.CO2FTRL(**RATES)
-        jb.simulate(env, learner, horizon=horizon, seeds=seeds, workers=1, progress=False)
+        options = {"seeds": seeds, "workers": 1, "progress": False, "precision": "float32"}
+        jb.simulate(env, jb.learners.CO2FTRL(**RATES), horizon=horizon, **options)
 
     run(1)
     return {"seconds": seconds(lambda: run(T)), "peak MiB": peak_mebibytes()}

@@ -140,6 +140,11 @@ def _sample(problem: Problem, losses: LossProcess, rounds: Int[Array, " n"], cou
     return lax.map(one, (jnp.arange(len(rounds), dtype=jnp.uint32), rounds))
 
 
+def _first(mask: Bool[np.ndarray, "*n"]) -> list[list[int]]:
+    """The index of the first true entry, if there is one."""
+    return np.argwhere(mask)[:1].tolist()
+
+
 def _faults(
     sample: _Sample,
     rounds: Int[np.ndarray, " n"],
@@ -150,7 +155,7 @@ def _faults(
     """Each completes a sentence that begins with the name of the process."""
     means = sample.means
     rounding = _ROUNDING * np.abs(means).max(initial=0, where=np.isfinite(means))
-    for i, row, k in np.argwhere(sample.outside)[:1].tolist():
+    for i, row, k in _first(sample.outside):
         told = bounds.typical if row == 2 else bounds
         fix = "Raise its bound." if isinstance(losses, Adaptive) else "Widen its bounds."
         yield (
@@ -158,18 +163,14 @@ def _faults(
             f"in round {rounds[i]:,}, outside the bounds [{told.lowest:g}, {told.highest:g}] that "
             f"learners are told. {fix}"
         )
-    for i, k in np.argwhere(losses.stationary & (abs(means - sample.first_means) > rounding))[
-        :1
-    ].tolist():
+    for i, k in _first(losses.stationary & (abs(means - sample.first_means) > rounding)):
         yield (
             f"has stationary = True, but the mean of sub-action {k} is "
             f"{sample.first_means[i, k]:g} in round 1 and {means[i, k]:g} in round {rounds[i]:,}. "
             "Set stationary = False."
         )
     if sample.linear_means is not None:
-        for i, k in np.argwhere(abs(means - sample.linear_means) > 10 * rounding + 1e-7)[
-            :1
-        ].tolist():
+        for i, k in _first(abs(means - sample.linear_means) > 10 * rounding + 1e-7):
             yield (
                 f"has a mean of {means[i, k]:g} for sub-action {k} in round {rounds[i]:,}, but x @ "
                 f"theta is {sample.linear_means[i, k]:g}. Define theta only for linear losses."
@@ -190,7 +191,7 @@ def _biases(sample: _Sample, count: int, bounds: LossBounds, rounding: float) ->
     pooled = [x.mean(0, keepdims=True) for x in each]
     for (means, bias, variance), n in ((each, count), (pooled, count * len(sample.means))):
         allowed = _SIGMAS * np.sqrt(variance / n) + _RARE_EVENTS * reach / n if count > 1 else 0
-        for i, k in np.argwhere(np.isfinite(bias) & (abs(bias) > allowed + rounding))[:1].tolist():
+        for i, k in _first(np.isfinite(bias) & (abs(bias) > allowed + rounding)):
             yield (
                 f"has a sample that disagrees with its mean: for sub-action {k} the mean is "
                 f"{means[i, k]:.4g}, and the samples average {means[i, k] + bias[i, k]:.4g}. "

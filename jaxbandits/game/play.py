@@ -292,14 +292,12 @@ class Game(eqx.Module):
         charged = decision.action + (0 if decision.marginals is None else 0 * decision.marginals)
         books = ledger.enter(self.env, carry.ledger, shown, charged)
         is_broken = ~jnp.isfinite(books.paid[0].sum())
-        if carry.cause is None:
-            failed_in, cause = (
-                jnp.where(is_broken & (carry.failed_in == 0), t, carry.failed_in),
-                None,
-            )
+        failed_in, cause = carry.failed_in, carry.cause
+        if cause is None:
+            failed_in = jnp.where(is_broken & (failed_in == 0), t, failed_in)
         else:
             tests = self._tests(carry, shown, decision, is_broken)
-            failed_in, cause = causes.first(tests, t, carry.failed_in, carry.cause)
+            failed_in, cause = causes.first(tests, t, failed_in, cause)
         losses = self.env.losses.update(carry.losses, shown.context, decision.action)
         return carry._replace(
             losses=as_wide_as(carry.losses, losses), ledger=books, failed_in=failed_in, cause=cause
@@ -318,11 +316,8 @@ class Game(eqx.Module):
             first = carry.losses if carry.first_losses is None else carry.first_losses
             tests |= declarations.in_round(env, self.problem, first, shown)
         tests |= causes.of_decision(env, shown, decision, self.guarded)
-        return (
-            tests
-            | {Cause.SUMS: is_broken}
-            | (causes.of_state(carry.learner) if self.guarded else {})
-        )
+        tests[Cause.SUMS] = is_broken
+        return tests | (causes.of_state(carry.learner) if self.guarded else {})
 
     def _until_matched(
         self,
