@@ -75,7 +75,7 @@ def pairwise_cover(cases, first):
     return {name: case for name, case in cases.items() if name in chosen}
 
 
-QUICK = "CO2-FTRL, paths, MGR", "Exp3-Tensor, m-sets, Exact", "LinTS, arms"
+QUICK = "CO2-FTRL, paths, MGR", "Exp3-Tensor, m-sets, Exact", "LinTS, arms", "ContextualFTPL, arms"
 CASES = pairwise_cover(dict(every_case()), QUICK)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxbandits.actions.distributions import Distribution, Listed
-from jaxbandits.kernels import designs, probing
+from jaxbandits.kernels import designs, probing, sampling
 from jaxbandits.kernels.separable import Leader, Regulariser
 
 MOST_LISTED_ACTIONS = 10_000
@@ -53,8 +53,8 @@ def checking_costs(minimise: Method) -> Method:
     @functools.wraps(minimise)
     def checked(self: "ActionSet", costs: Float[Array, " K"], *rest: Any, **named: Any) -> Any:
         if not checks_arguments.value:
-            return minimise(self, costs, *rest, **named)
-        action = minimise(self, without_infinities(costs), *rest, **named)
+            return minimise(self, sampling.computed_once(costs), *rest, **named)
+        action = minimise(self, sampling.computed_once(without_infinities(costs)), *rest, **named)
         return jnp.where(jnp.isnan(costs).any(), jnp.nan, action)
 
     return cast(Method, checked)

@@ -1,5 +1,6 @@
 """Samplers that turn uniforms into 0/1 vectors, and the selection steps that they share."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
@@ -7,6 +8,13 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 # Up to this length, n² comparisons beat a sort.
 _SHORT = 64
 _FEW = 4  # and up to this one, two passes for a minimum
+
+
+def computed_once(values: Float[Array, "*n"]) -> Float[Array, "*n"]:
+    """For values that are compared with each other. XLA may otherwise compute each anew for every
+    comparison, with or without a fused multiply-add, and then find it less than itself.
+    """
+    return lax.optimization_barrier(values) if isinstance(values, jax.core.Tracer) else values
 
 
 def first(mask: Bool[Array, " n"]) -> Float[Array, " n"]:
@@ -57,7 +65,7 @@ def smallest_values(values: Float[Array, " K"], m: int) -> list[Float[Array, ""]
 
 def smallest_mask(values: Float[Array, " K"], m: int) -> Float[Array, " K"]:
     """Ones on the m smallest entries; ties go to the lower index."""
-    K = len(values)
+    K, values = len(values), computed_once(values)
     if m == 1 and K > _FEW:
         return first(values == values.min()).astype(values.dtype)
     if K > _SHORT:
