@@ -132,7 +132,29 @@ def with_losses():
     return jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), losses)
 
 
+class TolledInABranch(L.Learner):
+    """It needs exactly two uniforms, so the trace that looks for overreading fails."""
+
+    feedback = "semi"
+
+    def draws(self, problem):
+        return 2
+
+    def init(self, problem, key):
+        return None
+
+    def act(self, problem, state, round):
+        def action(uniforms):
+            return tolled(jnp.arange(2) + 0 * TOLLS * uniforms)
+
+        return L.Decision(jax.lax.cond(round.t > 0, action, action, round.uniforms))
+
+    def update(self, problem, state, round, feedback):
+        return None
+
+
 EDITED = {
+    "learner": lambda: run(with_oracle(tolled), TolledInABranch(), 10, 1).loss[0, 0, -1],
     "oracle": lambda: run(with_oracle(tolled), L.BestPolicy(), 10, 1).loss[0, 0, -1],
     "in a loop": lambda: run(with_oracle(tolled_in_a_loop), L.BestPolicy(), 10, 1).loss[0, 0, -1],
     "xla": lambda: run(with_oracle(tolled), L.BestPolicy(), 10, 1, engine="xla").loss[0, 0, -1],
@@ -143,7 +165,7 @@ EDITED = {
 }
 
 
-@pytest.mark.parametrize("route", quick_and_long(EDITED, "oracle"))
+@pytest.mark.parametrize("route", quick_and_long(EDITED, "oracle", "losses", "learner"))
 def test_a_float64_array_that_is_changed_in_place_is_read_anew(route):
     for toll in (0, 5, 0):
         TOLLS[0] = toll

@@ -87,7 +87,7 @@ def test_a_minimiser_that_takes_too_many_or_not_the_least_is_reported():
     tying = spoilt(minimise=lambda _, costs: 1.0 * (costs <= jnp.sort(costs)[1]))
     with pytest.warns(jb.RunWarning, match="16 of 16 seeds.*at most m ones.*check_actions"):
         run(positive(tying), L.CombUCB1())
-    with pytest.warns(jb.RunWarning, match="negative regret.*not exact"):
+    with pytest.warns(jb.RunWarning, match="16 of 16 seeds.*round 1.*minimise.*not exact"):
         run(positive(Oracle(5, 2, lambda costs: two_least(-costs))), L.CombTS())
 
 

@@ -25,7 +25,8 @@ Reader = Callable[[Game, UInt32[Array, ""], Float[Array, " draws"]], Any]
 """One part's work in the first round of a seed, on the given uniforms."""
 
 _TRIED_SEEDS, _LEAST_MARGIN = 64, 64
-_SETTING, _SETTING_IN_USE = "jax_check_static_indices", threading.Lock()
+_SETTINGS = {"jax_check_static_indices": True, "jax_traceback_filtering": "off"}
+_SETTINGS_IN_USE = threading.Lock()
 
 
 class TooFewUniforms(ValueError):
@@ -76,13 +77,12 @@ def _overreading(reader: Reader, game: Game, count: int) -> str:
 
     def traced(size: int) -> Any:
         function = careful.afresh(lambda seed, uniforms: reader(as_traced(game), seed, uniforms))
-        return jax.make_jaxpr(function)(
-            np.uint32(0), jax.ShapeDtypeStruct((size,), jnp.result_type(float))
-        )
+        uniforms = jax.ShapeDtypeStruct((size,), jnp.result_type(float))
+        with _checking_indices():
+            return jax.make_jaxpr(function)(np.uint32(0), uniforms)
 
     try:
-        with _checking_indices():
-            traced(count)
+        traced(count)
     except IndexError as error:
         return f"it reads past the end of an array ({error})"
     try:
@@ -104,14 +104,19 @@ def _overreading(reader: Reader, game: Game, count: int) -> str:
 
 @contextlib.contextmanager
 def _checking_indices() -> Iterator[None]:
-    """JAX offers this setting only for the whole process."""
-    with _SETTING_IN_USE:
-        before = jax.config.values[_SETTING]
-        jax.config.update(_SETTING, True)
+    """For a trace that may well fail. JAX offers these settings only for the whole process."""
+    with _SETTINGS_IN_USE:
+        before = {name: jax.config.values[name] for name in _SETTINGS}
         try:
+            for name, value in _SETTINGS.items():
+                jax.config.update(name, value)
             yield
+        except Exception as error:
+            careful.free_unfinished_traces(error)
+            raise
         finally:
-            jax.config.update(_SETTING, before)
+            for name, value in before.items():
+                jax.config.update(name, value)
 
 
 def _reads(jaxpr: core.Jaxpr, length: int) -> Iterator[core.JaxprEqn]:

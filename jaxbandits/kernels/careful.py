@@ -9,6 +9,7 @@ read have changed.
 import contextlib
 import functools
 import operator
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -145,6 +146,16 @@ def detached(value: Any) -> Any:
             value if all(map(operator.is_, items, value)) else getattr(value, "_make", tuple)(items)
         )
     return _with_detached_params(value) if isinstance(value, core.Jaxpr) else value
+
+
+def free_unfinished_traces(error: Exception) -> None:
+    """JAX never frees a trace that an error cut short, nor so its versions of NumPy arrays.
+
+    The error must have been raised with JAX's traceback filtering off.
+    """
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name.startswith("trace_to_jaxpr") and "trace" in frame.f_locals:
+            frame.f_locals["trace"].invalidate()
 
 
 def _with_detached_params(jaxpr: core.Jaxpr) -> core.Jaxpr:
