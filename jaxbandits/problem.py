@@ -15,7 +15,6 @@ from jaxbandits.contexts import Context, Contexts, MHot
 from jaxbandits.kernels.randomness import Source
 from jaxbandits.kernels.sampling import forbidding
 
-_CONSTANT = MHot(1, 1)
 _LARGEST = float(np.finfo(np.float32).max)  # a bound past this is infinite once it is traced
 
 
@@ -168,7 +167,8 @@ class Problem(eqx.Module):
         size = self.bounds.typical.magnitude
         norms = (size, size * self.actions.K**0.5)
         bounds = eqx.tree_at(lambda b: (b.column_norm, b.matrix_norm), self.bounds, norms)
-        return dataclasses.replace(self, contexts=_CONSTANT, bounds=bounds)
+        # Not a global, which JAX could go on reading in the precision of an earlier run.
+        return dataclasses.replace(self, contexts=MHot(1, 1), bounds=bounds)
 
 
 class Truth(NamedTuple):

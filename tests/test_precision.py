@@ -95,11 +95,11 @@ def test_ten_million_rounds_are_those_of_float64(kind):
 @pytest.mark.parametrize("kind", [L.NCFTRL, L.CO2FTRL, L.LinUCB, L.TsallisINF])
 @pytest.mark.parametrize(("gap", "horizon"), [(0.003, 10**5), (0.02, 5 * 10**5), (0.09, 2 * 10**6)])
 def test_at_the_edge_of_the_rule_float32_is_within_its_interval(kind, gap, horizon):
+    """That of 64 seeds. The paths part by rounding, so it takes more seeds to measure the bias."""
     env = jb.instances.bernoulli_arms([0.9, 0.9 + gap])
-    single, double = (run(env, kind(), horizon, 64, precision=one) for one in ("auto", "float64"))
+    single, double = (run(env, kind(), horizon, 384, precision=one) for one in ("auto", "float64"))
     assert single.runs[0].precision == "float32"
-    row = double.summary().iloc[0]
-    assert row.ci_low < single.summary()["mean"].item() < row.ci_high
+    assert abs((finals(single) - finals(double)).mean()) < 1.96 * finals(double).std() / 64**0.5
 
 
 @pytest.mark.parametrize("losses", [OFFSET.losses, Loosely()], ids=["built in", "the user's"])

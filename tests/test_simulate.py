@@ -187,10 +187,11 @@ def test_a_sampler_with_a_singular_covariance_is_refused():
         Sampler(lambda key: jnp.ones(2) * jax.random.uniform(key))
 
 
+# Past 100,000 rounds, choosing the precision compiles with XLA, which takes 60 MiB once.
 MEMORY = """
 import jaxbandits as jb
 from benchmarks.common import peak_mebibytes
-for horizon, seeds in (10_000, 128), (1_000_000, 128), (10_000, 10_000):
+for horizon, seeds in (200_000, 128), (2_000_000, 128), (10_000, 10_000):
     env = jb.instances.stochastic()
     jb.simulate(env, jb.learners.CO2FTRL(), horizon=horizon, seeds=seeds, workers=1)
     print(round(peak_mebibytes() * 2**20))

@@ -164,7 +164,7 @@ def test_parameters_that_reach_the_losses_through_a_global_are_seen(engine):
 @pytest.mark.long
 def test_seeds_that_fail_in_the_search_are_reported():
     family = {"family": lambda first: plain(first, 0), "ranges": {"first": (0, 1)}}
-    with pytest.warns(jb.RunWarning, match="In the search.*non-finite"):
+    with pytest.warns(jb.RunWarning, match="In the search.*seeds failed.*NaN from round 1"):
         found = jb.worst_case(COINS, Fragile(), horizon=10, **family | SMALL)
     assert 8 < found.regret < 9
     assert found.history.failed_seeds.any()
