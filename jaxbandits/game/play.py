@@ -36,7 +36,8 @@ class Carry(NamedTuple):
     """All that one seed takes from a round to the next.
 
     Attributes:
-        failed_in: The round in which it failed, or 0.
+        failed_in: The round in which it failed, or 0. With no `cause`, it is the last round that
+            began with sound sums, which costs less to keep.
         cause: Why, if the game is guarded or watched. In any other, only a decision can fail.
         context: The seed's own, if it keeps one.
         first_losses: The first state of `losses`, if that changes and the means must not.
@@ -50,6 +51,13 @@ class Carry(NamedTuple):
     context: Context | None = None
     pending: delays.Pending | None = None
     first_losses: Any = None
+
+    def failures(self) -> Int[np.ndarray, "2 lanes"]:
+        """Of a batch: the round in which each lane failed and the cause, or two zeros."""
+        if self.cause is not None:
+            return np.array([self.failed_in, self.cause], np.int32)
+        has_failed = np.isnan(np.asarray(self.ledger.paid)[0, 0])
+        return np.array([self.failed_in * has_failed, Cause.DECISION * has_failed], np.int32)
 
 
 class Lesson(NamedTuple):
@@ -291,12 +299,11 @@ class Game(eqx.Module):
         # Marginals that are not finite mean that the draw was garbage: let that reach the regret.
         charged = decision.action + (0 if decision.marginals is None else 0 * decision.marginals)
         books = ledger.enter(self.env, carry.ledger, shown, charged)
-        is_broken = ~jnp.isfinite(books.paid[0].sum())
         failed_in, cause = carry.failed_in, carry.cause
         if cause is None:
-            failed_in = jnp.where(is_broken & (failed_in == 0), t, failed_in)
+            failed_in = jnp.where(jnp.isnan(carry.ledger.paid[0, 0]), failed_in, t)
         else:
-            tests = self._tests(carry, shown, decision, is_broken)
+            tests = self._tests(carry, shown, decision, books)
             failed_in, cause = causes.first(tests, t, failed_in, cause)
         losses = self.env.losses.update(carry.losses, shown.context, decision.action)
         return carry._replace(
@@ -304,7 +311,7 @@ class Game(eqx.Module):
         )
 
     def _tests(
-        self, carry: Carry, shown: Shown, decision: Decision, is_broken: Bool[Array, ""]
+        self, carry: Carry, shown: Shown, decision: Decision, books: ledger.Ledger
     ) -> causes.Tests:
         """In the order of a round."""
         env, tests = self.env, {}
@@ -316,7 +323,7 @@ class Game(eqx.Module):
             first = carry.losses if carry.first_losses is None else carry.first_losses
             tests |= declarations.in_round(env, self.problem, first, shown)
         tests |= causes.of_decision(env, shown, decision, self.guarded)
-        tests[Cause.SUMS] = is_broken
+        tests[Cause.SUMS] = ~jnp.isfinite(books.paid[0].sum())
         return tests | (causes.of_state(carry.learner) if self.guarded else {})
 
     def _until_matched(

@@ -14,7 +14,7 @@ from jax.extend import core
 from jaxtyping import Array, Int, UInt32
 
 from jaxbandits.contexts import Context
-from jaxbandits.identity import traces
+from jaxbandits.identity import parts, traces
 from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import branches, careful, randomness
 from jaxbandits.kernels.host import on_host
@@ -24,6 +24,7 @@ from jaxbandits.losses import LossProcess
 from jaxbandits.losses.base import first_state
 from jaxbandits.problem import Problem
 
+_KEPT = 32  # compiled programs
 _MOST_PLAYED = 64  # rounds, to reach a state of an adaptive adversary
 
 
@@ -37,19 +38,33 @@ def evaluated(function: Callable[..., Any], *arguments: Any) -> Any:
     """The results as NumPy arrays. It compiles only if the trace is new, whatever the data."""
     data, rest = eqx.partition(arguments, is_data)
     data = jax.tree.map(in_working_precision, data)
-    whole = careful.afresh(lambda data: function(*eqx.combine(data, rest)))
     with jax.core.eval_context(), on_host(), jax.default_matmul_precision("highest"):
         careful.forget_other_precision()
-        with careful.usual_promotion():
-            traced, shapes = jax.make_jaxpr(whole, return_shape=True)(data)
-        traced = careful.detached(traced)
-        key = traces.fingerprint(traced, reach := Reach())
-        trace = _Trace(object() if reach.callbacks or reach.doubts else key, traced)
-        results = interruptible(_compiled(trace), *jax.tree.leaves(data))
-    return jax.tree.unflatten(jax.tree.structure(shapes), map(np.asarray, results))
+        if parts.foreign(arguments):
+            results = _traced_anew(lambda data: function(*eqx.combine(data, rest)), data)
+        else:
+            leaves, structure = jax.tree.flatten(rest)
+            results = _built_in(function, structure, tuple(leaves))(data)
+    return jax.tree.map(np.asarray, results)
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=_KEPT)
+def _built_in(function: Callable[..., Any], structure: Any, leaves: Any) -> Callable[[Any], Any]:
+    rest = jax.tree.unflatten(structure, leaves)
+    return careful.jit(lambda data: function(*eqx.combine(data, rest)), 0, careful.HASTY)
+
+
+def _traced_anew(function: Callable[[Any], Any], data: Any) -> Any:
+    with careful.usual_promotion():
+        traced, shapes = jax.make_jaxpr(careful.afresh(function), return_shape=True)(data)
+    traced = careful.detached(traced)
+    key = traces.fingerprint(traced, reach := Reach())
+    trace = _Trace(object() if reach.callbacks or reach.doubts else key, traced)
+    results = interruptible(_compiled(trace), *jax.tree.leaves(data))
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+@functools.lru_cache(maxsize=_KEPT)
 def _compiled(trace: _Trace) -> Callable[..., Any]:
     return careful.jit(core.jaxpr_as_fun(trace.jaxpr), 0, careful.HASTY)
 

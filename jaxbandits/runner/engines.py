@@ -118,6 +118,7 @@ class _Compiled(Engine):
         super().__init__(traces)
         self._chosen, self.trouble = chosen, chosen.trouble
         self._table_bytes = _table_bytes(traces, history)
+        self._has_users_code = traces.has_users_code
 
     def _loaded(self) -> Choice:
         return self._chosen
@@ -125,7 +126,8 @@ class _Compiled(Engine):
     @contextlib.contextmanager
     def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
         if (chosen := self._loaded()).engine == "kernel":
-            yield _playing(chosen.lanes, self.carry, data, seeds)._replace(chosen=chosen)
+            playing = _playing(chosen.lanes, self.carry, data, seeds, self._has_users_code)
+            yield playing._replace(chosen=chosen)
             return
         with self._turn_at_lapack():
             playing = _playing(chosen.lanes, self.carry, *jax.device_put((data, seeds)))
@@ -203,12 +205,17 @@ def _equal_shares(lanes: int, devices: int, most: int) -> int:
     return equal_part(math.ceil(lanes / devices), most)
 
 
-def _playing(lanes: Lanes, shapes: Carry, data: Data, seeds: Seeds) -> Playing:
+def _playing(
+    lanes: Lanes, shapes: Carry, data: Data, seeds: Seeds, may_stall: bool = True
+) -> Playing:
     def advance(carry: Carry, stops: Int[np.ndarray, " stops"]) -> Chunk:
         slots = np.zeros(STOPS + 1, np.int32)
         slots[: len(stops)] = stops
         shared = data.shared, slots, np.int32(len(stops) - 1)
-        return interruptible(lanes, shared, (data.own, seeds, carry))
+        own = data.own, seeds, carry
+        # A chunk has several rounds only if they are short. A thread for it would cost 3%.
+        is_short = not may_stall and stops[-1] - stops[0] > 1
+        return lanes(shared, own) if is_short else interruptible(lanes, shared, own)
 
     def start() -> Carry:
         blank = jax.tree.map(lambda x: np.zeros((*x.shape, len(seeds)), x.dtype), shapes)

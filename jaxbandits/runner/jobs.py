@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxbandits.estimators import Estimator
-from jaxbandits.game.causes import Cause
 from jaxbandits.game.play import Carry, Game
 from jaxbandits.kernels.trees import in_working_precision, is_data
 from jaxbandits.learners.yardsticks import Idle
@@ -129,13 +128,8 @@ class Piece:
         for name, values in report.history._asdict().items() if report.history else ():
             if values is not None:
                 fill(HISTORY + name, values, self.t, job.horizon, values.dtype)
-        if (failed_in := seeds_first(carry.failed_in)).any() or FAULT in record.arrays:
-            cause = (
-                Cause.DECISION * (failed_in > 0)
-                if carry.cause is None
-                else seeds_first(carry.cause)
-            )
-            record.put(FAULT, places, np.stack([failed_in, cause], 1).astype(np.int32))
+        if (failures := seeds_first(carry.failures())).any() or FAULT in record.arrays:
+            record.put(FAULT, places, failures)
         is_finished = (t := report.position.t) == job.horizon
         if is_finished and report.states is not None:
             for place, state in zip(places, report.states[lanes], strict=False):

@@ -56,6 +56,7 @@ class Traces:
     ) -> None:
         self._game_of, self._shapes = game_of, shapes
         self._edition, self._style, self._x64 = edition, style, x64
+        self.has_users_code = edition is not None
 
     def _traced(self, function: Callable[..., Any], *arguments: Any) -> Traced:
         @jax.jit  # noqa: TID251 (only ever traced)
@@ -69,7 +70,7 @@ class Traces:
             careful.edition(self._edition),
         ):
             jaxpr, shapes = jax.make_jaxpr(step, return_shape=True)(self._shapes, *arguments)
-            if self._edition is not None:  # every built-in loop has a cap
+            if self.has_users_code:  # every built-in loop has a cap
                 jaxpr = branches.guarded_trace(jaxpr)
         return Traced(careful.detached(jaxpr), shapes)
 
