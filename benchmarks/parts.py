@@ -70,19 +70,19 @@ def every_learner() -> list[dict[str, Any]]:
 def both_precisions() -> list[dict[str, Any]]:
     """On the middle one of the paper's cells."""
     env, rows = cell(5, 2, 5, 2), []
-    for kind in (
-        learners.CO2FTRL,
-        learners.Exp3Tensor,
-        learners.LinUCB,
-        learners.LinTS,
-        learners.CombUCB1,
-        learners.CombTS,
+    for learner in (
+        learners.CO2FTRL(),
+        learners.Exp3Tensor(),
+        learners.LinUCB(),
+        learners.LinTS(),
+        learners.CombUCB1(),
+        learners.CombTS(),
     ):
         single, double = (
-            simulated(env, kind(), precision=one).microseconds for one in ("float32", "float64")
+            simulated(env, learner, precision=one).microseconds for one in ("float32", "float64")
         )
         rows.append(
-            {"learner": kind.name, "µs in float32": single, "float64 over it": double / single}
+            {"learner": learner.name, "µs in float32": single, "float64 over it": double / single}
         )
     return rows
 
