@@ -120,6 +120,7 @@ def test_the_examples_in_the_docstrings(module):
     assert not found.failed
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="jaxtyping 0.3.11's import hook fails")
 def test_the_annotated_shapes_are_the_real_ones():
     done = python("-m", "tests.checked_shapes", cwd=ROOT)
     assert done.stdout == "The hook caught a wrong shape.\n"

@@ -84,6 +84,8 @@ def test_so_has_the_loop_over_rounds_in_expected_regret(gpu):
 
 # Half of what release 0.1.0 launched.
 MOST_LAUNCHES = {"CO2-FTRL (5, 2, 5, 2), MGR(500)": 820, "CO2-FTRL, routing": 956}
+# Newton's method, a sampler by rejection, and geometric resampling.
+LOOPS = {"BoBW-MWU-LC": 1, "Hybrid": 2, "LBINFV-LS": 2, "CombTS": 1, "FTPL": 1}
 
 
 @pytest.mark.long
@@ -92,5 +94,5 @@ MOST_LAUNCHES = {"CO2-FTRL (5, 2, 5, 2), MGR(500)": 820, "CO2-FTRL, routing": 95
 def test_an_h100_never_waits_for_the_host_but_in_a_loop_that_converges(name):
     case = gpu_code.problems().get(name) or (ARMS, EVERY[name])
     launches, waits = h100.count(h100.compiled_text(*gpu_code.one_round(*case)))
-    assert waits == (name == "BoBW-MWU-LC")  # with Ridge, whose constraint takes Newton's method
+    assert waits == LOOPS.get(name, 0)
     assert 0 < launches <= MOST_LAUNCHES.get(name, 820)
