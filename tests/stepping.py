@@ -18,6 +18,7 @@ from jaxbandits.actions import (
     Routes,
     SpanningTrees,
 )
+from jaxbandits.engine import devices
 from jaxbandits.estimators import MGR, Exact, PlugIn
 from jaxbandits.game import fit
 from jaxbandits.learners import ContextualFTPL
@@ -79,7 +80,7 @@ QUICK = "CO2-FTRL, paths, MGR", "Exp3-Tensor, m-sets, Exact", "LinTS, arms", "Co
 CASES = pairwise_cover(dict(every_case()), QUICK)
 
 
-def ties_flipped(case, engine, card, seeds, rounds):
+def ties_flipped(case, engine, device, seeds, rounds):
     """In how many rounds of a seed they differ, starting each from the same state."""
     learner, actions = CASES[case]
     setup = Study(environment(actions), learner, 100, 1, traces=True).jobs[0].setup
@@ -97,15 +98,21 @@ def ties_flipped(case, engine, card, seeds, rounds):
         chunk = playing.advance(carry, np.array([t, t + 1]))
         return chunk._replace(readings={name: x[:1] for name, x in chunk.readings.items()})
 
-    with (
-        setup.engine(engine, 1, card).playing(setup.data, numbers) as fast,
-        setup.engine("xla", 1).playing(setup.data, numbers) as plain,
-    ):
-        carry, flipped = jax.device_get(plain.start()), 0
-        assert lanes_that_differ(fast.start(), carry) == 0
-        for t in range(rounds):
-            given, right = (one_round(one, carry, t) for one in (fast, plain))
-            flipped += lanes_that_differ(given, right)
-            carry = jax.device_get(right.carry)
-    assert np.isfinite(right.readings["regret"]).all()
-    return flipped
+    def played(engine, device, carries=None):
+        """The start, and each round: from its own last state, or from the given `carries`."""
+        with (
+            devices.borrowed(devices.wish(device), device) as card,
+            setup.engine(engine, 1, card).playing(setup.data, numbers) as playing,
+        ):
+            assert playing.chosen.engine == engine
+            states, chunks = [jax.device_get(playing.start())], []
+            for t in range(rounds):
+                chunks.append(jax.device_get(one_round(playing, (carries or states)[t], t)))
+                states.append(chunks[-1].carry)
+        return states, chunks
+
+    carries, right = played("xla", "cpu")
+    (start, *_), given = played(engine, device, carries)
+    assert lanes_that_differ(start, carries[0]) == 0
+    assert np.isfinite(right[-1].readings["regret"]).all()
+    return sum(map(lanes_that_differ, given, right))

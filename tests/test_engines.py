@@ -50,7 +50,7 @@ def batches(monkeypatch):
 
 @pytest.mark.parametrize("case", quick_and_long(stepping.CASES, *stepping.QUICK))
 def test_the_engines_agree_step_by_step_from_the_same_state(case):
-    assert stepping.ties_flipped(case, "kernel", None, seeds=8, rounds=40) <= 1
+    assert stepping.ties_flipped(case, "kernel", "cpu", seeds=8, rounds=40) <= 1
 
 
 def engines_of(result):

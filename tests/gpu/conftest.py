@@ -1,5 +1,6 @@
 import pytest
 
+from jaxbandits.engine import devices
 from jaxbandits.gradients import programs
 from jaxbandits.runner import engines
 from tests.gpu import emulator
@@ -18,3 +19,11 @@ def gpu(monkeypatch):
     engines.forget()
     programs._compiled.cache_clear()
     assert not emulated.blocks
+
+
+@pytest.fixture
+def card(request):
+    """This machine's GPU, or an emulated one if it has none."""
+    if not devices.local("gpu"):
+        request.getfixturevalue("gpu")
+    return devices.card(devices.local("gpu")[0])

@@ -177,7 +177,7 @@ class Driver(types.ModuleType):
 
 def install(patch, card=H100):
     """JAX's first CPU device stays the CPU. Any others are the GPUs, or else it is the GPU too."""
-    first, *others = jax.local_devices()
+    first, *others = jax.local_devices(backend="cpu")
     patch.setitem(sys.modules, driver.BINDINGS, emulated := Driver())
     patch.setattr(cuda, "ptx", on_the_cpu)
     patch.setattr(devices, "local", lambda kind: others if kind == "gpu" and others else [first])

@@ -1,4 +1,4 @@
-"""The GPU's kernel, with its indexing and its layout, in the emulator and against XLA."""
+"""The GPU's kernel, with its indexing and its layout, against XLA on the CPU."""
 
 import ctypes
 import math
@@ -8,28 +8,31 @@ import numpy as np
 import pytest
 from jax import lax
 
+from jaxbandits.engine import devices
 from jaxbandits.engine.kernel.gpu import GpuKernel
 from jaxbandits.engine.kernel.threads import WARP
+from jaxbandits.kernels.host import on_host
 from tests import stepping
 from tests.engine import cases, programs, test_primitives
-from tests.gpu import emulator
 from tests.helpers import quick_and_long
 
 
 def on_threads(function, shared, own):
     shapes = cases.shapes(shared), cases.shapes(own, lanes=True)
-    return GpuKernel(function, *shapes, emulator.H100.arch)(shared, own)
+    with devices.borrowed(devices.wish("gpu"), "gpu") as card:
+        return GpuKernel(function, *shapes, card.arch)(shared, own)
 
 
 @pytest.fixture(autouse=True)
-def threads_play(gpu, monkeypatch):
+def threads_play(card, monkeypatch):
     monkeypatch.setattr(cases, "on_kernel", on_threads)
+    with on_host():
+        yield
 
 
 @pytest.mark.parametrize("case", quick_and_long(stepping.CASES, "CO2-FTRL, paths, MGR"))
-def test_rounds_agree_with_xla_for_seeds_that_fill_no_block(case, gpu):
-    assert stepping.ties_flipped(case, "kernel", emulator.H100, seeds=71, rounds=10) <= 2
-    assert gpu.launches[-1] == (0, 71)
+def test_rounds_agree_with_xla_for_seeds_that_fill_no_block(case):
+    assert stepping.ties_flipped(case, "kernel", "gpu", seeds=71, rounds=10) <= 2
 
 
 def within_reach(case):

@@ -10,15 +10,14 @@ import jaxbandits as jb
 from benchmarks import gpu_code, h100
 from jaxbandits.kernels import loops, mgr
 from tests import stepping
-from tests.gpu import emulator
 from tests.helpers import EVERY, L, cell, quick_and_long, run, skewed
 
 ARMS = skewed(jb.actions.Arms(4))
 
 
 @pytest.mark.parametrize("case", quick_and_long(stepping.CASES, "CO2-FTRL, paths, MGR"))
-def test_rounds_with_few_launches_agree_with_the_plain_ones(case, gpu):
-    assert stepping.ties_flipped(case, "xla", emulator.H100, seeds=8, rounds=20) <= 1
+def test_rounds_with_few_launches_agree_with_the_plain_ones(case, card):
+    assert stepping.ties_flipped(case, "xla", "gpu", seeds=8, rounds=20) <= 1
 
 
 @pytest.mark.parametrize("counted", [0, 1, 23, 64])
@@ -34,7 +33,7 @@ def test_one_solve_gives_the_steps_of_mgr(kind, counted, float64):
     np.testing.assert_allclose(solved, y, atol=1e-11)
 
 
-def test_whole_runs_keep_their_readings_and_history(gpu):
+def test_whole_runs_keep_their_readings_and_history(card):
     options = {"record": [1, 2, 17, 40], "history": True, "traces": True, "engine": "xla"}
     queued, plain = (
         run(cell(2, 1, 2, 1), L.FTRLLC(0.1), 40, 5, device=device, **options)
