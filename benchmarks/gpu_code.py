@@ -1,6 +1,5 @@
 """What each engine's code for a GPU comes to. It compiles, runs nothing, and needs no GPU."""
 
-import functools
 import re
 import subprocess
 import sysconfig
@@ -15,7 +14,8 @@ import jaxbandits as jb
 from benchmarks import h100, parts
 from benchmarks.common import CELLS, RATES, cell, report
 from jaxbandits.engine import xla
-from jaxbandits.runner import stepped
+from jaxbandits.kernels.loops import Style
+from jaxbandits.runner.program import Data
 from jaxbandits.runner.study import Study
 
 L = jb.learners
@@ -46,14 +46,20 @@ def assembled(ptx: str, arch: str) -> Assembled:
 
 
 def one_round(env: jb.Environment, learner: L.Learner, seeds: int = SEEDS) -> tuple[Any, ...]:
-    """The function that XLA runs for each round on a GPU, and then its arguments."""
+    """The body of XLA's loop over the rounds on a GPU, and then its arguments."""
     setup = Study(env, learner, HORIZON, 1).jobs[0].setup
     data, program = setup.side_by_side([setup], [seeds]).data, setup.program
+    traces = program.traces(Style.FEW_LAUNCHES)
     carry = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct((*x.shape, seeds), x.dtype), program.traces().start.shapes
+        lambda x: jax.ShapeDtypeStruct((*x.shape, seeds), x.dtype), traces.start.shapes
     )
-    play = functools.partial(stepped.Stepped(program, False).play, xla.counts_in(data.shared))
-    return play, data, np.zeros(seeds, np.uint32), np.int32(0), carry
+
+    def play(shared: Any, own: Any) -> Any:
+        (tables, t), (values, seed, carry) = shared, own
+        return traces.steps(program.joined(Data(tables, values)), seed).play(t, carry)[0]
+
+    own = data.own, np.zeros(seeds, np.uint32), carry
+    return xla.for_gpu(play), (data.shared, np.int32(1)), own
 
 
 def problems() -> dict[str, Case]:

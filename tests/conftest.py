@@ -22,8 +22,18 @@ def pytest_addoption(parser):
         default="auto",
         help="What engine='auto' means in this process.",
     )
+    parser.addoption("--gpu", action="store_true", help="Let JAX see this machine's GPU.")
     parser.addoption("--slice", help="A text, such as a commit's hash, that orders the tests.")
     parser.addoption("--slice-seconds", type=float, help="Skip the tests that would begin later.")
+
+
+def pytest_configure(config):
+    """Many tests hold JAX to the CPU's rounding, and each process would claim most of a GPU."""
+    if config.getoption("gpu"):
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    else:
+        os.environ["JAX_PLATFORMS"] = "cpu"
+        jax.config.update("jax_platforms", "cpu")
 
 
 STARTED = time.monotonic()

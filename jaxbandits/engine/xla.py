@@ -3,17 +3,9 @@
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxbandits.engine.base import Lanes, OneLane
 from jaxbandits.kernels import careful, loops
-
-Counts = tuple[np.integer | None, ...]
-"""For each shared array, its value if it is one whole number.
-
-On a GPU, XLA runs a loop of unknown length by copying its test to the host at every turn. With the
-counts compiled in, the loops that they bound have known lengths.
-"""
 
 
 def compiled(function: OneLane) -> Lanes:
@@ -21,25 +13,16 @@ def compiled(function: OneLane) -> Lanes:
 
 
 def for_gpu(function: OneLane) -> Lanes:
-    """It is compiled anew for other `Counts`."""
+    """The rounds stay in XLA's loop, though the host waits for its test at each turn.
 
-    def lanes(counts: Counts, shared: Any, own: Any) -> Any:
+    On an H100 that took from a quarter to all of the time of queueing each round from Python.
+    """
+
+    def lanes(shared: Any, own: Any) -> Any:
         with loops.style(loops.Style.FEW_LAUNCHES):
-            return each_lane(function, with_counts(shared, counts), own)
+            return each_lane(function, shared, own)
 
-    jitted = careful.jit(lanes, 1)
-    return lambda shared, own: jitted(counts_in(shared), shared, own)
-
-
-def counts_in(shared: Any) -> Counts:
-    leaves = map(np.asarray, jax.tree.leaves(shared))
-    return tuple(x.flat[0] if x.ndim == 0 and x.dtype.kind in "iu" else None for x in leaves)
-
-
-def with_counts(shared: Any, counts: Counts) -> Any:
-    leaves, structure = jax.tree.flatten(shared)
-    pairs = zip(leaves, counts, strict=True)
-    return jax.tree.unflatten(structure, [x if n is None else n for x, n in pairs])
+    return careful.jit(lanes)
 
 
 def each_lane(function: OneLane, shared: Any, own: Any) -> Any:

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from jaxtyping import Int, UInt32
 
-from jaxbandits.engine import choice
+from jaxbandits.engine import choice, xla
 from jaxbandits.engine.base import Lanes, equal_part
 from jaxbandits.engine.choice import Choice, Request
 from jaxbandits.engine.devices import Card, Hardware, Kind
@@ -27,7 +27,6 @@ from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.loops import Style
 from jaxbandits.runner.footprint import Footprint
 from jaxbandits.runner.program import Data, Program
-from jaxbandits.runner.stepped import Stepped
 from jaxbandits.runner.tracing import ROUND, SEED, Traces
 
 STOPS = 32  # the most readings in one chunk
@@ -182,9 +181,10 @@ class _Gpu(Engine):
 
     def __init__(self, program: Program, request: Request, history: int, card: Card) -> None:
         super().__init__(traces := program.traces())
-        tables, plain = _table_bytes(traces, history), Stepped(program, history > 0)
-        function, room = functools.partial(one_lane, program, history), self.footprint.seed_bytes
-        self._on_gpu = OnGpu(request, function, lane_shapes(program), card, plain, room + tables)
+        tables = _table_bytes(traces, history)
+        function = functools.partial(one_lane, program, history)
+        plain = xla.for_gpu(function), self.footprint.seed_bytes + tables
+        self._on_gpu = OnGpu(request, function, lane_shapes(program), card, *plain)
         self._copied_bytes = 2 * _bytes(self.carry) + tables
         self.name, _, self.trouble = self._on_gpu.planned
 

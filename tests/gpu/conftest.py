@@ -1,6 +1,7 @@
 import pytest
 
 from jaxbandits.engine import devices
+from jaxbandits.engine.kernel import driver
 from jaxbandits.gradients import programs
 from jaxbandits.runner import engines
 from tests.gpu import emulator
@@ -12,8 +13,10 @@ def wanted_engine():
 
 
 @pytest.fixture
-def gpu(monkeypatch):
+def gpu(request, monkeypatch):
     """The emulated driver of this machine's one GPU, on which nothing is loaded yet."""
+    if request.config.getoption("gpu"):
+        pytest.skip("It needs the emulator.")
     emulated = emulator.install(monkeypatch)
     yield emulated
     engines.forget()
@@ -23,7 +26,15 @@ def gpu(monkeypatch):
 
 @pytest.fixture
 def card(request):
-    """This machine's GPU, or an emulated one if it has none."""
-    if not devices.local("gpu"):
+    """This machine's GPU under `--gpu`, and otherwise an emulated one."""
+    if not request.config.getoption("gpu"):
         request.getfixturevalue("gpu")
     return devices.card(devices.local("gpu")[0])
+
+
+@pytest.fixture
+def launches(card, monkeypatch):
+    """The list to which each launch of a kernel on the `card` adds its number of lanes."""
+    counts, launch = [], driver.Loaded.launch
+    monkeypatch.setattr(driver.Loaded, "launch", lambda *a: launch(*a) or counts.append(a[4]))
+    return counts

@@ -1,6 +1,7 @@
-"""`device=`, through the public calls, with an emulated GPU."""
+"""`device=`, through the public calls."""
 
 import concurrent.futures
+import functools
 import json
 import math
 import sys
@@ -13,11 +14,11 @@ from numpy.testing import assert_allclose
 
 import jaxbandits as jb
 from benchmarks import device as gpu_report
-from jaxbandits.engine import devices, on_gpu
+from jaxbandits.engine import devices, on_gpu, xla
 from jaxbandits.engine.base import DeviceFailure
 from jaxbandits.engine.kernel import cuda, driver
 from jaxbandits.engine.kernel.rules import RULES
-from jaxbandits.runner import forecast, placement, stepped
+from jaxbandits.runner import forecast, placement
 from jaxbandits.runner.study import Study
 from tests.gpu import emulator
 from tests.helpers import DATA, ROOT, L, cell, command, finals, python, run
@@ -31,22 +32,22 @@ def makers(result):
     return [f"{one.engine} on {one.device}" for one in result.runs]
 
 
-def lanes(gpu):
-    """Of the launches after the trial, whose few lanes are copied past one block."""
-    return {count for _, count in gpu.launches if not cuda.BLOCK < count < cuda.BLOCK + 10}
+def lanes(launches):
+    """Of the launches after the trial, whose 8 lanes are copied past one block."""
+    return {count for count in launches if count != cuda.BLOCK + 8 + 1}
 
 
-def test_one_launch_covers_all_seeds_and_grid_points(gpu):
+def test_one_launch_covers_all_seeds_and_grid_points(launches):
     result = run(ENV, GRID, seeds=37, device="gpu", history=True, final_states=True, workers=None)
     assert makers(result) == ["kernel on gpu"] * 3
-    assert lanes(gpu) == {111}
+    assert lanes(launches) == {111}
     on_cpu = run(ENV, GRID, seeds=37, device="cpu", history=True, final_states=True)
     assert makers(on_cpu) == ["kernel on cpu"] * 3
     assert result.history.equals(on_cpu.history)
     assert_allclose(result.regret, on_cpu.regret, atol=1e-4)
 
 
-def test_a_store_and_a_file_say_where_runs_were_computed(gpu, tmp_path):
+def test_a_store_and_a_file_say_where_runs_were_computed(card, tmp_path):
     run(ENV, CO2, store=tmp_path, device="gpu").save(tmp_path / "result.npz")
     assert makers(jb.Result.load(tmp_path / "result.npz")) == ["kernel on gpu"]
     more = run(ENV, [CO2, L.Uniform()], seeds=33, store=tmp_path, device="cpu")
@@ -56,13 +57,13 @@ def test_a_store_and_a_file_say_where_runs_were_computed(gpu, tmp_path):
 
 
 @pytest.mark.long
-def test_two_passes_and_float64(gpu, float64):
+def test_two_passes_and_float64(card, float64):
     env = jb.instances.switch(60, continuous=True)
     results = [run(env, CO2, 60, 40, device=device).regret for device in ("gpu", "cpu")]
     assert_allclose(*results, atol=1e-9)
 
 
-def test_a_learner_in_python_stays_on_the_cpu(gpu):
+def test_a_learner_in_python_stays_on_the_cpu(card):
     class First:
         def __init__(self, problem, rng): ...
         def act(self, x):
@@ -73,7 +74,7 @@ def test_a_learner_in_python_stays_on_the_cpu(gpu):
     assert makers(run(ENV, L.FromNumPy(First), 3, 2, device="gpu")) == ["numpy on cpu"]
 
 
-@pytest.mark.skipif(bool(devices.local("gpu")), reason="This machine has a GPU.")
+@pytest.mark.skipif("config.getoption('gpu')", reason="This machine has a GPU.")
 def test_asking_for_a_gpu_where_there_is_none_says_how_to_install(tmp_path, compiles):
     calls = [
         lambda device: run(ENV, CO2, store=tmp_path / "store", device=device),
@@ -155,7 +156,7 @@ def test_auto_says_so_if_only_a_missing_package_keeps_it_from_the_gpu(monkeypatc
         assert makers(run(ENV, L.Uniform(), 5)) == ["kernel on cpu"]
 
 
-def test_what_the_kernel_lacks_runs_on_the_gpu_with_xla(gpu):
+def test_what_the_kernel_lacks_runs_on_the_gpu_with_xla(card):
     with pytest.warns(jb.RunWarning, match="runs on XLA.*pure_callback"):
         result = run(ENV, CallsBack(), 10, device="gpu")
     assert makers(result) == ["xla on gpu"]
@@ -223,7 +224,7 @@ def test_a_failure_of_xla_on_the_gpu_sends_the_work_to_the_cpu(gpu, monkeypatch)
     def broken(*_):
         raise jax.errors.JaxRuntimeError("INTERNAL: cuSolver internal error")
 
-    monkeypatch.setattr(stepped.Stepped, "__call__", broken)
+    monkeypatch.setattr(xla, "for_gpu", lambda function: broken)
     with pytest.warns(jb.RunWarning, match="runs on the CPU.*cuSolver internal error"):
         result = run(ENV, L.Uniform(), 5, device="gpu", engine="xla")
     assert makers(result) == ["xla on cpu"]
@@ -257,44 +258,44 @@ def test_a_fault_beyond_the_first_block_is_caught(gpu, monkeypatch):
         assert makers(run(ENV, L.Uniform(), 5, device="gpu")) == ["xla on gpu"]
 
 
-def test_running_out_of_memory_halves_the_batch(gpu, monkeypatch):
+def test_running_out_of_memory_halves_the_batch(gpu, launches, monkeypatch):
     expected = run(ENV, CO2, seeds=1001, device="cpu").regret
     gpu.free_bytes = 200_000  # 680 bytes a lane
     assert_allclose(run(ENV, CO2, seeds=1001, device="gpu").regret, expected, atol=1e-4)
-    assert lanes(gpu) == {251}
+    assert lanes(launches) == {251}
     gpu.free_bytes = 1000
     with pytest.raises(DeviceFailure, match="OUT_OF_MEMORY"):
         run(ENV, CO2, seeds=1001, device="gpu")
     gpu.free_bytes = 10**9
     for wait, size in [(300, 251), (0, 1001)]:
         monkeypatch.setattr(on_gpu, "_CRAMPED_SECONDS", wait)
-        gpu.launches.clear()
+        launches.clear()
         run(ENV, CO2, seeds=1001, device="gpu")
-        assert lanes(gpu) == {size}
+        assert lanes(launches) == {size}
 
 
 def test_so_it_does_for_xla(gpu, monkeypatch):
-    sizes, call = [], stepped.Stepped.__call__
+    sizes, for_gpu = [], xla.for_gpu
 
-    def cramped(self, shared, own):
+    def cramped(call, shared, own):
         sizes.append(len(own[1]))
         if sizes[-1] > 3:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
-        return call(self, shared, own)
+        return call(shared, own)
 
-    monkeypatch.setattr(stepped.Stepped, "__call__", cramped)
+    monkeypatch.setattr(xla, "for_gpu", lambda one: functools.partial(cramped, for_gpu(one)))
     result = run(ENV, L.Uniform(), 9, 11, device="gpu", engine="xla", history=True)
     assert sizes[:3] == [11, 6, 3]
     assert result.history.equals(run(ENV, L.Uniform(), 9, 11, history=True).history)
 
 
-def test_batches_fit_the_card_that_runs_them(monkeypatch):
-    gpu = emulator.install(monkeypatch, emulator.H100._replace(memory=20 * 680 * 100))
+def test_batches_fit_the_card_that_runs_them(gpu, launches, monkeypatch):
+    emulator.install(monkeypatch, emulator.H100._replace(memory=20 * 680 * 100))
     run(ENV, CO2, seeds=300, device="gpu")
-    assert lanes(gpu) == {100}
+    assert lanes(launches) == {100}
 
 
-def test_gradients_run_on_the_gpu_also_under_jit(gpu):
+def test_gradients_run_on_the_gpu_also_under_jit(launches):
     def slope(device, **options):
         def regret(eta):
             learner = L.CO2FTRL(eta, 0.05)
@@ -303,23 +304,23 @@ def test_gradients_run_on_the_gpu_also_under_jit(gpu):
         return jax.value_and_grad(regret)
 
     expected = slope("cpu")(0.1)
-    assert not gpu.launches
+    assert not launches
     assert_allclose(slope("gpu")(0.1), expected, rtol=1e-4)
-    assert lanes(gpu) == {37}
-    gpu.launches.clear()
+    assert lanes(launches) == {37}
+    launches.clear()
     assert_allclose(jax.jit(slope("gpu"))(0.1), expected, rtol=1e-4)
-    assert lanes(gpu) == {37}
+    assert lanes(launches) == {37}
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("rule", ["tangent", "differences"])
 @pytest.mark.parametrize("engine", ["kernel", "xla"])
-def test_tuning_on_the_gpu_takes_the_same_steps(gpu, engine, rule, float64):
+def test_tuning_on_the_gpu_takes_the_same_steps(launches, engine, rule, float64):
     options = {"horizon": 50, "steps": 2, "seeds": 9, "test_seeds": 9, "rule": rule}
     expected = jb.tune(ENV, CO2, ["eta"], **options)
     tuned = jb.tune(ENV, CO2, ["eta"], **options, engine=engine, device="gpu")
     assert_allclose(tuned.learner.eta, expected.learner.eta, rtol=1e-8)
-    assert bool(gpu.launches) == (engine == "kernel")
+    assert bool(launches) == (engine == "kernel")
     compiled = jax.jit(
         lambda eta: jb.expected_regret(
             ENV, L.CO2FTRL(eta, 0.05), horizon=50, seeds=9, engine=engine, device="gpu"

@@ -68,29 +68,28 @@ def test_launches_and_waits_are_counted_through_loops():
     assert 7 + 1 <= h100.count(text).launches <= 4 * (7 + 1)
 
 
-def test_the_loop_of_mgr_has_a_known_length():
-    play, *arguments = gpu_code.one_round(ARMS, LEARNERS["MGR"], 8)
-    assert h100.count(jax.jit(play).lower(*arguments).compile().as_text()).waits == 0
+def test_another_horizon_or_number_of_steps_compiles_nothing(card, compiles):
+    def played(horizon, steps):
+        learner = L.Exp3Tensor(0.1, 0.1, estimator=jb.estimators.MGR(steps))
+        return run(ARMS, learner, horizon, 4, engine="xla", device="gpu", record=1)
 
-
-def test_so_has_the_loop_over_rounds_in_expected_regret(gpu):
-    def regret(eta):
-        learner = L.CO2FTRL(eta, 0.1)
-        return jb.expected_regret(ARMS, learner, horizon=9, seeds=2, engine="xla", device="gpu")
-
-    assert h100.count(jax.jit(regret).lower(0.1).compile().as_text()).waits == 0
+    played(9, 100)
+    compiles.clear()
+    assert played(12, 200).runs[0].device == "gpu"
+    assert not compiles
 
 
 # Half of what release 0.1.0 launched.
 MOST_LAUNCHES = {"CO2-FTRL (5, 2, 5, 2), MGR(500)": 820, "CO2-FTRL, routing": 956}
-# Newton's method, a sampler by rejection, and geometric resampling.
+# Newton's method, a sampler by rejection, and the two kinds of geometric resampling.
 LOOPS = {"BoBW-MWU-LC": 1, "Hybrid": 2, "LBINFV-LS": 2, "CombTS": 1, "FTPL": 1}
+LOOPS |= {name: 1 for name in ["ContextualFTPL", *(x for x in gpu_code.problems() if "MGR" in x)]}
 
 
 @pytest.mark.long
 @pytest.mark.skipif(not h100.is_installed(), reason="`make gpu-code` installs JAX's CUDA plugin.")
 @pytest.mark.parametrize("name", [*gpu_code.problems(), *EVERY])
-def test_an_h100_never_waits_for_the_host_but_in_a_loop_that_converges(name):
+def test_an_h100_waits_within_a_round_only_in_loops_of_unknown_length(name):
     case = gpu_code.problems().get(name) or (ARMS, EVERY[name])
     launches, waits = h100.count(h100.compiled_text(*gpu_code.one_round(*case)))
     assert waits == LOOPS.get(name, 0)

@@ -10,7 +10,7 @@ from jaxbandits.engine.kernel.cpu import ONE_AT_A_TIME
 from jaxbandits.engine.kernel.threads import WARP, Layout
 from jaxbandits.engine.kernel.translation import Translation
 
-BLOCK = 64  # threads: small, so that a thousand seeds spread over many multiprocessors
+BLOCK = WARP  # threads: few, so that a thousand seeds share no multiprocessor's cache
 CAPABILITIES = (50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90)
 """A card runs the PTX of any capability up to its own."""
 

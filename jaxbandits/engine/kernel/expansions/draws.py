@@ -75,7 +75,7 @@ def random_bits(keys: Keys, *, out_sharding: Any = None, **params: Any) -> Any:
 
 def random_gamma(keys: Keys, shapes: Array, *, log_space: bool, **_: Any) -> Array:
     """One entry after another, so that a rejection repeats one draw and not all."""
-    name = "_gamma_impl" if jax.__version_info__ < (0, 11) else "_gamma_impl_local"
+    name = "_gamma_impl" if jax.__version_info__ < (0, 12, 1) else "_gamma_impl_local"
     return from_jax(f"random.core:{name}")(keys, shapes, log_space=log_space)
 
 
