@@ -1,9 +1,9 @@
 """The only ways in which code of a user's is compiled: `jit`, and `eagerly` for concrete values.
 
 They guard against two sources of wrong numbers. On the CPU, jax 0.10.2 fuses some sums into a
-library call that gives `x * (a * b[:, None]).sum(2, keepdims=True)` a wrong value. And every JAX
-knows a function by its identity, so `jit`, `cond` or `scan` reuse a trace after the globals that it
-read have changed.
+library call that gives `x * (a * b[:, None]).sum(2, keepdims=True)` a wrong value, and up to 0.12.0
+such a call loses the NaN in a maximum. And every JAX knows a function by its identity, so `jit`,
+`cond` or `scan` reuse a trace after the globals that it read have changed.
 """
 
 import contextlib
@@ -20,6 +20,7 @@ from jax import lax
 from jax.extend import core
 
 _MISCOMPILES = jax.__version_info__ < (0, 11)
+_LOSES_NAN = jax.__version_info__ < (0, 12, 1)
 _NO_FUSED_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 
 HASTY: dict[str, Any] = {"xla_backend_optimization_level": 0}
@@ -70,7 +71,7 @@ def jit(
 ) -> Callable[..., Any]:
     """`jax.jit` with so many `static` arguments first. Another `jit` drops the `options`."""
     # On every device, as a machine with a GPU may run the program on its CPU.
-    options = (options or {}) | (_NO_FUSED_SUMS if _MISCOMPILES else {})
+    options = (options or {}) | (_NO_FUSED_SUMS if _MISCOMPILES or _LOSES_NAN else {})
 
     def fenced(*arguments: Any) -> Any:
         body = functools.partial(function, *arguments[:static])
