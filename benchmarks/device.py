@@ -24,7 +24,7 @@ L = jb.learners
 ENGINES = ("kernel", "xla")
 STUDY_HORIZON = 100_000  # of the study for which `auto` is judged
 MOST_ERRORS = 4  # standard errors
-LAST_START = 400  # seconds, after which no timing begins
+LAST_START = 270  # seconds of timing, after which no more begins
 
 
 class Scope(NamedTuple):
@@ -45,8 +45,8 @@ def whole() -> Scope:
             "kernel": dict.fromkeys([small, middle], list(oracles.PAPER)),
             "xla": {middle: ["CO2-FTRL", "Exp3-Tensor"]},
         },
-        [(L.CO2FTRL, small), (L.Exp3Tensor, large), (L.Exp3Tensor, middle)],
-        [10, 100, 1000, 10_000, 100_000],
+        [(L.CO2FTRL, small), (L.Exp3Tensor, middle), (L.Exp3Tensor, large)],
+        [100, 1000, 10_000, 100_000],
         1.0,
     )
 
@@ -100,6 +100,7 @@ def timed(
 
     def taken(horizon: int) -> float:
         given = {"horizon": horizon, "seeds": seeds, "record": 1, "progress": False} | options
+        given["precision"] = "float32"  # however long the horizon grows
         return seconds(lambda: jb.simulate(env, learner, **given))
 
     engines.forget()  # so that the first call compiles
@@ -133,6 +134,7 @@ def speed(scope: Scope, device: str, deadline: float) -> Iterator[dict[str, Any]
             yield {
                 "learner": f"{learner.name} {tuple(sizes)}",
                 "seeds": seeds,
+                "one core": 1 / core.microseconds,
                 **{" ".join(site): 1 / one.microseconds for site, one in paces.items()},
                 "best over one core": max(
                     core.microseconds / x.microseconds for x in paces.values()
@@ -155,6 +157,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--small", action="store_true", help="As without a GPU.")
     parser.add_argument("--cell", type=int, nargs=4, metavar=tuple("dsKm"), help="Time only this.")
+    parser.add_argument("--only", choices=("checks", "speed"))
     parser.add_argument("--seeds", type=int, nargs="+")
     options = parser.parse_args(arguments)
     device = options.device or ("gpu" if devices.local("gpu") else "cpu")
@@ -165,12 +168,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     compile_afresh()
     warnings.simplefilter("error", jb.RunWarning)  # a fallback or a failed task must not pass
 
-    learners = list(agreement(scope.learners, device))
-    tables = [report("device_check", learners)]
-    tables.append(report("device_oracles", cells := list(oracle_scores(scope, device))))
-    if not all(row["agrees"] for row in learners + cells):
-        sys.exit(f"The regrets on the {device} differ from the CPU's or the oracles'.")
-    tables.append(report("device", list(speed(scope, device, began + LAST_START))))
+    tables = []
+    if options.only != "speed":
+        tables.append(report("device_check", learners := list(agreement(scope.learners, device))))
+        tables.append(report("device_oracles", cells := list(oracle_scores(scope, device))))
+        if not all(row["agrees"] for row in learners + cells):
+            sys.exit(f"The regrets on the {device} differ from the CPU's or the oracles'.")
+    if options.only != "checks":
+        deadline = time.monotonic() + LAST_START
+        tables.append(report("device", list(speed(scope, device, deadline))))
     (path := OUT / "device.md").write_text("\n\n".join(tables) + "\n", "utf-8")
     print(
         f"\nPassed on the {device} in {time.monotonic() - began:.0f} s. The tables are in {path}."

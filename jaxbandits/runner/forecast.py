@@ -1,7 +1,6 @@
 """Which device and engine should finish some work first. docs/gpu.md states the model.
 
-The GPU's constants come from counts of instructions and launches, and from NVIDIA's figures for its
-cards. None has been measured on one.
+The GPU's constants are fitted to 15 programs on an H100.
 """
 
 import math
@@ -14,13 +13,13 @@ from jaxbandits.kernels.loops import Style
 from jaxbandits.runner.program import Program
 
 USUAL_TURNS = 3  # of a loop that stops when it has converged
-THREADS_A_MULTIPROCESSOR = 256  # that run at full pace; registers allow no more in most kernels
-_THREAD_SLOWER = 100  # than a core, for one lane's round
+THREADS_A_MULTIPROCESSOR = 160  # that run at full pace
+# A thread is slower than a core, and the more so as its widest array outgrows registers and caches.
+_THREAD_SLOWER, _WIDTH_EXPONENT = 20, 0.2
 _XLA_SLOWER = 10  # than the kernel, on a CPU
-_KERNEL_START, _XLA_START = 5.0, 15.0  # seconds more than on the CPU, to compile and to check
-_DISPATCH, _LAUNCH = 4e-5, 3e-6  # seconds
-_OPERATIONS_A_LAUNCH = 15
-_ENTRY, _PRODUCT = 1e-10, 2e-11  # seconds of one multiprocessor under XLA
+_KERNEL_START, _XLA_START = 2.0, 5.0  # seconds more than on the CPU, to compile and to check
+_ROUND, _OPERATION, _LOOPED_OPERATION = 2.5e-5, 4e-8, 2e-7  # seconds of XLA's launches
+_ENTRY, _PRODUCT = 4e-11, 3e-10  # seconds of one multiprocessor under XLA
 _CORE_PRODUCT = 3e-11  # seconds
 
 
@@ -72,15 +71,18 @@ def on_cpu(work: Work, hardware: Hardware) -> float:
 
 def on_gpu_kernel(work: Work, card: Card, gpus: int) -> float:
     waves = max(1, work.lanes / (gpus * card.multiprocessors * THREADS_A_MULTIPROCESSOR))
-    return _KERNEL_START + work.rounds * waves * _THREAD_SLOWER * _core_seconds(work)
+    slower = _THREAD_SLOWER * work.program.traces().footprint.widest ** _WIDTH_EXPONENT
+    return _KERNEL_START + work.rounds * waves * slower * _core_seconds(work)
 
 
 def on_gpu_xla(work: Work, card: Card, gpus: int) -> float:
     size = work.program.traces(Style.FEW_LAUNCHES).footprint
-    launches = (size.operations + work.turns * size.looped_operations) / _OPERATIONS_A_LAUNCH
+    launches = (
+        _OPERATION * size.operations + _LOOPED_OPERATION * work.turns * size.looped_operations
+    )
     lane = _ENTRY * (size.fixed + work.turns * size.looped) + _PRODUCT * size.products
     busy = work.lanes * lane / (gpus * card.multiprocessors)
-    return _XLA_START + work.rounds * (max(_DISPATCH, _LAUNCH * launches) + busy)
+    return _XLA_START + work.rounds * (_ROUND + launches + busy)
 
 
 def site(

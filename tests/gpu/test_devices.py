@@ -127,8 +127,8 @@ def site(env, learner, seeds, horizon, engine="auto"):
 def test_auto_takes_the_gpu_only_for_many_seeds_and_rounds(gpu, monkeypatch):
     assert site(ENV, CO2, 64, 10**8) == site(ENV, CO2, 10**5, 1000) == ("cpu", "auto")
     assert site(ENV, CO2, 10**5, 10**5) == ("gpu", "auto")
-    assert site(ENV, CO2, 500, 10**8) == ("cpu", "auto")
-    assert site(ENV, GRID, 500, 10**8) == ("gpu", "auto")
+    assert site(ENV, CO2, 150, 10**8) == ("cpu", "auto")
+    assert site(ENV, GRID, 150, 10**8) == ("gpu", "auto")
     assert site(ENV, CO2, 10**5, 10**5, "xla") == ("gpu", "xla")
     assert not gpu.launches
     assert makers(run(ENV, CO2)) == ["kernel on cpu"]
@@ -147,7 +147,9 @@ def gpu_is_free(monkeypatch):
     monkeypatch.setattr(forecast, "on_cpu", lambda *_: 1000)
 
 
-def test_auto_says_so_if_only_a_missing_package_keeps_it_from_the_gpu(monkeypatch, gpu_is_free):
+def test_auto_says_so_if_only_a_missing_package_keeps_it_from_the_gpu(
+    gpu, monkeypatch, gpu_is_free
+):
     emulator.install(monkeypatch, emulator.H100._replace(arch=""))
     with pytest.warns(jb.RunWarning, match="runs on XLA.*cuda-bindings"):
         assert makers(run(ENV, L.Uniform(), 5)) == ["xla on gpu"]
@@ -232,7 +234,7 @@ def test_a_failure_of_xla_on_the_gpu_sends_the_work_to_the_cpu(gpu, monkeypatch)
     assert not driver.fatal
 
 
-def test_a_card_with_a_watchdog_is_never_given_a_whole_horizon(monkeypatch):
+def test_a_card_with_a_watchdog_is_never_given_a_whole_horizon(gpu, monkeypatch):
     gpu = emulator.install(monkeypatch, emulator.H100._replace(has_watchdog=True))
     with pytest.warns(jb.RunWarning, match="drives a display"):
         value = jb.expected_regret(ENV, L.Uniform(), horizon=6, seeds=16, device="gpu")

@@ -75,6 +75,13 @@ def test_the_rest_of_the_maths_library_comes_from_libdevice(dtype, monkeypatch, 
         cuda.ptx(kernel.text, "sm_80")
 
 
+@pytest.mark.parametrize("shift", [jax.lax.shift_left, jax.lax.shift_right_logical])
+def test_a_shift_of_64_bits_tests_the_whole_of_its_distance(shift, float64):
+    word = jax.ShapeDtypeStruct((), np.int64)
+    kernel = GpuKernel(lambda _, pair: shift(*pair), (), (word, word), "sm_90")
+    assert re.search(r"setp\.\w+\.u64.*, 6[34];", cuda.ptx(kernel.text, "sm_90"))
+
+
 def test_what_has_no_ptx_is_refused_by_name():
     with pytest.raises(ValueError, match=r"arch.*sm_90"):
         jb.engine.ptx(ARMS, L.Uniform(), horizon=9, arch="h100")

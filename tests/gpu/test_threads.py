@@ -36,17 +36,19 @@ def test_rounds_agree_with_xla_for_seeds_that_fill_no_block(case):
 
 
 def within_reach(case):
-    """The sine of a huge angle is NaN on a GPU, where C's library reduces it exactly."""
-    if case.name not in ("sin", "cos"):
-        return case
-    (angle,) = case.operands
+    """A GPU keeps float64's denormals, and its sine of a huge angle is NaN."""
 
-    def values(*draw):
-        x = angle.values(*draw)
-        return np.where(np.isfinite(x) & (abs(x) >= 2.0**40), 1, x)
+    def tamed(operand):
+        def values(*draw):
+            x = operand.values(*draw)
+            if case.name in ("sin", "cos"):
+                x = np.where(np.isfinite(x) & (abs(x) >= 2.0**40), 1, x)
+            return cases.flushed(x) if x.dtype == np.float64 else x
 
-    near = cases.Operand(angle.shape, angle.dtype, values)
-    return cases.Case(case.name, case.function, near, ulps=case.ulps)
+        return cases.Operand(operand.shape, operand.dtype, values)
+
+    case.operands = list(map(tamed, case.operands))
+    return case
 
 
 FAMILIES = test_primitives.QUICK[2:3] + test_primitives.QUICK[4:6]

@@ -9,6 +9,7 @@ import pytest
 import jaxbandits as jb
 from benchmarks import gpu_code, h100
 from jaxbandits.kernels import loops, mgr
+from jaxbandits.kernels.host import on_host
 from tests import stepping
 from tests.helpers import EVERY, L, cell, quick_and_long, run, skewed
 
@@ -58,6 +59,7 @@ def test_a_round_lowers_for_cuda_without_the_host(name):
     assert ("stablehlo.while" in text) == (name in LOOPING)
 
 
+@on_host()
 def test_launches_and_waits_are_counted_through_loops():
     def twice(x, turns):
         x = jax.lax.fori_loop(0, 7, lambda _, x: x @ x, x)

@@ -91,7 +91,9 @@ def digamma(x: Floats) -> Floats:
         value -= 1 / (near + step)
     value = where(reflected, value - np.pi / lax.tan(np.pi * (x - jnp.round(x))), value)
     value = where(_is_pole(x), like(x, np.nan), value)
-    return value if jax.__version_info__ < (0, 12) else where(x == 0, -1 / x, value)
+    if jax.__version_info__ < (0, 11):
+        return value
+    return where(x == 0, -1 / (abs(x) if jax.__version_info__ < (0, 12, 1) else x), value)
 
 
 def zeta(s: Floats, q: Floats) -> Floats:

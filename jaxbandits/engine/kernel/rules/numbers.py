@@ -72,7 +72,8 @@ def shift(opcode: str, x: Scalar, by: Scalar) -> Scalar:
     fits = (by >= 0) & (by < width) if by.dtype.kind == "i" else by < width
     if opcode == "ashr":
         return code.binary(opcode, x, code.select(fits, by, width - 1))
-    return code.select(fits, code.binary(opcode, x, by), 0)
+    # For a GPU, LLVM drops a test made after the shift, and then reads only 32 bits of `by`.
+    return code.binary(opcode, code.select(fits, x, 0), by & (width - 1))
 
 
 def absolute(x: Scalar) -> Scalar:
