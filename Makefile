@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint test-long test-slice test-oldest example-oldest test-arm notebooks benchmarks
-.PHONY: gpu-report gpu-code api recent-python
+.PHONY: test-gpu gpu-report gpu-code api recent-python
 
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
@@ -73,6 +73,9 @@ HAS_GPU := $(shell command -v nvidia-smi)
 CUDA ?= cuda12
 gpu-report: $(VENV)/.$(if $(HAS_GPU),$(CUDA),base)
 	$(BIN)/python -m benchmarks.device $(if $(HAS_GPU),--device gpu)
+
+test-gpu: $(VENV)/.dev $(VENV)/.$(CUDA)
+	$(PYTEST) --gpu -m "long or not long" -k "not h100 and not several_gpus and not workers_take" tests/gpu
 
 # In an environment of its own, as JAX's CUDA plugin complains wherever it finds no GPU.
 gpu-code:

@@ -43,7 +43,7 @@ def within_reach(case):
             x = operand.values(*draw)
             if case.name in ("sin", "cos"):
                 x = np.where(np.isfinite(x) & (abs(x) >= 2.0**40), 1, x)
-            return cases.flushed(x) if x.dtype == np.float64 else x
+            return np.where(abs(x) < 1e-307, 0, x) if x.dtype == np.float64 else x
 
         return cases.Operand(operand.shape, operand.dtype, values)
 
