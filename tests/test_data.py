@@ -9,10 +9,14 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.datasets import load_wine
 
-from jaxbandits.data import files, from_csv, from_labels, from_losses, read_csv, summaries
+import jaxbandits as jb
+from jaxbandits.data import cells, from_csv, from_labels, from_losses, read_csv, summaries
 from tests.helpers import L, finals, run
 
 # A doubt that a test does not expect is a false alarm.
@@ -58,7 +62,7 @@ def test_recorded_gains_are_played_in_order():
         (np.eye(3), [0, 1], "same number of rows"),
         (np.eye(3), ["a", "A", "b"], "letter case"),
         (np.eye(2), [[0, 2], [1, 0]], "only 0 and 1"),
-        (np.zeros((300_000, 1)), np.zeros(300_000), "past the limit"),
+        (sparse.csr_array((10**6, 1000)), np.zeros(10**6), "past the limit"),
     ],
 )
 def test_bad_tables_are_named(features, labels, message):
@@ -81,7 +85,11 @@ SAVED = {
     "spaces and letter case": (CLEAN.replace(",", ", ").replace("class", "CLASS"), {}, None),
     "typeset minus": (CLEAN.replace("-", "−"), {}, None),
     "compressed": (gzip.compress(CLEAN.encode()), {"name": "data.csv.gz"}, None),
-    "semicolons": (GERMAN, {"separator": ";", "decimal": ","}, 'separator=";"'),
+    "semicolons": (GERMAN, {"separator": ";", "decimal": ","}, None),
+    "semicolons, unannounced": (GERMAN, {}, None),
+    "tabs": (CLEAN.replace(",", "\t"), {}, None),
+    "bars": (CLEAN.replace(",", "|"), {}, None),
+    "padded with blanks": ("  " + CLEAN.replace(",", "   ").replace("\n", " \n "), {}, None),
     "title": ("My data\n" + CLEAN, {"skip_rows": 1}, "skip_rows"),
     "padded title": ("My data,,\n,,\n" + CLEAN, {"skip_rows": 1}, "skip_rows"),
     "UTF-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}, "encoding"),
@@ -103,7 +111,11 @@ def test_a_file_as_users_save_it(tmp_path, content, options, hint):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (GERMAN, {"separator": ";"}, """line 2, column 'width' is '1,5'.*decimal=",\""""),
+        (GERMAN, {"separator": ","}, 'single column. Set separator=";"'),
+        ("1,5;2,5\n3,5;4,5\n", {}, 'separator="," or separator=";"'),
+        ("a b class\n1 2 u\n3 v\n4 5 u\n", {}, "line 3 is shorter"),
+        ("u,k,m\nv,j,m\nu,k,n\n", {}, "header=False"),
+        (GERMAN, {"decimal": "."}, """line 2, column 'width' is '1,5'.*decimal=",\""""),
         (CLEAN, {"decimal": ","}, """'1.5'.*decimal=".\""""),
         (CLEAN.replace("\n-0.25,7", "\n\n-0.25,"), {}, "line 4, column 'height' is missing"),
         (CLEAN.replace("dog", ""), {}, "line 3, column 'class' is missing"),
@@ -124,7 +136,7 @@ def test_an_accent_typed_in_two_ways_is_one_class():
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MOST_ROWS", 3)
+    monkeypatch.setattr(cells, "MOST_ROWS", 3)
     with pytest.raises(ValueError, match="past the limit"):
         loaded(tmp_path, CLEAN)
 
@@ -198,9 +210,10 @@ def test_numbers_can_be_names(tmp_path, content, options, names):
 
 
 @pytest.mark.parametrize("names", [("0", "1", "2"), ("2019", "2020", "2021")])
-def test_numbered_columns_are_read_with_a_warning(tmp_path, names):
-    with pytest.warns(UserWarning, match="header=False.*read as a header"):
-        assert saved(tmp_path, ",".join(names) + "\n0.5,1,0\n").names == names
+def test_numbered_columns_are_names_if_they_cannot_be_data(tmp_path, names):
+    assert saved(tmp_path, ",".join(names) + "\n0.5,1,0\n").names == names
+    with pytest.raises(ValueError, match="header=False"):
+        saved(tmp_path, ",".join(names) + "\n" + ",".join(names[::-1]))
 
 
 @pytest.mark.parametrize("pair", [("1.1", "1.10"), ("038", "38"), ("cat", "cat.")])
@@ -281,15 +294,6 @@ def test_a_summary_elsewhere_is_refused(tmp_path, content):
         saved(tmp_path, content, drop="day")
 
 
-def test_a_column_of_totals_is_played_with_a_warning(tmp_path):
-    table = FRAME.assign(Total=FRAME.sum(axis=1))
-    with pytest.warns(UserWarning, match="'Total' equals the sum"):
-        saved(tmp_path, table.to_csv())
-    with pytest.warns(UserWarning, match="'Total' equals the sum"):
-        from_losses(table, "losses")
-    assert from_losses(table, "losses", check_totals=False).names == ("a", "b", "Total")
-
-
 def test_a_summary_row_of_a_data_frame_is_refused(tmp_path):
     total = FRAME.copy()
     total.loc["Total"] = FRAME.sum()
@@ -365,18 +369,81 @@ def test_a_doubtful_mark_is_refused(tmp_path, content, options, message):
         saved(tmp_path, content, **options)
 
 
+@pytest.mark.parametrize("separator", ";\t")
+@pytest.mark.parametrize("mark", ".,")
+def test_a_mark_that_may_part_thousands_is_refused_until_it_is_decided(tmp_path, separator, mark):
+    content = f"a;b\n1{mark}234;987\n".replace(";", separator)
+    with pytest.raises(ValueError, match="line 2, column 'a'.*decimal mark or a thousands mark"):
+        saved(tmp_path, content)
+    assert rounds(saved(tmp_path, content, thousands="")) == [[1.234, 987]]
+    assert rounds(saved(tmp_path, content, thousands=mark)) == [[1234, 987]]
+    other = ".,".replace(mark, "")
+    for cell, first in (f"0{mark}500", 1.234), (f"2{other}5", 1234), (f"1{mark}000{mark}000", 1234):
+        assert rounds(saved(tmp_path, f"{content}{cell}{separator}7"))[0] == [first, 987]
+
+
 @pytest.mark.parametrize(
-    ("content", "options"),
+    ("separator", "first", "late", "value"),
     [
-        ('a,b\n"1,234",987\n', {"decimal": ","}),
-        ("a;b\n1,234;987\n", {"separator": ";", "decimal": ","}),
-        ("a;b\n1.234;987\n", {"separator": ";"}),
+        (",", "7", "2.5", 2.5),
+        (",", "7", " 2.5 ", 2.5),
+        (",", "7", "−2", -2),
+        (";", "7", "2,5", 2.5),
+        (";", "7,5", "1.000", 1000),
+        (";", "7,5", "1,234", 1.234),
+        (" ", "7", "1e3", 1000),
+        (";", "7", "1.000", "line 1503.*thousands mark"),
+        (",", "7", "oops", "line 1503, column 'a' is 'oops'"),
+        (",", "7", "NA", "line 1503, column 'a' is missing"),
+        (",", "7", "", "line 1503, column 'a' is missing"),
+        (",", "7", "1,2", "line 1503 is longer"),
     ],
 )
-def test_a_decimal_mark_that_could_part_thousands_is_reported(tmp_path, content, options):
-    with pytest.warns(UserWarning, match="could be a thousands mark"):
-        saved(tmp_path, content, **options)
-    assert rounds(saved(tmp_path, content, thousands="", **options)) == [[1.234, 987]]
+def test_a_long_file_is_read_like_a_short_one(tmp_path, separator, first, late, value):
+    rows = [("a", "y"), (first, "038"), *[("3", "5"), ("4", "038"), ("4", "5")] * 500, (late, "5")]
+    content = "\n".join(map(separator.join, rows)) + "\n\n"
+    if isinstance(value, str):
+        with pytest.raises(ValueError, match=value):
+            saved(tmp_path, content, labels="y")
+    else:
+        env = saved(tmp_path, content, labels="y")
+        assert (env.contexts.points[1:, 0].tolist(), env.names) == (
+            [3, 4, 4] * 500 + [value],
+            ("5", "038"),
+        )
+
+
+OTHER_FORMATS = {
+    "ARFF": "% fruit\n@RELATION f\n@attribute a numeric\n@attribute b {1,2}\n@attribute y {u,v}\n@data\n"
+    + "1.5,1,u\n2,2,v\n4,1,v\n",
+    "LIBSVM": "+1 1:0.5 3:2\n-1 1:0.1 2:4\n-1 2:1 3:7\n",
+    "Vowpal Wabbit file": "1 | a:0.5 b\n2 |x a:2\n2 | b c:3\n",
+    "Vowpal Wabbit log": "1:0.5:0.5 | a b:2\n2:1:0.5 | b\n2:0:0.5 | a\n",
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_FORMATS)
+def test_another_format_is_named_with_a_line_that_loads_it(tmp_path, kind):
+    with pytest.raises(ValueError, match=f"{kind}.*not CSV") as error:
+        saved(tmp_path, OTHER_FORMATS[kind], labels="y")
+    names = {
+        "pandas": pd,
+        "scipy": scipy,
+        "sklearn": sklearn,
+        "jb": jb,
+        "path": tmp_path / "data.csv",
+    }
+    exec(str(error.value).splitlines()[-1].strip(), names)
+    env = names["env"]
+    assert (env.actions.K, env.contexts.count, "b'" in env.about + env.names[0]) == (2, 3, False)
+
+
+def test_sparse_matrices_load_like_dense_ones():
+    rng = np.random.default_rng(0)
+    x, marks = rng.normal(size=(50, 3)) * (rng.random((50, 3)) < 0.6), rng.random((50, 4)) < 0.5
+    dense, ours = from_labels(x, marks), from_labels(sparse.csr_matrix(x), sparse.coo_array(marks))
+    assert_array_equal(ours.contexts.points, dense.contexts.points)
+    assert_array_equal(ours.losses.losses, dense.losses.losses)
 
 
 @pytest.mark.parametrize(
@@ -419,20 +486,12 @@ def test_an_index_is_neither_an_arm_nor_a_feature(tmp_path, table):
 
 def test_a_column_that_may_be_data_is_never_dropped_in_silence(tmp_path):
     content = FRAME.set_axis([0.5, 0.25, 2]).to_csv()
-    with pytest.warns(UserWarning, match="'Unnamed: 0' has no name"):
-        assert rounds(saved(tmp_path, content)) == ROWS
+    with pytest.raises(ValueError, match="'Unnamed: 0' has no name"):
+        saved(tmp_path, content)
     assert rounds(saved(tmp_path, content, drop="Unnamed*")) == ROWS
-    with pytest.raises(ValueError, match="use: there is no column"):
-        saved(tmp_path, content, use=["Unnamed: 0", "a"])
+    assert rounds(saved(tmp_path, content, use=["Unnamed: 0", "a"]))[0] == [0.5, 0.1]
     with pytest.raises(ValueError, match="different lengths"):
         saved(tmp_path, "day,a\nMon,1,4\nTue,2,5\n", drop="day")
-
-
-def test_a_named_column_that_counts_the_rows_is_reported(tmp_path):
-    content = FRAME.rename_axis("t").to_csv()
-    with pytest.warns(UserWarning, match="'t' counts the rows"):
-        assert saved(tmp_path, content).names == ("t", "a", "b")
-    assert rounds(saved(tmp_path, content, drop="t")) == ROWS
 
 
 def test_read_csv_gives_text_without_the_row_numbers(tmp_path):
@@ -480,7 +539,7 @@ def test_one_of_several_sheets_must_be_named(tmp_path):
 
 
 def test_a_workbook_needs_the_extra_and_keeps_the_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MOST_ROWS", 3)
+    monkeypatch.setattr(cells, "MOST_ROWS", 3)
     with pytest.raises(ValueError, match="past the limit"):
         saved(tmp_path, FRAME)
     monkeypatch.setitem(sys.modules, "openpyxl", None)
@@ -500,7 +559,7 @@ def test_random_data_raises_no_alarm_and_its_total_does():
     for shape in [(5, 2), (12, 3), (200, 1), (200, 30)] * 5:
         for values in generator.random(shape).round(2), generator.integers(1, 6, shape):
             table = pd.DataFrame(values)
-            summaries.refuse("table", table[[]], values.astype(float))
+            summaries.refuse("table", table, table.columns, values.astype(float))
             table.loc[len(table)] = values.sum(0)
             with pytest.raises(ValueError, match="equals the sum"):
                 from_losses(table, "losses")

@@ -41,7 +41,9 @@ def test_a_file_and_a_frame_give_the_indicators_written_out_by_hand(tmp_path):
 def test_prepared_indicators_have_the_geometry_of_pandas_dummies():
     whole = FRAME.dropna().astype({"zip": "category"})
     dummies = pd.get_dummies(whole.drop(columns="class"), drop_first=True)
-    ours, theirs = (from_labels(one, whole["class"]) for one in (whole.iloc[:, :3], dummies))
+    ours, theirs = (
+        from_labels(one, whole["class"], prepare="whiten") for one in (whole.iloc[:, :3], dummies)
+    )
     inner = [env.contexts.points @ env.contexts.points.T for env in (ours, theirs)]
     assert_allclose(*inner, atol=1e-9)
 
@@ -127,6 +129,7 @@ def test_by_default_a_gap_is_an_error_that_names_both_ways_on(tmp_path, mark):
     assert loaded(tmp_path, content, missing="impute", prepare=False).contexts.points[1] == 4
 
 
-def test_a_numbered_identifier_warns():
-    with pytest.warns(UserWarning, match="'userId' seems to hold identifiers"):
-        from_labels(FRAME.assign(userId=range(7)), "class", missing="impute")
+def test_a_question_mark_among_words_is_a_category_unless_gaps_are_dropped(tmp_path):
+    content = with_column("up", "?", "down", "up", "?", "down")
+    assert "x (?, down, up)" in loaded(tmp_path, content).about
+    assert loaded(tmp_path, content, missing="drop").contexts.count == 4

@@ -9,10 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine
 
 import jaxbandits as jb
+from benchmarks import log_coverage
 from jaxbandits.data import from_labels, from_log
 from tests.helpers import EVERY, L, assert_mean, assert_same_law, finals, quick_and_long, run
-
-pytestmark = pytest.mark.filterwarnings("error:.*propensities:UserWarning")
 
 
 def two_arms(first, count=100_000):
@@ -148,8 +147,13 @@ FEATURES, ARMS, LOSSES, CHANCES = two_arms(0.9, 1000)
         ({"propensities": np.tile([1, 0], (1000, 1))}, "above 0"),
         ({"propensities": 100 * CHANCES}, "at most 1"),
         ({"propensities": np.full((1000, 2), 0.9)}, "sums to 1"),
-        ({"actions": ARMS + 1}, "never plays arm 0"),
-        ({"actions": ARMS / 2}, "arm numbers"),
+        ({"propensities": np.full(1000, 0.5)}, "do not fit the actions"),
+        ({"propensities": np.ones(1000)}, "never explored"),
+        ({"available": np.tile([1, 0], (1000, 1))}, "arm 1 was not on offer"),
+        ({"available": np.ones((1000, 3, 1))}, "a column for each arm"),
+        ({"arms": [0, 2]}, "lacks '1'"),
+        ({"features": 1.0 - np.column_stack([LOSSES, np.arange(1000) % 7])}, "gives the loss away"),
+        ({"actions": ARMS / 2}, "whole numbers"),
         ({"actions": np.eye(2)[ARMS]}, "one-hot"),
         ({"losses": LOSSES[1:]}, "losses must have a row for each"),
         ({"losses": np.where(ARMS, np.nan, 0)}, "losses must be finite"),
@@ -182,9 +186,96 @@ def test_uniform_logs_raise_no_alarm(count, K):
         assert from_log(features, rng.integers(K, size=count), np.zeros(count)).actions.K == K
 
 
-def test_propensities_that_do_not_fit_the_actions_warn():
-    with pytest.warns(UserWarning, match="do not fit the actions"):
-        from_log(FEATURES, ARMS, LOSSES, np.full(1000, 0.5))
+@pytest.mark.parametrize("arms", [(1, 2, 3), (17, 240, 5001), (2.0, 0.0, 7.0)])
+def test_arms_may_have_any_numbers(arms):
+    env = from_log(None, np.tile(arms, 200), np.tile([0.2, 0.5, 0.8], 200))
+    assert env.names == tuple(str(int(arm)) for arm in sorted(arms))
+    assert jb.data.evaluate(env, {int(arm): arm == arms[2] for arm in arms})[
+        "mean"
+    ].snips == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("form", ["rows", "played"])
+def test_the_propensities_of_arms_not_played_shorten_the_replay(form):
+    rng = np.random.default_rng(0)
+    chances = np.where(rng.random((4000, 1)) < 0.05, [1 - 1e-5, 1e-5], 0.5)
+    arms = 1 * (rng.random(4000) < chances[:, 1])
+    given = chances if form == "rows" else chances[np.arange(4000), arms]
+    with pytest.raises(ValueError, match="only 0 rounds.*1e-05.*jb.data.evaluate"):
+        run(from_log(None, arms, np.zeros(4000), given), L.Uniform(), 100)
+
+
+def arriving(first_event):
+    """Every arm loses 0.9 until a third arrives, which loses nothing, and 0.3 from then on."""
+    is_late = np.arange(12_000) >= first_event
+    arms = np.random.default_rng(3).integers(2 + is_late)
+    offers = np.column_stack([np.ones((12_000, 2), bool), is_late])
+    return arms, np.where(is_late, 0.3 * (arms < 2), 0.9), offers
+
+
+@pytest.mark.parametrize("first_event", [200, 6000])
+def test_an_arm_that_arrived_late_is_refused(first_event):
+    arms, losses, offers = arriving(first_event)
+    for propensities in None, 1 / offers.sum(1):
+        with pytest.raises(ValueError, match="arm 2.*give available"):
+            from_log(None, arms, losses, propensities)
+
+
+class Last:
+    def __init__(self, problem, rng): ...
+    def update(self, x, action, loss): ...
+    def act(self, x, available):
+        return int(np.flatnonzero(available)[-1])
+
+
+@pytest.mark.parametrize("how", quick_and_long(["jax", "numpy"], "jax"))
+def test_learners_keep_to_the_arms_on_offer(how):
+    arms, losses, offers = arriving(6000)
+    env = from_log(None, arms, losses, available=offers)
+    learners = [L.Uniform(), L.LinUCB()] if how == "jax" else [L.FromNumPy(Last)]
+    result = run(env, learners, 1000, 8, history=True)
+    assert not (result.history.action > result.history.available).any()
+    assert_allclose(result.summary()["mean"], [0.55, 0.45][-len(learners) :], atol=0.02)
+    with pytest.raises(ValueError, match="cannot keep to the sub-actions that are awake"):
+        run(env, L.RealLinExp3(), 10)
+
+
+def test_a_learner_that_ignores_the_offers_fails():
+    class Third(GreedyInJax):
+        def act(self, problem, sums, round):
+            return L.Decision(np.eye(3)[2])
+
+    arms, losses, offers = arriving(6000)
+    env = from_log(np.eye(2)[np.arange(12_000) % 2], arms, losses, available=offers, prepare=False)
+    with pytest.warns(jb.RunWarning, match="4 of 4 seeds failed.*sleeping"):
+        run(env, Third(), 50, 4)
+
+
+def test_the_interval_of_a_fixed_policy_is_that_of_its_events(tmp_path):
+    """Many seeds of uniform play average over the whole log, whose mean has a known error."""
+    widths = []
+    for rng in map(np.random.default_rng, range(8)):
+        losses = rng.random(4000) < 0.5
+        result = run(from_log(None, rng.integers(2, size=4000), losses), L.Uniform(), 1500, 128)
+        row = result.summary().iloc[0]
+        widths.append(row.ci_high - row["mean"])
+    assert np.mean(widths) == pytest.approx(1.96 * 0.5 / 4000**0.5, rel=0.2)
+    band = result.plot().collections[0].get_paths()[0].vertices
+    assert band[band[:, 0] == 1500, 1].max() == pytest.approx(row.ci_high)
+    with pytest.raises(ValueError, match="share one log"):
+        jb.plots.curves(result.loss_per_round)
+    result.save(tmp_path / "result.npz")
+    assert jb.Result.load(tmp_path / "result.npz").table() == result.table()
+    del result._records[0].arrays["readings/loss_by_block"]  # as earlier releases stored it
+    assert result.summary()[["mean", "ci_high"]].isna().values.tolist() == [[False, True]]
+
+
+@pytest.mark.parametrize("design", quick_and_long(log_coverage.DESIGNS, "two close arms"))
+def test_intervals_cover_the_truth_over_independent_logs(design):
+    learners = {"Uniform": L.Uniform(), "LinTS": L.LinTS()}
+    for row in log_coverage.coverage(log_coverage.DESIGNS[design], 60, learners, 4000):
+        assert row["covered"] >= 0.85
+        assert row["width over the ideal"] < 2
 
 
 def test_what_a_log_cannot_give_is_refused_before_anything_compiles(compiles):

@@ -22,24 +22,24 @@ class Given(NamedTuple):
     nodes: tuple[Hashable, ...] = ()
 
 
-def read(edges: Any) -> Given:
+def read(edges: Any, most: int = MOST_SUBACTIONS) -> Given:
     if not any(kind.__module__.startswith("networkx.") for kind in type(edges).__mro__):
-        return Given(_pairs(edges))
+        return Given(_pairs(edges, most))
     kind, is_graph = type(edges).__name__, hasattr(edges, "is_directed")
     if not is_graph and "Edge" not in kind:
         raise TypeError(
             f"edges is a networkx {kind}: pass the DiGraph or Graph itself, or its .edges."
         )
     view = edges.edges if is_graph else edges
-    pairs = _pairs(view() if callable(view) else view)  # called, a multigraph's has no keys
+    pairs = _pairs(view() if callable(view) else view, most)  # called, a multigraph's has no keys
     if is_graph:
         return Given(pairs, edges.is_directed(), plain(list(edges)))
     return Given(pairs, kind not in _UNDIRECTED_VIEWS)
 
 
-def _pairs(edges: Any) -> Edges:
+def _pairs(edges: Any, most: int) -> Edges:
     pairs = plain(list(checks.instance("edges", edges, Iterable, "[(0, 1), (1, 2)]")))
-    checks.whole_number("The number of edges", len(pairs), 1, MOST_SUBACTIONS)
+    checks.whole_number("The number of edges", len(pairs), 1, most)
     for k, pair in enumerate(pairs):
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise ValueError(f"edges[{k}] must be a pair (tail, head), got {pair!r}.")

@@ -10,13 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxbandits.actions.base import ActionSet, NotOffered, checking_costs
+from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet, NotOffered, checking_costs
 from jaxbandits.actions.edges import Edges, plain, read
 from jaxbandits.actions.network import Arc, Network
 from jaxbandits.actions.paths import Paths
 from jaxbandits.kernels import shortest
 from jaxbandits.support import checks
 from jaxbandits.support.lazy import scipy
+
+MOST_EDGES = 200_000
+_DENSE = ("cover", "span")  # tables of up to K × K numbers
 
 _network = functools.lru_cache(maxsize=16)(Network)
 
@@ -57,7 +60,7 @@ class Routes(ActionSet):
         two_way: bool = False,
         no_through: Iterable[Hashable] = (),
     ) -> None:
-        given = read(edges)
+        given = read(edges, MOST_EDGES)
         self.edges, self.source, self.target = given.edges, plain(source), plain(target)
         self.two_way = bool(two_way) or given.is_directed is False
         if isinstance(no_through, str):
@@ -76,21 +79,21 @@ class Routes(ActionSet):
     def offers(self, geometry: str) -> bool:
         """Counting routes is hard, so they have a number and a list only where they are few."""
         if geometry in ("count", "listed"):
-            return self.network.paths is not None
-        return super().offers(geometry)
+            return self.K <= MOST_SUBACTIONS and self.network.paths is not None
+        return super().offers(geometry) and (geometry not in _DENSE or self.K <= MOST_SUBACTIONS)
 
     @property
     def count(self) -> int:
-        if self.network.paths is None:
+        if not self.offers("count"):
             raise self.lack("count")
-        return len(self.network.paths)
+        return len(self.network.paths or ())
 
     def lack(self, geometry: str) -> NotOffered:
         fix = " routes.acyclic(lengths) does." * (geometry != "regularised_leader")
         return NotOffered(f"{super().lack(geometry)}{fix}")
 
     def listed(self) -> Float[np.ndarray, "N K"]:
-        if self.network.paths is None:
+        if not self.offers("listed"):
             raise self.lack("listed")
         return self.network.listed
 
@@ -110,13 +113,25 @@ class Routes(ActionSet):
 
     def cover(self) -> Float[np.ndarray, "E K"]:
         """Where the routes are too many to list, it may miss an edge that only long ones use."""
+        self._require_few_edges("cover")
         return self.network.cover
 
     def span(self) -> Float[np.ndarray, "K rank"]:
         """Where the routes are too many to list, it may miss a direction that few of them take."""
+        self._require_few_edges("span")
         if self.network.paths is None:
             return scipy.linalg.orth(np.hstack([super().span(), self.cover().T]))
         return scipy.linalg.orth(self.listed().T)
+
+    def defines(self, geometry: str) -> bool:
+        return super().defines(geometry) and (geometry not in _DENSE or self.K <= MOST_SUBACTIONS)
+
+    def _require_few_edges(self, geometry: str) -> None:
+        if self.K > MOST_SUBACTIONS:
+            raise NotOffered(
+                f"Routes has a {geometry} only up to {MOST_SUBACTIONS:,} edges, and these are "
+                f"{self.K:,}."
+            )
 
     def acyclic(self, lengths: Float[ArrayLike, " K"] | list) -> Paths:
         """The routes that always move nearer to the target, by these lengths of the edges.

@@ -4,6 +4,7 @@ from jaxbandits.contexts.arm_features import ArmFeatures
 from jaxbandits.contexts.base import Context, Contexts
 from jaxbandits.contexts.continuous import Ball, Sampler, Simplex, Sphere, TruncatedGaussian
 from jaxbandits.contexts.finite import Finite, FiniteContexts, MHot
+from jaxbandits.contexts.rows import Rows
 
 __all__ = [
     "ArmFeatures",
@@ -13,6 +14,7 @@ __all__ = [
     "Finite",
     "FiniteContexts",
     "MHot",
+    "Rows",
     "Sampler",
     "Simplex",
     "Sphere",

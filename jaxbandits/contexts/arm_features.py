@@ -34,7 +34,7 @@ class ArmFeatures(Contexts):
     K: int
     fresh: bool
     distinct: int
-    _groups: Int[np.ndarray, " C"] | None  # None if no table repeats
+    groups: Int[np.ndarray, " C"] | None  # None if no table repeats
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class ArmFeatures(Contexts):
         K: int | None = None,
         fresh: bool = True,
     ) -> None:
-        self.fresh, self.distinct, self._groups = bool(fresh), 0, None
+        self.fresh, self.distinct, self.groups = bool(fresh), 0, None
         if isinstance(features, Contexts):
             self.features, self.K = features, _checked_count(features, K)
             self._set(features.mean, features.covariance, features.max_norm)
@@ -50,7 +50,7 @@ class ArmFeatures(Contexts):
         self.features = tables = _checked_tables(features, K)
         self.K, rows = tables.shape[1], tables.reshape(-1, tables.shape[2])
         self._set(rows.mean(0), rows.T @ rows / len(rows), np.linalg.norm(rows, axis=1).max())
-        self.distinct, self._groups = finite.grouped(tables.reshape(len(tables), -1))
+        self.distinct, self.groups = finite.grouped(tables.reshape(len(tables), -1))
 
     def _set(
         self, mean: Float[np.ndarray, " d"], covariance: Float[np.ndarray, "d d"], max_norm: float
@@ -100,11 +100,11 @@ class ArmFeatures(Contexts):
 
     def group(self, index: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
         """A number below `distinct` that two tables share exactly when they are equal."""
-        return index if self._groups is None else jnp.asarray(self._groups)[index]
+        return index if self.groups is None else jnp.asarray(self.groups)[index]
 
     def distinct_points(self) -> Float[Array, "distinct K d"]:
         """The different tables, in the order of `group`."""
-        return finite.one_of_each(self._tables(), self.distinct, self._groups)
+        return finite.one_of_each(self._tables(), self.distinct, self.groups)
 
     def require_current(self) -> None:
         if isinstance(self.features, Contexts):
@@ -142,7 +142,7 @@ def _checked_tables(features: object, K: int | None) -> Float[np.ndarray, "C K d
         raise TypeError("features is a function: give it as ArmFeatures(Sampler(function), K).")
     given = checks.finite_array("features", features, "K, d", "C, K, d")
     tables = given.reshape(-1, *given.shape[-2:])
-    finite.refuse_huge("features", len(tables), tables.shape[2], tables.shape[1])
+    finite.refuse_huge("features", len(tables), tables.shape[2], tables.shape[1], is_table=False)
     if K is not None and tables.shape[1] != K:
         raise ValueError(f"K is {K!r}, but features has {tables.shape[1]} rows. Leave K out.")
     if not tables.any():

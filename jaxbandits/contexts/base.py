@@ -1,10 +1,13 @@
 """What every context distribution provides."""
 
 import abc
+from typing import Any
 
 import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float, Int
+
+from jaxbandits.kernels.randomness import Source
 
 MOST_FEATURES = 2_000
 
@@ -30,10 +33,11 @@ class Contexts(eqx.Module):
     Attributes:
         mean: E[x].
         covariance: Σ = E[x xᵀ].
-        smallest_eigenvalue: λ, the smallest eigenvalue of Σ.
+        smallest_eigenvalue: λ, the smallest eigenvalue of Σ. It is 0 if the contexts do not span
+            R^d, and learners that invert Σ are then refused.
         max_norm: σ, the largest ‖x‖.
-        whitener: W with W Σ Wᵀ = I. Solving in these coordinates keeps float32 accurate when
-            features are nearly collinear.
+        whitener: W with W Σ Wᵀ = I on the span. Solving in these coordinates keeps float32 accurate
+            when features are nearly collinear.
     """
 
     mean: Float[np.ndarray, " d"]
@@ -49,10 +53,29 @@ class Contexts(eqx.Module):
         covariance: Float[np.ndarray, "d d"],
         max_norm: float,
     ) -> None:
-        """Fill the attributes, in `__init__`. `name` is the argument to blame for a singular Σ."""
-        self.smallest_eigenvalue = _checked_smallest_eigenvalue(name, covariance)
+        """Fill the attributes, in `__init__`. `name` is the argument to blame if all are zero."""
+        if not covariance.any():
+            raise ValueError(f"{name} must not all be zero. For no context, use MHot(1, 1).")
         self.mean, self.covariance, self.max_norm = mean, covariance, float(max_norm)
-        self.whitener = np.linalg.inv(np.linalg.cholesky(covariance))
+        whitener = _whitener_on_span(covariance)
+        if whitener.any(1).all():
+            self.smallest_eigenvalue = float(1 / np.linalg.eigvalsh(np.linalg.inv(covariance))[-1])
+            self.whitener = np.linalg.inv(np.linalg.cholesky(covariance))
+        else:
+            self.smallest_eigenvalue, self.whitener = 0.0, whitener
+
+    @property
+    def rank(self) -> int:
+        """The dimension of the contexts' span."""
+        return int(self.whitener.any(1).sum())
+
+    def require_full_rank(self, who: str) -> None:
+        if self.smallest_eigenvalue == 0:
+            raise ValueError(
+                f"{who} inverts Σ = E[x xᵀ], so the contexts must span R^{self.d}, but their rank "
+                f"is only {self.rank}. Drop the redundant features, as jb.data does with "
+                "prepare=True, or use a ridge learner such as LinUCB."
+            )
 
     @property
     def d(self) -> int:
@@ -91,6 +114,17 @@ class Contexts(eqx.Module):
     def sample(self, uniforms: Float[Array, " draws"]) -> Context:
         """One context."""
 
+    def order(self, source: Source) -> Any:
+        """What a seed keeps for `in_round`, if its rounds are not independent draws."""
+        return None
+
+    def in_round(self, order: Any, t: Int[Array, ""], uniforms: Float[Array, " draws"]) -> Context:
+        """The context of round t."""
+        return self.sample(uniforms)
+
+    def require_rounds(self, horizon: int) -> None:
+        """Raise if the contexts would run out."""
+
     def samples_to_span(self) -> int:
         """How many draws, with one more, nearly always span R^d. With a density, d do."""
         return self.d
@@ -122,17 +156,9 @@ def regressed_one(contexts: Contexts) -> Float[np.ndarray, " d"]:
     return contexts.whitener.T @ contexts.whitener @ contexts.mean
 
 
-def _checked_smallest_eigenvalue(name: str, covariance: Float[np.ndarray, "d d"]) -> float:
-    """λ of a covariance that must be invertible; `name` is the argument that it came from."""
-    d = len(covariance)
+def _whitener_on_span(covariance: Float[np.ndarray, "d d"]) -> Float[np.ndarray, "d d"]:
+    """It has a row of zeros for each direction in which the contexts do not vary."""
     scales = np.sqrt(np.diag(covariance))
     scales[scales == 0] = 1
-    correlation = covariance / np.outer(scales, scales)  # the rank must not depend on units
-    rank = int(np.sum(np.linalg.eigvalsh(correlation) > 1e-11))
-    if rank < d:
-        raise ValueError(
-            f"{name} must span R^{d}, but the rank is only {rank}, so Σ = E[x xᵀ] is singular. "
-            "Drop the redundant features or add contexts. Each context is a row: if yours are "
-            "columns, transpose them."
-        )
-    return float(1 / np.linalg.eigvalsh(np.linalg.inv(covariance))[-1])
+    sizes, axes = np.linalg.eigh(covariance / np.outer(scales, scales))  # units must not matter
+    return (axes / np.sqrt(np.where(sizes > 1e-11, sizes, np.inf))).T / scales

@@ -159,7 +159,7 @@ class Sampler(Contexts):
             )
         self.set_moments("function's contexts", xs.mean(0), xs.T @ xs / len(xs), bound)
         self.is_bounded, self._code = max_norm is not None, self._traced()
-        self._spanning = spanning.samples_to_span(xs @ self.whitener.T)
+        self._spanning = spanning.samples_to_span((xs @ self.whitener.T)[:, -self.rank :])
 
     def samples_to_span(self) -> int:
         return self._spanning

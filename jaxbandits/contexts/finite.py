@@ -1,5 +1,6 @@
 """Context distributions with finitely many points."""
 
+import hashlib
 import math
 
 import jax.numpy as jnp
@@ -14,8 +15,10 @@ from jaxbandits.kernels import linalg
 from jaxbandits.kernels.subsets import all_subsets
 from jaxbandits.support import checks
 
-MOST_POINTS = 200_000
-MOST_ENTRIES = 20_000_000
+MOST_POINTS, MOST_ENTRIES = 10_000_000, 200_000_000
+# For work that goes over all the contexts again and again, or keeps something for each.
+MOST_SUMMED_POINTS, MOST_SUMMED_ENTRIES = 200_000, 20_000_000
+_BLOCK_ENTRIES = 2**21
 
 
 class FiniteContexts(Contexts):
@@ -33,22 +36,38 @@ class FiniteContexts(Contexts):
     distinct: int
     moments: MomentTable | None
     _thresholds: UInt32[np.ndarray, " C"] | None  # None if uniform
-    _groups: Int[np.ndarray, " C"] | None  # None if no point repeats
+    groups: Int[np.ndarray, " C"] | None  # None if no point repeats
     _nonzero: Int[np.ndarray, "C most_nonzero"] | None  # None if some point is dense
 
     def _tabulate(self, points: Float[np.ndarray, "C d"], weights: Float[np.ndarray, " C"]) -> None:
         d = points.shape[1]
         self.points, self.weights = points, weights
-        largest = np.linalg.norm(points, axis=1).max()
-        self.set_moments("points", weights @ points, (points.T * weights) @ points, largest)
+        parts = blocks(points)
+        largest = max(np.linalg.norm(points[rows], axis=1).max() for rows in parts)
+        covariance = sum((points[rows].T * weights[rows]) @ points[rows] for rows in parts)
+        self.set_moments("points", weights @ points, np.asarray(covariance), largest)
 
         self._thresholds = thresholds(weights)
-        self.distinct, self._groups = grouped(points)
+        self.distinct, self.groups = grouped(points)
         most = np.count_nonzero(points, axis=1).max()
-        self._nonzero = (
-            np.argsort(points == 0, axis=1, kind="stable")[:, :most] if most < d else None
-        )
-        self.moments = moment_table(points, weights, self.whitener)
+        self._nonzero = None
+        if most < d:
+            places = (np.argsort(points[rows] == 0, axis=1, kind="stable") for rows in parts)
+            self._nonzero = np.concatenate([one[:, :most].astype(np.int32) for one in places])
+        is_invertible = self.smallest_eigenvalue > 0
+        self.moments = moment_table(points, weights, self.whitener) if is_invertible else None
+
+    @property
+    def can_be_summed(self) -> bool:
+        """Whether they are few enough for a sum over them all in each round."""
+        return self.count <= MOST_SUMMED_POINTS and self.points.size <= MOST_SUMMED_ENTRIES
+
+    def require_few(self, who: str, fix: str) -> None:
+        if not self.can_be_summed:
+            raise ValueError(
+                f"{who} goes over all {self.count:,} contexts, and its limit is "
+                f"{MOST_SUMMED_POINTS:,} contexts and {MOST_SUMMED_ENTRIES:,} entries. {fix}"
+            )
 
     @property
     def is_finite(self) -> bool:
@@ -73,15 +92,15 @@ class FiniteContexts(Contexts):
 
     def group(self, index: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
         """A number below `distinct` that two rows share exactly when they are the same point."""
-        return index if self._groups is None else jnp.asarray(self._groups)[index]
+        return index if self.groups is None else jnp.asarray(self.groups)[index]
 
     def distinct_points(self) -> Float[Array, "distinct d"]:
         """The different points, in the order of `group`."""
-        return one_of_each(self.points, self.distinct, self._groups)
+        return one_of_each(self.points, self.distinct, self.groups)
 
     def group_weights(self) -> Float[np.ndarray, " distinct"]:
         """The probability of each different point."""
-        return self.weights if self._groups is None else np.bincount(self._groups, self.weights)
+        return self.weights if self.groups is None else np.bincount(self.groups, self.weights)
 
     def whitened_moments(self, factors: Float[Array, "C n"]) -> Float[Array, "pairs n"]:
         """The packed upper triangle of E[f(x) W x xᵀ Wᵀ], for each column f of `factors`."""
@@ -125,8 +144,19 @@ def drawn_row(
 
 def grouped(points: Float[np.ndarray, "C d"]) -> tuple[int, Int[np.ndarray, " C"] | None]:
     """The number of different rows, and which of them each row is, unless none repeats."""
-    different, groups = np.unique(points + 0.0, axis=0, return_inverse=True)
+    if points.size <= _BLOCK_ENTRIES or points.shape[1] <= 2:
+        different, groups = np.unique(points + 0.0, axis=0, return_inverse=True)
+    else:  # sorting whole rows would copy the table three times
+        rows = (row for part in blocks(points) for row in np.ascontiguousarray(points[part]) + 0.0)
+        digests = (hashlib.blake2b(row.data, digest_size=16).digest() for row in rows)
+        different, groups = np.unique(np.fromiter(digests, "S16"), return_inverse=True)
     return len(different), None if len(different) == len(points) else groups.ravel()
+
+
+def blocks(table: Float[np.ndarray, "rows d"]) -> list[slice]:
+    """Its rows in parts, so that work on a large table needs no copy of the whole."""
+    size = max(1, _BLOCK_ENTRIES // max(table.shape[1], 1))
+    return [slice(first, first + size) for first in range(0, len(table), size)]
 
 
 def one_of_each(
@@ -141,17 +171,20 @@ def loss_range(
     points: Float[np.ndarray, "C d"], low: Float[np.ndarray, "d n"], high: Float[np.ndarray, "d n"]
 ) -> tuple[float, float]:
     """`Contexts.loss_range` over the rows of `points`."""
-    if len(points) * low.shape[1] > MOST_ENTRIES:  # too many to try: bound their envelope
+    if len(points) * low.shape[1] > MOST_SUMMED_ENTRIES:  # too many to try: bound their envelope
         low, high = low.min(1, keepdims=True), high.max(1, keepdims=True)
     centre, radius = points @ (high + low) / 2, np.abs(points) @ (high - low) / 2
     return float((centre - radius).min()), float((centre + radius).max())
 
 
-def refuse_huge(name: str, count: int, d: int, rows_each: int = 1) -> None:
-    if count > MOST_POINTS or d > MOST_FEATURES or count * rows_each * d > MOST_ENTRIES:
+def refuse_huge(name: str, count: int, d: int, rows_each: int = 1, is_table: bool = True) -> None:
+    """The limits for a table of the user's, or else the lower ones for what is listed in full."""
+    points = MOST_POINTS if is_table else MOST_SUMMED_POINTS
+    entries = MOST_ENTRIES if is_table else MOST_SUMMED_ENTRIES
+    if count > points or d > MOST_FEATURES or count * rows_each * d > entries:
         raise ValueError(
-            f"{name} is past the limit of {MOST_POINTS:,} contexts, {MOST_FEATURES:,} features "
-            f"and {MOST_ENTRIES:,} entries in all. Use fewer contexts or features."
+            f"{name} is past the limit of {points:,} contexts, {MOST_FEATURES:,} features "
+            f"and {entries:,} entries in all. Use fewer contexts or features."
         )
 
 
@@ -193,5 +226,5 @@ class MHot(FiniteContexts):
                 "write MHot(d, s). For one constant context use MHot(1, 1)."
             )
         count = math.comb(d, self.s)
-        refuse_huge(f"MHot({d}, {s})", count, d)
+        refuse_huge(f"MHot({d}, {s})", count, d, is_table=False)
         self._tabulate(all_subsets(d, self.s), np.full(count, 1 / count))

@@ -1,8 +1,5 @@
 """Tells a column of categories from one of numbers, and refuses what is neither."""
 
-import re
-import warnings
-
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool
@@ -16,7 +13,7 @@ _DATE = (
 _AMOUNT = r"[-+−(]?[^\w\s+−(<>≤≥-]{0,3}\s*[-+−]?[.,]?\d[\d.,'’\s]*\D{0,10}"
 _RANK = r"(?i)\d+(st|nd|rd|th|\+)\D*"
 _NO_WORD = r"\W+|#[A-Z/0]+[!?]"  # a dash, or a spreadsheet's error
-_IDENTIFIER = r"(?i:(.*[ _.])?id)|.*[a-z](Id|ID)"
+_MONTH = r"\d{4}[-/ ]?(-\d\d|[QW]\d{1,2})"
 
 
 def found(name: str, table: pd.DataFrame, given: Bool[np.ndarray, " columns"]) -> np.ndarray:
@@ -61,12 +58,9 @@ def _is_words(name: str, table: pd.DataFrame, k: int) -> bool:
     return True
 
 
-def warn_of_numbered(name: str, titles: pd.Index, values: np.ndarray) -> None:
-    """A column of numbers that is called an ID, and repeats none, is read all the same."""
-    for title, column in zip(titles, values.T, strict=True):
-        if re.fullmatch(_IDENTIFIER, str(title)) and len(np.unique(column)) == len(column):
-            warnings.warn(
-                f"{name}: column {title!r} seems to hold identifiers, but is read as a feature. "
-                "Leave it out, or rename it.",
-                stacklevel=5,
-            )
+def holds_dates(column: pd.Series) -> bool:
+    """Or times: as pandas' types, or as text."""
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    cells = column.iloc[:1000].astype(str).str.strip()
+    return column.dtype.kind in "mM" or cells.str.fullmatch(f"{_DATE}|{_MONTH}").mean() > 0.9

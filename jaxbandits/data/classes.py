@@ -17,10 +17,9 @@ _CODE = re.compile(r"[0-9]+(\.[0-9]*[1-9][0-9]*)?")  # 038 or 1.10, but not 1.0,
 
 def read(name: str, table: pd.DataFrame) -> tuple[Int[np.ndarray, " rows"], list[str]]:
     """For one column of labels: each row's class number, and the classes in sorted order."""
-    column = table.iloc[:, 0].astype(object)
-    if (blank := column.map(columns.is_blank).to_numpy(bool)).any():
+    codes, labels = pd.factorize(table.iloc[:, 0].astype(object))
+    if (blank := np.array([*map(columns.is_blank, labels), True])[codes]).any():
         raise columns.missing(name, table, int(blank.argmax()), 0)
-    codes, labels = pd.factorize(column)
     words = [unicodedata.normalize("NFC", str(one).strip()) for one in labels]  # é has two forms
     names = list(dict.fromkeys(words))
     _check_spellings(name, names)

@@ -1,35 +1,51 @@
 """Makes data frames of users' tables, picks their columns, and names their cells in messages."""
 
 import fnmatch
+import math
 import re
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool
+from scipy import sparse
 
+from jaxbandits.contexts.finite import MOST_ENTRIES
 from jaxbandits.support import text
 
-Names = str | Sequence[str]
+Names = str | int | Sequence[str | int]
 
 
 def frame(name: str, values: Any) -> pd.DataFrame:
-    """An array, a list, a dictionary, a series or a data frame, as a data frame."""
+    """An array, a list, a dictionary, a series or a sparse matrix, as a data frame."""
+    if math.prod(getattr(values, "shape", ())) > MOST_ENTRIES:
+        raise ValueError(
+            f"{name} has shape {values.shape}, past the limit of {MOST_ENTRIES:,} entries, zeros "
+            "included. Use fewer rows or columns."
+        )
+    values = values.toarray() if sparse.issparse(values) else values
     refuse_different_indexes(f"The series in {name}", values)
     try:
         table = pd.DataFrame(
             values
             if hasattr(values, "iloc") or isinstance(values, dict | list | np.ma.MaskedArray)
-            else np.asarray(values)
+            else np.asarray(values),
+            copy=False,
         )
     except ValueError as error:
         raise ValueError(f"{name} must be a table with a row for each example: {error}") from None
+    if not table.columns.is_unique:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise ValueError(f"{name} has two columns called {twice!r}. Rename one, or remove it.")
     if table.empty:
         raise ValueError(
             f"{name} must have at least one row and one column, got shape {table.shape}."
         )
+    # SciPy gives the categories of an ARFF file as bytes.
+    for k in np.flatnonzero([isinstance(cell, bytes) for cell in table.iloc[0]]):
+        table = table.copy(deep=False)
+        table.isetitem(k, table.iloc[:, k].str.decode("utf-8").astype("category"))
     return table
 
 
@@ -51,7 +67,7 @@ def refuse_different_indexes(name: str, *tables: Any) -> None:
 def named(table: pd.DataFrame, argument: str, wanted: Names) -> list[Any]:
     """The columns with these names, in any letter case. `*` stands for any text."""
     found: list[Any] = []
-    for name in map(str, [wanted] if isinstance(wanted, str | int) else wanted):
+    for name in map(str, [wanted] if isinstance(wanted, str | int | np.integer) else wanted):
         pattern = re.sub(r"[\[?]", r"[\g<0>]", name.strip().casefold())
         matches = (
             [name]
@@ -59,14 +75,33 @@ def named(table: pd.DataFrame, argument: str, wanted: Names) -> list[Any]:
             else [one for one in table if fnmatch.fnmatchcase(str(one).casefold(), pattern)]
         )
         if not matches:
+            is_file = table.index.name == "line"
             raise ValueError(
                 f"{argument}: there is no column {name!r}. "
                 f"{text.nearest(name, map(str, table.columns[:200]))}"
-                + " If the header is not the first line, set skip_rows."
-                * (table.index.name == "line")
+                + " If the header is not the first line, set skip_rows." * is_file
+                + " If the file has none, set header=False." * is_file
             )
         found += matches
     return list(dict.fromkeys(found))
+
+
+def chosen(table: pd.DataFrame, use: Names | None, drop: Names, others: Sequence[Any] = ()) -> Any:
+    """The names of the columns to `use`, by default all, but for those to `drop` and `others`."""
+    unused = {*others, *named(table, "drop", drop)}
+    wanted = table.columns if use is None else named(table, "use", use)
+    if not (kept := [name for name in wanted if name not in unused]):
+        raise ValueError("No column is left to use. Check use and drop.")
+    return kept
+
+
+def vouched(table: pd.DataFrame, use: Names | None, categorical: Names = ()) -> list[Any]:
+    """The columns that the user has asked for. A `*` does not ask for an unnamed index."""
+    unnamed = set(table.columns[is_index(table)]) - set(np.atleast_1d(use).tolist())
+    asked = [] if use is None else named(table, "use", use)
+    return [
+        name for name in asked + named(table, "categorical", categorical) if name not in unnamed
+    ]
 
 
 def is_index(table: pd.DataFrame) -> Bool[np.ndarray, " columns"]:
@@ -76,17 +111,8 @@ def is_index(table: pd.DataFrame) -> Bool[np.ndarray, " columns"]:
 
 
 def without_index(name: str, table: pd.DataFrame) -> pd.DataFrame:
-    """The other columns. Warns of an index that is neither text nor distinct whole numbers."""
     if (is_unnamed := is_index(table)).all():
         raise ValueError(f"{name} has no column left to use.")
-    for title, column in table.loc[:, is_unnamed].items():
-        numbers = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce").dropna()
-        if not (numbers.is_unique and (numbers % 1 == 0).all()):
-            warnings.warn(
-                f"{name}: column {title!r} has no name, and is left out as an index. If it is "
-                "data, name it; if not, drop it.",
-                stacklevel=3,
-            )
     return table.loc[:, ~is_unnamed]
 
 

@@ -1,39 +1,41 @@
 """A table's columns as the points of finite contexts."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from jaxbandits.contexts.finite import refuse_huge
+from jaxbandits.contexts.finite import blocks, refuse_huge
 from jaxbandits.data import categories, classes, gaps, numerals
+from jaxbandits.support import checks
+
+Preparation = bool | Literal["whiten"]
 
 _NULL = 1e-5  # a singular value below this share of the largest is the rounding of a printed table
 _MOST_NAMED = 8
-_FIX = "Mend it, or leave the column out. If it holds categories, name it in categorical."
+_FIX = "Fix it, or name the column in drop. If it holds categories, name it in categorical."
 
 
 class Features(NamedTuple):
     """The `numbers` and `indicators` of those `rows` that are kept, and what was done."""
 
     numbers: Float[np.ndarray, "kept numeric"]
-    indicators: Float[np.ndarray, "kept categories"]
+    indicators: Bool[np.ndarray, "kept categories"]
     rows: Bool[np.ndarray, " rows"]
     about: str
 
-    def points(self, prepare: bool) -> Float[np.ndarray, "kept d"]:
-        if prepare:
-            return _prepared(np.hstack([self.numbers, self.indicators]))
-        return np.hstack([self.numbers, _independent(self.indicators, self.numbers)])
+    def points(self, prepare: Preparation) -> Float[np.ndarray, "kept d"]:
+        checks.one_of("prepare", prepare, (True, False, "whiten"))
+        extra = self.indicators if prepare else _independent(self.indicators, self.numbers)
+        raw = np.hstack([self.numbers, extra]) if extra.size else self.numbers
+        return _prepared(raw, prepare == "whiten") if prepare else raw
 
-    def described(self, prepare: bool) -> str:
-        done = (
-            "standardised, given a constant, whitened, and scaled to rows of norm 1"
-            if prepare
-            else "used as given"
-        )
+    def described(self, prepare: Preparation) -> str:
+        scaled = "whitened" if prepare == "whiten" else "divided by their ranges"
+        done = f"centred, {scaled}, given a constant, and scaled to rows of norm 1"
+        done = done if prepare else "used as given"
         return f"{self.numbers.shape[1] + self.indicators.shape[1]} features, {done}"
 
 
@@ -46,11 +48,12 @@ def read(
 ) -> Features:
     """`values` are the cells as `numerals.read` gives them. `declared` columns hold categories."""
     is_category = categories.found(name, table, table.columns.isin(declared))
-    is_gap = gaps.in_table(table, declared)
-    numerals.refuse_others(name, table, np.where(is_gap | is_category, 0, values), _FIX)
+    # Unless gaps are to be dropped or imputed, an answer of "?" is a category like any other.
+    is_gap = gaps.in_table(table, declared, list(table.columns[is_category & (missing == "error")]))
+    numerals.refuse_others(name, table, values, is_gap | is_category, _FIX)
     rows = gaps.kept_rows(name, table, is_gap, missing)
-    numbers = gaps.filled(np.where(is_gap, np.nan, values)[rows][:, ~is_category])
-    categories.warn_of_numbered(name, table.columns[~is_category], numbers)
+    is_whole = rows.all() and not is_category.any()
+    numbers = gaps.filled(values if is_whole else values[np.ix_(rows, ~is_category)])
 
     coded, lists = [], []
     # By name, so that the order of the columns does not decide which indicators are redundant.
@@ -69,23 +72,39 @@ def read(
     indicators = [codes[:, None] == np.arange(count) for codes, count in coded]
     about = f" Indicators stand for {'; '.join(lists)}." * bool(lists)
     about += gaps.about(table, is_gap, missing)
-    return Features(numbers, np.hstack([numbers[:, :0], *indicators]), rows, about)
+    return Features(numbers, np.hstack([is_gap[rows, :0], *indicators]), rows, about)
 
 
-def _prepared(points: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, "rows rank"]:
-    varying = points[:, np.ptp(points, axis=0) > 0]
-    standard = np.column_stack([(varying - varying.mean(0)) / varying.std(0), np.ones(len(points))])
-    whitened, sizes, _ = np.linalg.svd(standard, full_matrices=False)
-    whitened = whitened[:, sizes > _NULL * sizes[0]]
-    return whitened / np.linalg.norm(whitened, axis=1, keepdims=True)
+def _prepared(
+    raw: Float[np.ndarray, "rows features"], whiten: bool
+) -> Float[np.ndarray, "rows rank"]:
+    """docs/your-data.md gives the steps, and how they were chosen."""
+    ranges = np.ptp(raw, axis=0)
+    is_varying, mean = ranges > 0, raw.mean(0)
+
+    def scaled(rows: slice) -> Float[np.ndarray, "block varying"]:
+        return (raw[rows] - mean)[:, is_varying] / ranges[is_varying]
+
+    covariance = sum(block.T @ block for block in map(scaled, blocks(raw))) / len(raw)
+    sizes, axes = np.linalg.eigh(covariance)
+    is_spanned = sizes > _NULL**2 * sizes.max(initial=0)
+    axes = axes[:, is_spanned] / (np.sqrt(sizes[is_spanned]) if whiten else 1)
+    points = np.empty((len(raw), is_spanned.sum() + 1))
+    # The constant carries each arm's mean loss, which is learnt far sooner if it weighs as much as
+    # all the other features together.
+    points[:, -1] = 1 if whiten or not sizes.any() else np.sqrt(sizes.sum())
+    for rows in blocks(raw):
+        points[rows, :-1] = scaled(rows) @ axes if whiten or not is_spanned.all() else scaled(rows)
+        points[rows] /= np.linalg.norm(points[rows], axis=1, keepdims=True)
+    return points
 
 
 def _independent(
-    indicators: Float[np.ndarray, "rows categories"], numbers: Float[np.ndarray, "rows numeric"]
-) -> Float[np.ndarray, "rows fewer"]:
-    """Without those that earlier columns determine, as contexts must span their space."""
+    indicators: Bool[np.ndarray, "rows categories"], numbers: Float[np.ndarray, "rows numeric"]
+) -> Bool[np.ndarray, "rows fewer"]:
+    """Without those that earlier columns determine, so that estimators can invert Σ."""
     basis, kept = np.linalg.qr(numbers)[0] if indicators.size else numbers, []
-    for k, column in enumerate(indicators.T):
+    for k, column in enumerate(1.0 * one for one in indicators.T):
         rest = column - basis @ (basis.T @ column)
         if (size := np.linalg.norm(rest)) > _NULL * np.linalg.norm(column):
             basis = np.column_stack([basis, rest / size])

@@ -1,31 +1,27 @@
 """Files as tables and as environments. Where one is ambiguous, the error names what to set."""
 
-import functools
 import os
-import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from jaxbandits.contexts.base import MOST_FEATURES
-from jaxbandits.contexts.finite import MOST_ENTRIES
-from jaxbandits.data import columns, formats, gaps, headers, numerals, problems, summaries
+from jaxbandits.data import columns, dialects, gaps, headers, numerals, problems, summaries
+from jaxbandits.data.cells import File
 from jaxbandits.data.columns import Names
+from jaxbandits.data.features import Preparation
 from jaxbandits.data.headers import Header
+from jaxbandits.data.numerals import Marks
 from jaxbandits.game.environment import Environment
 from jaxbandits.support import checks
 
-LARGEST_FILE = 100 * 2**20
-MOST_ROWS = 1_000_000
-_FEWEST_COUNTED = 6  # a shorter 1, 2, 3 is as likely to be data
-_SEPARATORS = {",": '","', ";": '";"', "\t": r'"\t"', "|": '"|"'}
+_NO_MARK = "\x01"
 
 
 def read_csv(
     path: str | os.PathLike[str],
-    separator: str = ",",
+    separator: str | None = None,
     skip_rows: int = 0,
     encoding: str = "utf-8-sig",
     header: Header = None,
@@ -38,96 +34,11 @@ def read_csv(
     It may be a .zip, a .gz or an .xlsx. An unnamed index column is left out. The arguments are
     those of `from_csv`.
     """
-    cells = _cells(Path(path), separator, skip_rows, skip_footer, encoding, sheet)
-    table = headers.named(Path(path), cells, header)
+    file = File(Path(path), separator, skip_rows, skip_footer, encoding, sheet)
+    table = headers.named(file.path, file.text(), header)
     if check_totals:
         summaries.refuse_by_label(str(path), table)
     return columns.without_index(str(path), table)
-
-
-def _cells(
-    path: Path,
-    separator: str,
-    skip_rows: int,
-    skip_footer: int,
-    encoding: str,
-    sheet: str | None,
-    decimal: str = ".",
-) -> pd.DataFrame:
-    """The rows and columns that hold anything. Lines count from 1, and columns from 0."""
-    skip_rows = checks.whole_number("skip_rows", skip_rows, 0)
-    skip_footer = checks.whole_number("skip_footer", skip_footer, 0)
-    if path.stat().st_size > LARGEST_FILE:
-        raise ValueError(
-            f"{path} is past the limit of {LARGEST_FILE // 2**20} MiB. Use a sample of its rows."
-        )
-    if path.suffix.lower() in formats.WORKBOOKS:
-        cells = formats.workbook_cells(
-            path, sheet, decimal, skiprows=skip_rows, nrows=MOST_ROWS + 1
-        )
-        width = cells.shape[1]
-    elif sheet is not None:
-        raise ValueError(f"sheet is for a workbook, but {path} is not an .xlsx file.")
-    else:
-        cells, width = _csv_cells(path, separator, skip_rows, encoding)
-    _refuse_large(path, len(cells), width)
-    cells = cells.apply(lambda column: column.str.strip()).set_axis(
-        pd.RangeIndex(len(cells), name="line") + skip_rows + 1
-    )
-    cells = cells[(cells != "").any(axis=1)]
-    cells = cells.iloc[: -skip_footer or None]
-    filled = cells != ""
-    if (is_long := filled.iloc[:, width:].any(axis=1)).any():
-        raise formats.ragged(path, f"line {is_long.idxmax()} is longer than the first")
-    return cells.loc[:, filled.any()]
-
-
-def _csv_cells(
-    path: Path, separator: str, skip_rows: int, encoding: str
-) -> tuple[pd.DataFrame, int]:
-    """The cells, with a spare column for a trailing separator, and the first line's length."""
-    if not isinstance(separator, str) or len(separator) != 1:
-        raise ValueError(f"separator must be one character, got {separator!r}.")
-    read = functools.partial(
-        formats.csv_cells,
-        path,
-        encoding,
-        sep=separator,
-        skiprows=skip_rows,
-        skipinitialspace=separator != " ",  # or quotes after a space stay in the cell
-    )
-    first = read(nrows=1).iloc[0]
-    _refuse_other_separator(path, first, separator)
-    _refuse_large(path, 1, width := len(first))
-    most = min(MOST_ROWS, MOST_ENTRIES // width)
-    return read(names=range(width + 1), skip_blank_lines=False, nrows=most + 1), width
-
-
-def _refuse_large(path: Path, rows: int, width: int) -> None:
-    if rows > MOST_ROWS or width > 2 * MOST_FEATURES or rows * width > MOST_ENTRIES:
-        raise ValueError(
-            f"{path} is past the limit of {MOST_ROWS:,} rows, {2 * MOST_FEATURES:,} columns and "
-            f"{MOST_ENTRIES:,} cells. Use a part of it."
-        )
-
-
-def _refuse_other_separator(path: Path, first: pd.Series, separator: str) -> None:
-    for mark, written in _SEPARATORS.items():
-        if mark != separator and len(first) == 1 and mark in first.iloc[0]:
-            raise ValueError(
-                f"{path} starts with {first.iloc[0][:60]!r}, which is a single column. Set "
-                f"separator={written}, or skip_rows if that line is a title."
-            )
-
-
-def _warn_if_counter(path: str | os.PathLike[str], column: pd.Series) -> None:
-    is_named_so = str(column.name).casefold() in ("index", "id", "round", "step", "t")
-    if (is_named_so or len(column) >= _FEWEST_COUNTED) and columns.counts_rows(column):
-        warnings.warn(
-            f"{path}: column {column.name!r} counts the rows, like an index, but is read as data. "
-            "Name it in drop, or set use.",
-            stacklevel=3,
-        )
 
 
 def from_csv(
@@ -137,10 +48,10 @@ def from_csv(
     use: Names | None = None,
     drop: Names = (),
     m: int | None = None,
-    prepare: bool = True,
+    prepare: Preparation = True,
     repeat: bool = False,
-    separator: str = ",",
-    decimal: str = ".",
+    separator: str | None = None,
+    decimal: str | None = None,
     skip_rows: int = 0,
     encoding: str = "utf-8-sig",
     header: Header = None,
@@ -150,6 +61,7 @@ def from_csv(
     sheet: str | None = None,
     categorical: Names = (),
     missing: gaps.Missing = "error",
+    replace: bool = True,
 ) -> Environment:
     """`from_labels` for a file with `labels`, or `from_losses` for one with a `kind`.
 
@@ -159,13 +71,16 @@ def from_csv(
         path: The CSV file, or the .xlsx workbook.
         labels: The column of classes, or the columns of 0/1 labels.
         kind: "losses" or "gains", if the columns are recorded rounds of those.
-        use: The columns of features, or of losses. By default, all the others.
+        use: The columns of features, or of losses. By default all the others, but for row
+            numbers, dates and the like: those are left out where that is certain, or else refused.
         drop: Columns to leave out, such as a date.
         m: How many sub-actions to pick.
         prepare: Whether to prepare the features, or to rescale the losses.
         repeat: Whether recorded losses start again after the last row.
-        separator: The character between columns.
-        decimal: The decimal mark.
+        separator: The character between columns, or " " for any run of blanks. By default, the
+            one that fits the file.
+        decimal: The decimal mark. By default "." if commas or blanks part the columns, and
+            otherwise the one that fits the numbers.
         skip_rows: How many lines stand above the header.
         encoding: The file's encoding.
         header: True if the first row names the columns. If it is data: False, which names them
@@ -176,6 +91,7 @@ def from_csv(
         sheet: The name of a workbook's sheet, if several hold data.
         categorical: The features whose numbers are codes. Columns of words need not be named.
         missing: "drop" or "impute", for a file with gaps.
+        replace: Whether labelled rows are drawn with replacement, or met in one pass.
     """
     if (labels is None) == (kind is None):
         raise ValueError(
@@ -183,35 +99,65 @@ def from_csv(
         )
     if kind is not None and categorical:
         raise ValueError("categorical is for features. Recorded losses must all be numbers.")
+    if kind is not None and not replace:
+        raise ValueError("replace is for labelled rows. Recorded losses are played in their order.")
     gaps.checked(missing)
-    checks.one_of("decimal", decimal, (".", ","))
-    if checks.one_of("thousands", thousands, (None, "", *numerals.GROUP_MARKS)) == decimal:
-        raise ValueError(f"thousands and decimal are both {decimal!r}. Set decimal to the other.")
-    cells = _cells(Path(path), separator, skip_rows, skip_footer, encoding, sheet, decimal)
-    table = headers.named(Path(path), cells, header)
-    marked = [] if labels is None else columns.named(table, "labels", labels)
-    unused = {*marked, *columns.named(table, "drop", drop)}
-    usable = table.loc[:, ~columns.is_index(table)]
-    wanted = table.columns if use is None else columns.named(usable, "use", use)
-    kept = [name for name in wanted if name not in unused]
-    source = str(path)
-    used = columns.without_index(source, table[kept])
-    values = numerals.read(used, decimal, thousands)
+    file = File(Path(path), separator, skip_rows, skip_footer, encoding, sheet)
+    ways = _ways(file, decimal, thousands)
+
+    def roles(table: pd.DataFrame) -> tuple[list[Any], list[Any], list[Any]]:
+        """The columns of labels, those that are used, and those of them that may be numbers."""
+        marked = [] if labels is None else columns.named(table, "labels", labels)
+        kept = columns.chosen(table, use, drop, marked)
+        codes = columns.named(table, "categorical", categorical)
+        return marked, kept, [name for name in kept if name not in codes]
+
+    table, ways = _table(file, header, ways, lambda table: roles(table)[2])
+    (marked, kept, numerical), source = roles(table), str(path)
+    marks = numerals.settled(source, table[numerical], ways)
+    used, vouched = table[kept], columns.vouched(table, use)
+    values = numerals.read(used, *marks)
     if check_totals:
-        numeric = used.columns[np.isfinite(values).all(0)]
         classes = table[marked[0]] if len(marked) == 1 else None
-        summaries.refuse(source, table.drop(columns=[*numeric, *marked]), values, classes)
+        summaries.refuse(source, table.drop(columns=marked), used.columns, values, classes)
     if kind is None:
-        env = problems.labelled(
-            source, used, values, table[marked], m, prepare, categorical, missing, decimal
-        )
-    else:
-        m = 1 if m is None else m
-        env = problems.recorded(
-            source, used, values, kind, m, repeat, prepare, check_totals, missing
-        )
-    if thousands is None and (separator, decimal) != (",", "."):
-        numerals.warn_if_thousands(source, used.loc[:, np.isfinite(values).any(0)], decimal)
-    if use is None:
-        _warn_if_counter(path, used.iloc[:, 0])
-    return env
+        options = m, prepare, categorical, missing, replace, marks.decimal
+        return problems.labelled(source, used, values, vouched, table[marked], *options)
+    m = 1 if m is None else m
+    return problems.recorded(
+        source, used, values, vouched, kind, m, repeat, bool(prepare), check_totals, missing
+    )
+
+
+def _ways(file: File, decimal: str | None, thousands: str | None) -> list[Marks]:
+    """How its numbers may be written. Spreadsheets choose the marks by their country."""
+    checks.one_of("decimal", decimal, (None, ".", ","))
+    checks.one_of("thousands", thousands, (None, "", *numerals.GROUP_MARKS))
+    if file.is_workbook or file.separator in (",", dialects.BLANKS):
+        decimal, thousands = decimal or ".", thousands or ""
+    if not (ways := numerals.possible(decimal, thousands)):
+        raise ValueError(f"thousands and decimal are both {decimal!r}. Set decimal to the other.")
+    return ways
+
+
+def _table(
+    file: File, header: Header, ways: list[Marks], numerical: Callable[[pd.DataFrame], list[Any]]
+) -> tuple[pd.DataFrame, list[Marks]]:
+    """The named columns, and the `ways` that still fit. A long file's plain numbers are floats."""
+    if (cells := file.head()) is not None and len(cells) > 2:
+        head = headers.named(file.path, cells, header)
+        wanted = head[numerical(head)]
+        fitting = numerals.fitting(wanted, ways)
+        # While the decimal mark is open, a number that has one makes the fast reading fail.
+        mark = fitting[0].decimal if len({one.decimal for one in fitting}) == 1 else _NO_MARK
+        plain = rf"([-+]?\d+([{mark}]\d*)?([eE][-+]?\d+)?)?"
+        places = dict(zip(head.columns, cells.columns, strict=True))
+        floats = {
+            places[name]
+            for name, column in wanted.items()
+            if column.drop_duplicates().str.fullmatch(plain).all()
+        }
+        body = file.body(head.index[0], floats, mark) if floats else None
+        if body is not None and body.columns.equals(cells.columns):
+            return body.set_axis(head.columns, axis=1), fitting
+    return headers.named(file.path, file.text(ways[0].decimal), header), ways

@@ -19,15 +19,9 @@ _DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, 
 def csv_cells(path: Path, encoding: str, **options: object) -> pd.DataFrame:
     try:
         with _unzipped(path) as source:
-            return pd.read_csv(
-                source,
-                header=None,
-                encoding=encoding,
-                dtype=str,
-                na_filter=False,
-                low_memory=False,  # or a long row that starts a chunk is cut short in silence
-                **options,
-            )
+            # With low_memory, a long row that starts a chunk is cut short in silence.
+            as_text = {"header": None, "dtype": str, "na_filter": False, "low_memory": False}
+            return pd.read_csv(source, encoding=encoding, **as_text | options)
     except UnicodeError:
         raise ValueError(
             f'{path} is not {encoding} text. Set encoding, such as "cp1252" or "utf-16", or save '

@@ -14,31 +14,37 @@ from jaxbandits.support import checks
 Missing = Literal["error", "drop", "impute"]
 
 # As R, spreadsheets, databases and the UCI repository write one. "None" is too often a category.
-_MARKS = r"(?i)#?n/?a|n\.a\.|<na>|nan|null|\?"
+_WORDS = r"(?i)#?n/?a|n\.a\.|<na>|nan|null"
+_MARKS = rf"{_WORDS}|\?"
 
 
 def checked(missing: Any) -> Missing:
     return checks.one_of("missing", missing, get_args(Missing))
 
 
-def in_column(column: pd.Series, only_blanks: bool = False) -> Bool[np.ndarray, " rows"]:
+def in_column(column: pd.Series, marks: str = _MARKS) -> Bool[np.ndarray, " rows"]:
     if pd.api.types.is_numeric_dtype(column):
         return column.isna().to_numpy()
     codes, cells = pd.factorize(column)
     words = pd.Series([str(cell).strip() for cell in cells], dtype=object)
-    is_gap = (words == "") | (words.str.fullmatch(_MARKS) & (not only_blanks))
-    return np.append(is_gap.to_numpy(bool), True)[codes]
+    return np.append(((words == "") | words.str.fullmatch(marks)).to_numpy(bool), True)[codes]
 
 
-def in_table(table: pd.DataFrame, declared: Sequence[Any] = ()) -> Bool[np.ndarray, "rows columns"]:
-    """Among words that are `declared` categories, or are pandas', NA may well be North America."""
+def in_table(
+    table: pd.DataFrame, declared: Sequence[Any] = (), worded: Sequence[Any] = ()
+) -> Bool[np.ndarray, "rows columns"]:
+    """Among words that are `declared` categories, or are pandas', NA may well be North America.
 
-    def is_literal(title: Any, column: pd.Series) -> bool:
-        if not (title in declared or isinstance(column.dtype, pd.CategoricalDtype)):
-            return False
-        return not numerals.are_numerals(column[~in_column(column)].drop_duplicates()).all()
+    In the `worded` columns, `?` is a category.
+    """
 
-    return np.column_stack([in_column(x, is_literal(title, x)) for title, x in table.items()])
+    def marks(title: Any, column: pd.Series) -> str:
+        if title in declared or isinstance(column.dtype, pd.CategoricalDtype):
+            if not numerals.are_numerals(column[~in_column(column)].drop_duplicates()).all():
+                return ""
+        return _WORDS if title in worded else _MARKS
+
+    return np.array([in_column(x, marks(title, x)) for title, x in table.items()]).T
 
 
 def kept_rows(

@@ -1,6 +1,5 @@
 """Names the columns of a file, and objects to a first row that may be data."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,7 +35,10 @@ def named(path: Path, cells: pd.DataFrame, header: Header) -> pd.DataFrame:
         _object_to_data(path, first, body.iloc[:_SAMPLE])
     again = body[body.iloc[:, -1] == first.iloc[-1]]
     if (is_again := (again == first).all(axis=1)).any() and not numerals.are_numerals(first).all():
-        raise ValueError(f"{path}: line {is_again.idxmax()} repeats the header. Remove it.")
+        raise ValueError(
+            f"{path}: line {is_again.idxmax()} repeats the header. Remove it, or if the first "
+            "line is data, set header=False."
+        )
     return body.set_axis(_names(path, first), axis=1)
 
 
@@ -46,20 +48,30 @@ def _object_to_data(path: Path, first: pd.Series, body: pd.DataFrame) -> None:
     in_doubt = first[is_value & is_number.any()]
     is_word = first.map(lambda cell: cell[:1].isalpha()) & ~is_value
     is_number_or_date = is_number | body.apply(lambda column: column.str.match("[0-9]+[-/:]"))
-    if in_doubt.empty or (is_word & is_number_or_date.all()).any():
+    if (is_word & is_number_or_date.all()).any():
         return
-    # Columns are often numbered, as by pandas or by year.
+    # Among words, a name is seldom a value of its own column too.
+    recurs = (body[(body != first).any(axis=1)] == first).any() & (first != "")
+    if in_doubt.empty and 2 * recurs.sum() <= len(first):
+        return
+    # Columns are often numbered, as by pandas or by year. But 0, 1 is a likely row of losses.
     are_numbered = in_doubt.str.isdecimal().all() and (np.diff(in_doubt.map(int)) == 1).all()
     if first.iloc[0] == "" and (are_numbered or columns.counts_rows(body.iloc[:, 0])):
         return
-    message = (
+    if are_numbered and len(in_doubt) > 2 and _are_unlike(in_doubt.map(int), body[in_doubt.index]):
+        return
+    raise ValueError(
         f"{path}: line {first.name}, {', '.join(first)[:60]!r}, may be data and not a header. If "
         'it is data, set header=False, which names the columns "1", "2" and so on, or give header '
         "a list of names. If it names the columns, set header=True."
     )
-    if not are_numbered or len(in_doubt) < 3:  # 0, 1 is a likely row of losses
-        raise ValueError(message)
-    warnings.warn(f"{message} It is read as a header.", stacklevel=4)
+
+
+def _are_unlike(numbers: pd.Series, body: pd.DataFrame) -> bool:
+    """Whether these cannot be a row of `body`: it has no row of whole numbers, or none so large."""
+    values = np.fmin(numerals.read(body), numerals.read(body, ","))
+    is_larger = numbers.max() > np.nanmax(np.abs(values), initial=0) * 1.5
+    return bool(is_larger or not (values % 1 == 0).all(1).any())
 
 
 def _names(path: Path, first: pd.Series) -> list[str]:
@@ -77,6 +89,6 @@ def _names(path: Path, first: pd.Series) -> list[str]:
     if (is_repeat := pd.Index(names).duplicated()).any():
         raise ValueError(
             f"{path}: the header, line {first.name}, has {names[is_repeat.argmax()]!r} twice. Give "
-            "each column a name of its own."
+            "each column a name of its own, or if that line is data, set header=False."
         )
     return names

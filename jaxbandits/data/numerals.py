@@ -1,10 +1,11 @@
-"""Reads cells as numbers, with the decimal and thousands marks that the user states."""
+"""Reads cells as numbers, and finds which decimal and thousands marks fit them."""
 
-import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxbandits.data import columns
 
@@ -24,8 +25,6 @@ def read(
     """The table as floats, with NaN for each cell that is not a number."""
 
     def parsed(column: pd.Series) -> pd.Series:
-        if pd.api.types.is_numeric_dtype(column):
-            return column.astype(float)
         words = column.astype(str).str.strip().str.lower().replace({"true": "1", "false": "0"})
         words = words.str.replace("−", "-")
         if thousands:  # only between groups of three digits: pandas would read 1,5 as 15
@@ -37,17 +36,25 @@ def read(
             words = words.str.replace(".", "?", regex=False).str.replace(decimal, ".", regex=False)
         return pd.to_numeric(words, errors="coerce").astype(float)
 
-    return np.column_stack([parsed(column) for _, column in table.items()])
+    values = np.empty(table.shape, order="F")
+    for k, (_, column) in enumerate(table.items()):
+        if pd.api.types.is_numeric_dtype(column):
+            values[:, k] = column.astype(float)
+        else:
+            codes, cells = pd.factorize(column)
+            values[:, k] = np.append(parsed(pd.Series(np.asarray(cells, object))), np.nan)[codes]
+    return values
 
 
 def refuse_others(
     name: str,
     table: pd.DataFrame,
     values: Float[np.ndarray, "rows columns"],
-    fix: str = "Mend it, or leave the column out.",
+    excused: Bool[np.ndarray, "rows columns"] | bool = False,
+    fix: str = "Fix it, or name the column in drop.",
 ) -> None:
-    """Raises for the first cell that was not read as a finite number."""
-    if not len(bad := np.argwhere(~np.isfinite(values))):
+    """Raises for the first cell that was not read as a finite number, and is not `excused`."""
+    if not len(bad := np.argwhere(~(np.isfinite(values) | excused))):
         return
     cell = table.iat[*bad[0]]
     if columns.is_blank(cell):
@@ -58,23 +65,55 @@ def refuse_others(
     )
 
 
-def warn_if_thousands(name: str, table: pd.DataFrame, decimal: str) -> None:
-    """Warns if every decimal mark in a table of text could as well be a thousands mark."""
-    example = None
-    for k, (_, column) in enumerate(table.items()):
-        is_marked = column.str.contains(decimal, regex=False)
-        if not column[is_marked].str.fullmatch(f"{_FIRST_GROUP}[{decimal}][0-9]{{3}}").all():
-            return
-        if example is None and is_marked.any():
-            example = is_marked.argmax(), k
-    if example is not None:
-        cell = table.iat[*example]
-        warnings.warn(
-            f"{columns.place(name, table, *example)} is {cell!r}, and is read as "
-            f"{cell.replace(decimal, '.')}, but every {decimal!r} could be a thousands mark. "
-            f"{_readings(cell)}",
-            stacklevel=3,
+class Marks(NamedTuple):
+    """One way to write numbers. `thousands` may be empty."""
+
+    decimal: str
+    thousands: str
+
+    @property
+    def pattern(self) -> str:
+        grouped = (
+            f"|{_FIRST_GROUP}({GROUP_MARKS[self.thousands]}[0-9]{{3}})+" if self.thousands else ""
         )
+        return f"(?i)([-+−]?[0-9]*{grouped})([{self.decimal}][0-9]*)?(e[-+−]?[0-9]+)?"
+
+
+def possible(decimal: str | None, thousands: str | None) -> list[Marks]:
+    """The ways that agree with what is given. None leaves a mark open."""
+    return [
+        Marks(point, group)
+        for point in (".," if decimal is None else decimal)
+        for group in (["", *GROUP_MARKS] if thousands is None else [thousands])
+        if point != group
+    ]
+
+
+def fitting(table: pd.DataFrame, ways: Sequence[Marks]) -> list[Marks]:
+    """Those `ways` that read the most of a table's text. A cell that none reads is named later."""
+    misses = np.zeros(len(ways), int)
+    for _, column in table.select_dtypes(exclude="number").items() if len(ways) > 1 else ():
+        cells = column.drop_duplicates()
+        cells = cells[are_numerals(cells) & ~cells.str.isdecimal()]
+        shapes = cells.str.replace("[1-9]", "1", regex=True).str.replace("(?<=1)0", "1", regex=True)
+        shapes = shapes.drop_duplicates()
+        misses += [(~shapes.str.fullmatch(one.pattern)).sum() for one in ways]
+    return [one for one, count in zip(ways, misses, strict=True) if count == misses.min()]
+
+
+def settled(name: str, table: pd.DataFrame, ways: Sequence[Marks]) -> Marks:
+    """The way to read a table. Raises if two fit it, and give different numbers."""
+    ways = fitting(table, ways)
+    others = [one for one in ways if one.decimal != ways[0].decimal]
+    for k, (_, column) in enumerate(table.items() if others else ()):
+        if not pd.api.types.is_numeric_dtype(column):
+            is_marked = are_numerals(column) & column.str.contains("[.,]")
+            if is_marked.any() and _readings(cell := column.iloc[row := is_marked.argmax()]):
+                raise ValueError(
+                    f"{columns.place(name, table, row, k)} is {cell!r}, and the other cells do not "
+                    f"show whether that is a decimal mark or a thousands mark. {_readings(cell)}"
+                )
+    return ways[0]
 
 
 def _readings(cell: str) -> str:

@@ -9,11 +9,12 @@ from jaxtyping import Bool, Float
 
 from jaxbandits import losses
 from jaxbandits.actions import Arms, MSets
-from jaxbandits.contexts import Finite, MHot
+from jaxbandits.contexts import MHot, Rows
 from jaxbandits.contexts.finite import refuse_huge
-from jaxbandits.data import classes, columns, gaps, numerals, summaries
+from jaxbandits.data import classes, columns, gaps, numerals, screening, summaries
 from jaxbandits.data import features as feature_columns
 from jaxbandits.data.columns import Names
+from jaxbandits.data.features import Preparation
 from jaxbandits.game.environment import Environment
 from jaxbandits.support import checks
 
@@ -24,10 +25,14 @@ def from_labels(
     features: Any,
     labels: Any,
     m: int | None = None,
-    prepare: bool = True,
+    prepare: Preparation = True,
     check_totals: bool = True,
     categorical: Names = (),
     missing: gaps.Missing = "error",
+    *,
+    use: Names | None = None,
+    drop: Names = (),
+    replace: bool = True,
 ) -> Environment:
     """Each round shows a random row. A sub-action loses 0 if it is a label of that row, else 1.
 
@@ -36,21 +41,26 @@ def from_labels(
     features; `env.names` lists the sub-actions.
 
     Args:
-        features: An array or data frame with a row for each example. A column of words, or of
-            pandas' categories, becomes an indicator for each of its values.
+        features: An array, data frame or sparse matrix with a row for each example. A column of
+            words, or of pandas' categories, becomes an indicator for each of its values.
         labels: A class for each row, as numbers or text, which gives arms; or a 0/1 matrix with a
             column for each label, which gives m-sets; or the name of such a column of `features`.
         m: How many labels to pick. By default 1 for classes, or a matrix's mean number a row.
-        prepare: Standardise, add a constant, drop null directions, whiten, and normalise rows.
+        prepare: Whether to centre the features, divide them by their ranges, add a constant, and
+            scale each row to norm 1. "whiten" also makes them uncorrelated, which raises λ.
         check_totals: Whether to refuse a data frame's row that summarises the others.
         categorical: The columns whose numbers are codes, or that are categories despite their look.
         missing: "drop" leaves out a row with a gap. "impute" fills a gap among numbers with their
             median, and makes one among categories a category. Both drop a row without its label.
+        use: The columns of features. By default all, but for row numbers and the like: those are
+            left out where that is certain, and otherwise refused.
+        drop: Columns to leave out.
+        replace: Whether rows are drawn with replacement. If not, each seed makes one pass over
+            them, in an order of its own.
     """
-    xs = columns.frame("features", features)
+    xs, marked = columns.frame("features", features), []
     if isinstance(labels, str):
-        labels = xs[columns.named(xs, "labels", labels)]
-        xs = xs.drop(columns=labels.columns)
+        labels = xs[marked := columns.named(xs, "labels", labels)]
     ys = columns.frame("labels", labels)
     if len(xs) != len(ys):
         raise ValueError(
@@ -58,28 +68,41 @@ def from_labels(
             f"{len(ys):,}."
         )
     columns.refuse_different_indexes("features and labels", features, labels)
-    refuse_huge("features", len(xs), xs.shape[1] + bool(prepare))
-    used, values = numbers("features", xs, check_totals and isinstance(features, pd.DataFrame))
-    return labelled("features", used, values, ys, m, prepare, categorical, missing)
+    refuse_huge(
+        "features", len(xs), len(kept := columns.chosen(xs, use, drop, marked)) + bool(prepare)
+    )
+    used, values = numbers(
+        "features",
+        xs.drop(columns=marked),
+        kept,
+        check_totals and isinstance(features, pd.DataFrame),
+    )
+    options = m, prepare, categorical, missing, replace
+    return labelled("features", used, values, columns.vouched(xs, use), ys, *options)
 
 
 def labelled(
     source: str,
     table: pd.DataFrame,
     values: Float[np.ndarray, "rows columns"],
+    vouched: list[Any],
     ys: pd.DataFrame,
     m: int | None,
-    prepare: bool,
+    prepare: Preparation,
     categorical: Names,
     missing: gaps.Missing,
+    replace: bool,
     decimal: str = ".",
 ) -> Environment:
     """`from_labels`, once the cells of the features' `table` have been read as `values`."""
     declared = columns.named(pd.concat([table[:0], ys[:0]], axis=1), "categorical", categorical)
     has_label, unlabelled = _labelled_rows(ys, declared, gaps.checked(missing))
-    if twice := [x for x in ys if isinstance(x, str) and x in table and table[x].equals(ys[x])]:
-        warnings.warn(f"The labels, {twice[0]!r}, are among the features too.", stacklevel=3)
-    found = feature_columns.read(source, table[has_label], values[has_label], declared, missing)
+    table, values, left_out = screening.features(
+        source, table, values, vouched + declared, ys, "label"
+    )
+    if not has_label.all():
+        table, values = table[has_label], values[has_label]
+    found = feature_columns.read(source, table, values, declared, missing)
     ys = ys[has_label][found.rows]
     if ys.shape[1] == 1:
         codes, names = classes.read("labels", ys)
@@ -94,7 +117,8 @@ def labelled(
                 "column?",
                 stacklevel=3,
             )
-        marks = (codes[:, None] == np.arange(len(names))).astype(float)
+        refuse_huge("labels, with a column for each class,", len(codes), len(names))
+        marks = codes[:, None] == np.arange(len(names))
     else:
         ys = columns.without_index("labels", ys)
         marks, names = numerals.read(ys, decimal), list(map(str, ys.columns))
@@ -107,14 +131,22 @@ def labelled(
         )
     actions = _sets(len(names), max(1, round(marks.sum(1).mean())) if m is None else m)
 
-    contexts = Finite(found.points(prepare))
-    about = (
-        f"{len(marks):,} rows; {found.described(prepare)}: rank {contexts.d}, "
-        f"λ = {contexts.smallest_eigenvalue:.3g}.{found.about}{unlabelled} {actions.m} of "
-        f"{actions.K} labels a round. Regret is against the best labels of each row, which no "
-        "linear policy need reach."
+    contexts = Rows(found.points(prepare), replace)
+    order = (
+        f"Rows are drawn with replacement, so in T rounds each is met T/{len(marks):,} times on "
+        "average. replace=False makes one pass."
+        if replace
+        else "Each seed meets each row at most once, in an order of its own."
     )
-    return Environment(contexts, actions, losses.Table(1 - marks), about=about, names=tuple(names))
+    about = (
+        f"{len(marks):,} rows; {found.described(prepare)}: rank {contexts.rank}, "
+        f"λ = {contexts.smallest_eigenvalue:.3g}.{left_out}{found.about}{unlabelled} {actions.m} of "
+        f"{actions.K} labels a round. {order} Regret is against the best labels of each row, which "
+        "no linear policy need reach."
+    )
+    return Environment(
+        contexts, actions, losses.Table(1.0 - marks), about=about, names=tuple(names)
+    )
 
 
 def _labelled_rows(
@@ -147,6 +179,9 @@ def from_losses(
     rescale: bool = True,
     check_totals: bool = True,
     missing: gaps.Missing = "error",
+    *,
+    use: Names | None = None,
+    drop: Names = (),
 ) -> Environment:
     """Row t of `table` holds the K losses or gains of round t. There is no context.
 
@@ -158,18 +193,25 @@ def from_losses(
         m: How many sub-actions to pick.
         repeat: Whether to start again after the last row.
         rescale: Whether to divide by the largest absolute value, so that losses lie in [−1, 1].
-        check_totals: Whether to refuse a data frame's row that summarises the others.
+        check_totals: Whether to refuse a data frame's row that summarises the others, and to look
+            for such a column.
         missing: "drop" leaves out a round with a gap, and "impute" gives it the column's median.
+        use: The columns of sub-actions. By default all, but for dates, totals and the like: those
+            are left out where that is certain, and otherwise refused.
+        drop: Columns to leave out.
     """
     given = columns.frame("table", table)
-    used, values = numbers("table", given, check_totals and isinstance(table, pd.DataFrame))
-    return recorded("table", used, values, kind, m, repeat, rescale, check_totals, missing)
+    kept = columns.chosen(given, use, drop)
+    used, values = numbers("table", given, kept, check_totals and isinstance(table, pd.DataFrame))
+    options = kind, m, repeat, rescale, check_totals, missing
+    return recorded("table", used, values, columns.vouched(given, use), *options)
 
 
 def recorded(
     source: str,
     table: pd.DataFrame,
     values: Float[np.ndarray, "rows K"],
+    vouched: list[Any],
     kind: Literal["losses", "gains"],
     m: int,
     repeat: bool,
@@ -179,16 +221,15 @@ def recorded(
 ) -> Environment:
     """`from_losses`, once the cells of `table` have been read as `values`."""
     sign = 1 if checks.one_of("kind", kind, ("losses", "gains")) == "losses" else -1
+    table, values, left_out = screening.arms(source, table, values, vouched, check_totals)
     is_gap, names = gaps.in_table(table), list(map(str, table.columns))
-    numerals.refuse_others(source, table, np.where(is_gap, 0, values))
+    numerals.refuse_others(source, table, values, is_gap)
     values = gaps.filled(values[gaps.kept_rows(source, table, is_gap, gaps.checked(missing))])
-    if check_totals:
-        summaries.warn_of_column(names, values)
     actions, values = _sets(len(names), m), sign * values
     divisor = (np.abs(values).max() or 1) if rescale else 1
     about = (
         f"{len(values):,} rounds of recorded {kind}, {'negated and ' * (sign < 0)}divided by "
-        f"{divisor:g}.{gaps.about(table, is_gap, missing)} Regret is against the best fixed "
+        f"{divisor:g}.{left_out}{gaps.about(table, is_gap, missing)} Regret is against the best fixed "
         f"{actions.m} of {actions.K}."
     )
     sequence = losses.Sequence(values[:, None] / divisor, repeat=repeat)
@@ -196,14 +237,12 @@ def recorded(
 
 
 def numbers(
-    name: str, table: pd.DataFrame, check_totals: bool
-) -> tuple[pd.DataFrame, Float[np.ndarray, "rows columns"]]:
-    """All columns but an unnamed index, and their cells as numbers or NaN."""
-    used = columns.without_index(name, table)
-    values = numerals.read(used)
+    name: str, table: pd.DataFrame, kept: list[Any], check_totals: bool
+) -> tuple[pd.DataFrame, Float[np.ndarray, "rows kept"]]:
+    """The `kept` columns, and their cells as numbers or NaN."""
+    values = numerals.read(used := table if kept == list(table.columns) else table[kept])
     if check_totals:
-        numeric = used.columns[np.isfinite(values).all(0)]
-        summaries.refuse(name, table.loc[:, ~table.columns.isin(numeric)], values)
+        summaries.refuse(name, table, used.columns, values)
     return used, values
 
 

@@ -1,7 +1,7 @@
 """Objects to a row or a column that summarises the others, such as a total or an average."""
 
 import re
-import warnings
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ _AVERAGE = "all|overall|averages?|avg|means?|median|mittelwert|durchschnitt|moye
 _SUMMARY = f"{_TOTAL}|{_AVERAGE}"
 _HINT = rf"\b(?:{_SUMMARY}|min|max|minimum|maximum|std|stdev|sd)\b|^$"
 _LONGEST_FOOTER = 3
-_MOST_HINTS = 20
+_MOST_HINTS, _MOST_TRIED = 20, 2**21
 # A row is refused if data would fit as well with at most this chance, with a hint and without.
 _CHANCE_IF_HINTED, _CHANCE = 0.3, 1e-5
 _FIX = (
@@ -39,16 +39,23 @@ def refuse_by_label(name: str, table: pd.DataFrame, classes: pd.Series | None = 
 
 def refuse(
     name: str,
-    others: pd.DataFrame,
+    table: pd.DataFrame,
+    used: pd.Index,
     values: Float[np.ndarray, "rows used"],
     classes: pd.Series | None = None,
 ) -> None:
-    """Raises for a summary among the rows of `values`. The `others` columns may label it."""
+    """Raises for a summary among the `values` of the `used` columns. The others may label it."""
+    is_data = ~columns.is_index(table[used])
+    others = table.drop(columns=used[np.isfinite(values).all(0) & is_data])
+    values = values if is_data.all() else values[:, is_data]
     labels = others.reset_index(allow_duplicates=True).select_dtypes(exclude="number")
     labels.index = others.index
     refuse_by_label(name, labels, classes)
     hinted = _hinted_rows(labels if classes is None else labels.assign(_classes=classes))
     count = len(values)
+    if values.size > _MOST_TRIED:  # its widest columns tell as much, and need no copy of the rest
+        widest = np.argsort(-np.nan_to_num(np.ptp(values, axis=0)))
+        values = values[:, widest[: max(_MOST_TRIED // count, 4)]]
     for row in sorted({0, *hinted, *range(count)[-_LONGEST_FOOTER:]}):
         start = max((above + 1 for above in hinted if above < row), default=0)
         # A total stands above the rows, below its own group, or below them all.
@@ -60,16 +67,36 @@ def refuse(
                 )
 
 
-def warn_of_column(titles: list[str], values: Float[np.ndarray, "rows K"]) -> None:
-    """Warns if the last sub-action is called a total or an average, and is that of the others."""
-    *terms, last = values[:100].T
-    is_hinted = re.search(_HINT, titles[-1].casefold()) and len(terms) > 1
-    if is_hinted and (statistic := _statistic(last, np.array(terms), is_hinted=True)):
-        warnings.warn(
-            f"Column {titles[-1]!r} equals the {statistic} of the others, like a total or an "
-            "average, but is played. Leave it out, or set check_totals=False.",
-            stacklevel=3,
-        )
+def of_columns(
+    titles: pd.Index, values: Float[np.ndarray, "rows K"]
+) -> Iterator[tuple[int, str, bool]]:
+    """Each column that summarises the others: its place, in what way, and whether that is certain.
+
+    It is certain if its name says so too. A mean alone may be an arm, such as an even portfolio.
+    """
+    names = [str(title).strip().casefold() for title in titles]
+    is_hinted = np.array([bool(re.search(_HINT, re.sub("_", " ", name))) for name in names], bool)
+    whole = values[np.isfinite(values).all(1)]
+    rows = whole[np.linspace(0, len(whole) - 1, min(len(whole), 200)).astype(int)]
+    slack, total = _last_place(rows) / 2, rows.sum(1)
+    slack = np.where(slack < 0.5, slack, 0) + 1e-7 * np.abs(rows).max(0, initial=0)
+    for k, name in enumerate(names if len(names) > 2 and len(rows) else ()):
+        terms = rows[:, ~is_hinted].T
+        if is_hinted[k] and len(terms) > 1 and (found := _statistic(rows[:, k], terms, True)):
+            yield k, f"is the {found} of the others", True
+        if re.fullmatch(rf"\W*({_SUMMARY})\W*", name):
+            yield k, "is named like a total or an average", False
+        for statistic, count in ("sum", 1), ("mean", len(names) - 1):
+            allowed = slack[k] + slack.sum() / count
+            is_equal = np.abs(rows[:, k] - (total - rows[:, k]) / count).max() <= allowed
+            is_rich = len(np.unique(rows[:, k])) > 2 and np.ptp(rows[:, k]) > 10 * allowed
+            # Among equal arms, or beside arms of zero, a copy is a mean or a sum too.
+            if is_equal and is_rich and len(rows) > 5 and _copies(rows, k, allowed) == 1:
+                yield k, f"equals the {statistic} of the others", False
+
+
+def _copies(rows: Float[np.ndarray, "rows K"], k: int, slack: float) -> int:
+    return int((np.abs(rows - rows[:, [k]]).max(0) <= slack).sum())
 
 
 def _hinted_rows(labels: pd.DataFrame) -> list[int]:

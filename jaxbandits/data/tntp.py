@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxbandits.actions.base import MOST_SUBACTIONS
+from jaxbandits.actions.routes import MOST_EDGES
 
 _COLUMNS = ("init_node", "term_node", "capacity", "length", "free_flow_time", "b", "power")
 _TAG = re.compile(r"<([^>]*)>\s*([^\s~]*)")
-_LARGEST_FILE = 2**24  # bytes
+_LARGEST_FILE = 2**26  # bytes
 
 
 class Links(NamedTuple):
@@ -51,9 +51,9 @@ def read(path: Path) -> Links:
             f"{path} has {len(rows):,} links, but its <NUMBER OF LINKS> is {count:,}. It may be "
             "cut short. If you changed its links, change that line too."
         )
-    if not 0 < count <= MOST_SUBACTIONS:
+    if not 0 < count <= MOST_EDGES:
         raise ValueError(
-            f"{path} has {count:,} links, and the limit is 1 to {MOST_SUBACTIONS:,}. Use a part of "
+            f"{path} has {count:,} links, and the limit is 1 to {MOST_EDGES:,}. Use a part of "
             "the network."
         )
     if len(widths) > 1:

@@ -27,6 +27,10 @@ class Exact(Summed):
                 "estimator=Exact() sums over the contexts, so they must be finite. Use PlugIn() "
                 "or MGR()."
             )
+        problem.contexts.require_few(
+            "The estimator Exact, which is the default,",
+            "Give estimator=PlugIn() or MGR(), or use a sample of the rows.",
+        )
         return self
 
     def support(

@@ -73,6 +73,7 @@ def resolved(
     estimator: Estimator | None, problem: Problem, theory: Callable[[], Resampling]
 ) -> Estimator:
     """The given estimator, or else the exact one for finite contexts and the plug-in for others."""
+    problem.contexts.require_full_rank("An estimator")
     if estimator is None:
         estimator = Exact() if isinstance(problem.contexts, FiniteContexts) else PlugIn()
     return estimator.resolve(problem, theory)

@@ -86,13 +86,20 @@ class Environment(eqx.Module):
         entries = math.prod(contexts.x_shape) * contexts.is_fresh + actions.K + 2
         self.delay = delays.checked(delay, 4 * entries)
         self.available = sleep.checked(available, actions.K)
-        if available is not None:
-            self.require_losses("available")
+        if available is not None and self.log is not None:
+            raise ValueError(
+                "On a log, give from_log the arms on offer, as its argument available."
+            )
 
     @property
     def log(self) -> Log | None:
         """The logged events, if this environment replays some."""
         return self.losses if isinstance(self.losses, Log) else None
+
+    @property
+    def sleeps(self) -> bool:
+        """Whether a round may lack some sub-actions."""
+        return self.available is not None or (self.log is not None and self.log.offers is not None)
 
     def require_losses(self, who: str) -> None:
         """Refuse, in the name of `who`, a log."""
@@ -107,13 +114,14 @@ class Environment(eqx.Module):
         """The part of this environment that a learner may know."""
         rounds = checks.whole_number("horizon", horizon, 1, LONGEST_HORIZON)
         self.contexts.require_current()
+        self.contexts.require_rounds(rounds)
         problem = Problem(
             self.contexts,
             self.actions,
             float(rounds),
             self.losses.bounds(self.contexts, rounds),
             delays.longest(self.delay),
-            self.available is not None,
+            self.sleeps,
             self._phases(rounds),
         )
         if problem.has_inadmissible_losses:

@@ -77,7 +77,10 @@ def _require(label: str, learner: Learner, env: Environment) -> None:
             f"{label} needs one context for all sub-actions, and cannot use arm features. Use "
             f"{_FOR_FEATURES}."
         )
-    if env.available is not None and not all(part.handles_sleep for part in every):
+    sees_context = not any(isinstance(part, learners.OnePerContext) for part in every)
+    if sees_context and any(part.inverts_covariance for part in every):
+        env.contexts.require_full_rank(label)
+    if env.sleeps and not all(part.handles_sleep for part in every):
         own = "Give its act a second argument, available. Or use"
         raise ValueError(
             f"{label} cannot keep to the sub-actions that are awake. "

@@ -19,6 +19,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbandits.contexts import Context
+from jaxbandits.contexts.finite import MOST_SUMMED_POINTS
 from jaxbandits.game.environment import Environment
 from jaxbandits.kernels.linalg import compensated_add, compensated_total
 from jaxbandits.kernels.sampling import forbidding
@@ -81,8 +82,10 @@ def needs_two_passes(env: Environment) -> bool:
 
 
 def has_hindsight(env: Environment, problem: Problem) -> bool:
-    """Whether the best action for the realised losses can be found."""
-    return sums_by_context(env) and not problem.has_inadmissible_losses
+    """Whether the best action for the realised losses can be found, in bounded memory."""
+    if not sums_by_context(env) or problem.has_inadmissible_losses:
+        return False
+    return env.losses.is_determined or env.contexts.distinct <= MOST_SUMMED_POINTS  # type: ignore[attr-defined]
 
 
 def comparator_shape(problem: Problem) -> tuple[int, ...]:
@@ -101,7 +104,7 @@ def open_ledger(
     if sums_by_context(env):
         by_context = jnp.zeros((env.contexts.distinct, 2, env.actions.K))  # type: ignore[attr-defined]
         ledger = ledger._replace(
-            losses=by_context if hindsight else None,
+            losses=by_context if hindsight and not env.losses.is_determined else None,
             means=None if env.losses.stationary else by_context,
         )
     if linear and not env.losses.stationary:
@@ -156,7 +159,7 @@ def enter(env: Environment, ledger: Ledger, shown: Shown, action: Float[Array, "
 
 
 def read(
-    env: Environment, ledger: Ledger, recorded: Int[Array, ""]
+    env: Environment, ledger: Ledger, recorded: Int[Array, ""], hindsight: bool
 ) -> dict[str, Float[Array, "..."]]:
     """The readings so far. `recorded` is this round's place among the recorded ones."""
     mean, realised = ledger.paid.T
@@ -178,6 +181,8 @@ def read(
         readings["skipped_rounds"] = ledger.skipped.astype(float)
     if ledger.losses is not None:
         readings["hindsight_regret"] = against_best(realised, ledger.losses, ledger.losses[:, 0])
+    elif hindsight:
+        readings["hindsight_regret"] = readings["regret"]  # which spares a sum for each context
     if ledger.means is not None:
         costs = ledger.means[:, 0]
         if ledger.theta is not None:

@@ -24,7 +24,7 @@ from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
 from jaxbandits.learners.from_numpy import Slot
 from jaxbandits.losses.base import first_state
-from jaxbandits.losses.log import Cursor, Log
+from jaxbandits.losses.log import BY_BLOCK, Cursor, Log
 from jaxbandits.problem import Capped, Decision, Feedback, Problem, Round, Truth
 from jaxbandits.support.parameters import updated
 
@@ -41,6 +41,7 @@ class Carry(NamedTuple):
         cause: Why, if the game is guarded or watched. In any other, only a decision can fail.
         context: The seed's own, if it keeps one.
         first_losses: The first state of `losses`, if that changes and the means must not.
+        order: What fixes the order of the contexts, if they are not independent draws.
     """
 
     learner: Any
@@ -51,6 +52,7 @@ class Carry(NamedTuple):
     context: Context | None = None
     pending: delays.Pending | None = None
     first_losses: Any = None
+    order: Any = None
 
     def failures(self) -> Int[np.ndarray, "2 lanes"]:
         """Of a batch: the round in which each lane failed and the cause, or two zeros."""
@@ -134,7 +136,8 @@ class Game(eqx.Module):
         recorded = 0 if self.rounds is None else len(self.rounds)
         books = ledger.open_ledger(self.env, problem, linear, recorded, self.hindsight)
         cause = jnp.int32(Cause.NONE) if self.watched or self.guarded else None
-        carry = Carry(state, instance, books, jnp.int32(0), cause)
+        order = self.env.contexts.order(randomness.source(seed, randomness.CONTEXTS))
+        carry = Carry(state, instance, books, jnp.int32(0), cause, order=order)
         if losses.stationary and losses.adaptive and self.env.log is None:
             carry = carry._replace(first_losses=instance)
         if not (contexts := self.env.contexts).is_fresh:
@@ -178,7 +181,7 @@ class Game(eqx.Module):
         env, process = self.env, self.env.losses
         for_context, for_losses, for_sleep, for_delay, _ = self.shares(uniforms)
         if env.log is None:
-            context = carry.context or env.contexts.sample(for_context)
+            context = carry.context or env.contexts.in_round(carry.order, t, for_context)
         else:
             context = env.log.context(env.contexts, carry.losses)
         means = process.mean(carry.losses, t, context)
@@ -195,6 +198,8 @@ class Game(eqx.Module):
             shown = shown._replace(
                 available=awake, skipped=sleep.leaves_no_action(env.actions, awake)
             )
+        elif env.log is not None:
+            shown = shown._replace(available=env.log.available(carry.losses))
         if self.problem.delay:
             shown = shown._replace(delay=delays.drawn(env.delay, for_delay))
         if self.problem.phases is not None:
@@ -342,7 +347,7 @@ class Game(eqx.Module):
 
         def attempt(loop: tuple[Cursor, Array]) -> tuple[Cursor, Array]:
             shown = self.show(t, carry._replace(losses=loop[0]), uniforms)
-            round = self.round(seed, t, self.shares(uniforms)[-1], shown.context)
+            round = self.round(seed, t, self.shares(uniforms)[-1], shown.context, shown.available)
             with jax.named_scope("act"):
                 return log.tried(loop[0], self.decide(carry.learner, round, shown).action)
 
@@ -366,7 +371,9 @@ class Game(eqx.Module):
     def read(self, t: Int[Array, ""], carry: Carry) -> dict[str, Float[Array, "..."]]:
         """The readings after round t, or NaN if the seed has failed."""
         place = jnp.int32(0) if self.rounds is None else jnp.sum(self.rounds < t)
-        readings = ledger.read(self.env, carry.ledger, place)
+        readings = ledger.read(self.env, carry.ledger, place, self.hindsight)
+        if self.env.log is not None:
+            readings[BY_BLOCK] = self.env.log.residuals(carry.losses)
         parts_of_state = jax.tree.leaves(carry.learner, lambda one: isinstance(one, Capped))
         if capped := [one.rounds.sum() for one in parts_of_state if isinstance(one, Capped)]:
             readings["capped_rounds"] = jnp.asarray(sum(capped), float)

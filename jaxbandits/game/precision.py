@@ -74,6 +74,9 @@ class Chooser:
         problem, horizon = self._problem, self._problem.horizon
         if horizon > _MOST_ROUNDS or self._is_badly_scaled:
             return True
+        inverts = any(part.inverts_covariance for part in within(learner))
+        if self._is_ill_conditioned and (inverts or parts.foreign(learner)):
+            return True
         if any(part.needs_float64(problem) for part in within(learner)):
             return True
         # The built-in learners compensate their sums, or add random terms. The user's may not.
@@ -94,11 +97,18 @@ class Chooser:
         return width / bounds.magnitude if 0 < width < math.inf else 1
 
     @functools.cached_property
+    def _is_ill_conditioned(self) -> bool:
+        """Whether float32 loses a solve in Σ, if no ridge is added to it."""
+        if (contexts := self._env.contexts).per_arm:
+            return False
+        on_span = contexts.smallest_eigenvalue or np.linalg.norm(contexts.whitener, 2) ** -2
+        return bool(contexts.max_norm**2 > _WORST_CONDITION * on_span)
+
+    @functools.cached_property
     def _is_badly_scaled(self) -> bool:
-        """Whether float32 loses the gaps, or a solve in these contexts, in a single round."""
+        """Whether float32 loses the gaps, or a ridge of 1, in a single round."""
         contexts, bounds = self._env.contexts, self._problem.bounds.typical
-        least = 1 if contexts.per_arm else min(contexts.smallest_eigenvalue, 1)
-        if contexts.max_norm**2 > _WORST_CONDITION * least or self._relative_range < _LEAST_SPREAD:
+        if contexts.max_norm**2 > _WORST_CONDITION or self._relative_range < _LEAST_SPREAD:
             return True
         if math.inf > bounds.magnitude > 1e15 or 0 < bounds.magnitude < 1e-15:  # squares must fit
             return True

@@ -52,7 +52,8 @@ def describe(problem: Problem, losses: LossProcess, seed: UInt32[Array, ""]) -> 
 
     def context(t: Int[Array, ""]) -> Context:
         source = randomness.source(seed, randomness.CONTEXTS, t * problem.contexts.is_fresh)
-        return problem.contexts.sample(source.uniforms(problem.contexts.draws))
+        order = problem.contexts.order(randomness.source(seed, randomness.CONTEXTS))
+        return problem.contexts.in_round(order, t, source.uniforms(problem.contexts.draws))
 
     def one_round(t: Int[Array, ""]) -> Float[Array, " 2"]:
         seen, source = context(t), randomness.source(seed, randomness.LOSSES, t)

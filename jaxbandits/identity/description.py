@@ -54,4 +54,5 @@ def _array(array: np.ndarray) -> Any:
         return describe(array.tolist())
     if array.dtype.kind == "f":
         array = array.astype(jax.dtypes.canonicalize_dtype(float))
-    return {"shape": list(array.shape), "sha256": hashlib.sha256(array.tobytes()).hexdigest()}
+    digest = hashlib.sha256(np.ascontiguousarray(array).view(np.uint8)).hexdigest()
+    return {"shape": list(array.shape), "sha256": digest}

@@ -11,7 +11,7 @@ import numpy as np
 _PARTS = """
     Game Environment Problem LossBounds RandomDelay
     Arms Explicit Matchings MSets Oracle Paths Product Routes SpanningTrees
-    ArmFeatures Ball ClippedSquare Finite MHot Sampler Simplex Sphere TruncatedGaussian
+    ArmFeatures Ball ClippedSquare Finite MHot Rows Sampler Simplex Sphere TruncatedGaussian
     _ScaledContexts
     Adaptive Bernoulli Corrupted Drifting Function Linear RandomBernoulli Reactive Scaled Sequence
     Gains Gaussian Misreported Shared SharedNoise StudentT Switching Table
@@ -26,7 +26,7 @@ _ONCE_CLIPPED = "CombTS", "Exp3", "FTPL", "Hybrid", "LBINFV", "TsallisINF"
 NUMERICS = dict.fromkeys(_PARTS.split(), 1) | {
     **dict.fromkeys(["CombUCB1", "LinTS", "LinUCB"], 3),
     **dict.fromkeys(["CombLinTS", "CombLinUCB", "CWOFUL", "Epochs", "SquareCB"], 2),
-    **dict.fromkeys(["PlugIn", "Slot", *_ONCE_CLIPPED], 2),
+    **dict.fromkeys(["Log", "PlugIn", "Slot", *_ONCE_CLIPPED], 2),
 }
 """Raise a part's number when its results change, so that no store serves the old ones. "Game"
 stands for the simulator, and "Slot" for `FromNumPy`. A class not listed is treated as a user's.

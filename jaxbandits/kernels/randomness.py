@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbandits.kernels import careful, loops
 from jaxbandits.support import checks
@@ -17,6 +17,7 @@ CONTEXTS, LOSSES, LEARNER, INSTANCE, LEARNER_INIT, GHOSTS, AVAILABLE, DELAYS = r
 LARGEST_SEED = 2**32 - 1
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_FEISTEL_TURNS = 8
 _KEY_POSITION = 2**32 - 1
 _ABREAST = 5  # blocks that stay in registers together. Stored results depend on it.
 
@@ -93,11 +94,36 @@ def pairs(
 
 
 def lots(uniform: Float[Array, ""], count: int) -> Float[Array, " count"]:
-    """Uniforms good enough to break ties, from one, by the finaliser of MurmurHash3."""
+    """Uniforms good enough to break ties, from one."""
     words = _bits(uniform) + jnp.arange(1, count + 1, dtype=jnp.uint32) * jnp.uint32(0x9E3779B9)
+    return _unit(mixed(words))
+
+
+def mixed(words: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """The finaliser of MurmurHash3: each bit of the result depends on every bit of the word."""
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         words = (words ^ (words >> shift)) * jnp.uint32(factor)
-    return _unit(words ^ (words >> 16))
+    return words ^ (words >> 16)
+
+
+def permuted(key: UInt32[Array, " 2"], place: Int[Array, ""], count: int) -> Int[Array, ""]:
+    """The entry at `place` of a random permutation of range(count), which needs no table.
+
+    A Feistel network permutes the numbers below a power of 4, and is applied again until the
+    result is below `count` (Black and Rogaway 2002).
+    """
+    half = max(3, -(-(count - 1).bit_length() // 2))
+    mask = jnp.uint32(2**half - 1)
+
+    def enciphered(number: UInt32[Array, ""]) -> UInt32[Array, ""]:
+        left, right = number >> half, number & mask
+        for turn in range(_FEISTEL_TURNS):
+            noise = mixed(mixed(key[0] + jnp.uint32(turn)) ^ key[1] ^ right)
+            left, right = right, left ^ (noise & mask)
+        return left << half | right
+
+    first = enciphered(place.astype(jnp.uint32))
+    return lax.while_loop(lambda number: number >= count, enciphered, first).astype(jnp.int32)
 
 
 class Source(NamedTuple):

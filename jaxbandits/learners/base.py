@@ -26,10 +26,11 @@ class Learner(eqx.Module):
     see only their sum. `at_most_one` names the fields that are probabilities, which gradients and
     tuning then keep in range.
 
-    Four attributes say where it can play. `needs` names the methods of an action set that it
+    Five attributes say where it can play. `needs` names the methods of an action set that it
     calls, among those that a set may lack. `arm_features` is "used", "ignored" or "refused".
     `handles_sleep` says that it keeps to `round.available`. `handles_delay` says that its update
     is sound when it comes late, with the round that it belongs to; if None, its trace decides.
+    `inverts_covariance` says that the contexts must span their space.
 
     >>> import jax.numpy as jnp
     >>> import jaxbandits as jb
@@ -55,6 +56,7 @@ class Learner(eqx.Module):
     arm_features: ClassVar[FeatureUse] = "used"
     handles_sleep: ClassVar[bool] = True
     handles_delay: ClassVar[bool | None] = None
+    inverts_covariance: ClassVar[bool] = False
     bound_source: ClassVar[str] = ""
     if TYPE_CHECKING:
         feedback: ClassVar[FeedbackKind]
@@ -138,6 +140,7 @@ class EstimatingLearner(Learner):
     estimator: Any
     arm_features: ClassVar[FeatureUse] = "refused"
     handles_sleep: ClassVar[bool] = False  # the covariance would need the law of what is awake
+    inverts_covariance: ClassVar[bool] = True
     # Whether its marginals are smooth in its estimates, as the tangent needs.
     smooth: ClassVar[bool] = True
     solves_psi: ClassVar[bool] = False

@@ -137,6 +137,7 @@ class ContextFreeLearner(ExploringLearner):
     """A contextual learner that is always shown the context 1."""
 
     arm_features: ClassVar[FeatureUse] = "ignored"
+    inverts_covariance: ClassVar[bool] = False
 
     @abc.abstractmethod
     def contextual(self) -> ExploringLearner:

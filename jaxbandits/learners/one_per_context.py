@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxbandits.contexts import FiniteContexts
+from jaxbandits.contexts.finite import MOST_SUMMED_POINTS
 from jaxbandits.identity import objects
 from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels.trees import as_wide_as, with_row
@@ -61,6 +62,11 @@ class OnePerContext(Learner):
     def resolve(self, problem: Problem) -> Self:
         if not isinstance(problem.contexts, FiniteContexts):
             raise ValueError(f"OnePerContext needs finite contexts. Use {self.base.name} alone.")
+        if problem.contexts.distinct > MOST_SUMMED_POINTS:
+            raise ValueError(
+                f"OnePerContext keeps a learner for each context, and its limit is "
+                f"{MOST_SUMMED_POINTS:,} contexts. Use {self.base.name} alone."
+            )
         shares, which = np.unique(problem.contexts.group_weights(), return_inverse=True)
         copies = [self.base.resolve(_share_of(problem, float(share))) for share in shares]
         by_context = _differences(copies, which)

@@ -33,6 +33,7 @@ class RobustLinExp3(Learner):
     feedback: ClassVar[FeedbackKind] = "semi"
     at_most_one: ClassVar[tuple[str, ...]] = ("gamma",)
     handles_sleep: ClassVar[bool] = False  # the estimate would need the law of what is awake
+    inverts_covariance: ClassVar[bool] = True
 
     def __init__(self, eta: Rate | None = None, gamma: Rate | None = None) -> None:
         self.eta, self.gamma = checked_rate("eta", eta), checked_rate("gamma", gamma, 1)

@@ -40,6 +40,11 @@ class LossProcess(eqx.Module):
         """Whether the losses depend on past actions."""
         return type(self).update is not LossProcess.update
 
+    @property
+    def is_determined(self) -> bool:
+        """Whether it is known that equal contexts always get equal realised losses."""
+        return False
+
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
         """Raise if this process does not fit the contexts and actions."""
 

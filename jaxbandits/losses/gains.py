@@ -72,7 +72,8 @@ class Gains(Wrapper):
         if self.offset:
             column, matrix = usual.magnitude if usual else max(-lowest, highest), None
         if self._ones is not None:
-            column /= math.sqrt(contexts.smallest_eigenvalue)  # as λ‖θ‖² ≤ E[(xᵀθ)²]
+            least = contexts.smallest_eigenvalue  # λ‖θ‖² ≤ E[(xᵀθ)²]
+            column = column / math.sqrt(least) if least else math.inf
             column = min(column, gains.column_norm + np.linalg.norm(self._ones[:, 0]).item())
             matrix = column * math.sqrt(self._ones.shape[1])
         noise = gains.noise_scale, gains.heavy_tails, usual

@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxbandits.contexts import ArmFeatures, Context, Contexts, Finite, FiniteContexts
+from jaxbandits.contexts import ArmFeatures, Context, Contexts, Finite, FiniteContexts, Rows
 from jaxbandits.losses.base import LossProcess
 from jaxbandits.problem import LossBounds, Problem
 
@@ -15,6 +15,8 @@ def scaled_contexts(contexts: Contexts, divisor: float) -> Contexts:
         given = contexts.features
         scaled = scaled_contexts(given, divisor) if isinstance(given, Contexts) else given / divisor
         return ArmFeatures(scaled, contexts.K, contexts.fresh)
+    if isinstance(contexts, Rows):
+        return Rows(contexts.points / divisor, contexts.replace)
     if isinstance(contexts, FiniteContexts):
         return Finite(contexts.points / divisor, contexts.weights)
     return _ScaledContexts(contexts, divisor)

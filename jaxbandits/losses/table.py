@@ -1,7 +1,8 @@
 """Losses that are listed for each context, and need not be linear."""
 
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
@@ -11,16 +12,29 @@ from jaxbandits.contexts import Context, Contexts, FiniteContexts
 from jaxbandits.losses.base import LossProcess
 from jaxbandits.problem import LossBounds
 from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
 
 
 class Table(LossProcess):
     """Row i of `losses` holds the K losses of row i of the finite contexts."""
 
     losses: Float[np.ndarray, "C K"]
+    _is_determined: bool = eqx.field(default=False, kw_only=True)
     stationary: ClassVar[bool] = True
 
     def __init__(self, losses: Float[ArrayLike, "C K"] | list) -> None:
         self.losses = checks.finite_array("losses", losses, "contexts, K")
+
+    @property
+    def is_determined(self) -> bool:
+        return self._is_determined and type(self) is Table  # a subclass may add noise
+
+    def fitted_to(self, contexts: Contexts, actions: ActionSet) -> Self:
+        if (groups := cast(FiniteContexts, contexts).groups) is None:
+            return updated(self, _is_determined=True)
+        lasts = np.zeros(groups.max() + 1, int)
+        lasts[groups] = np.arange(len(groups))
+        return updated(self, _is_determined=np.array_equal(self.losses, self.losses[lasts[groups]]))
 
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
         if not contexts.is_finite:

@@ -39,7 +39,12 @@ def curves(
     """
     checks.one_of("band", band, ("ci", "quantiles", None))
     ax = style.axes_or_new(ax)
-    metric, labels, rounds, by_learner, partial, failed = _plain(values)
+    metric, labels, rounds, by_learner, partial, failed, by_block = _plain(values)
+    if band == "ci" and getattr(values, "attrs", {}).get("replayed"):
+        raise ValueError(
+            "These seeds share one log, and this array does not hold its sampling error. Use "
+            'result.plot(), or give band="quantiles" or None.'
+        )
     styles, bound_labels = looks.of(labels, order), bound_labels or {}
     # matplotlib rescales after each band, and would search all the earlier lines for sticky edges.
     sticky, ax.use_sticky_edges = ax.use_sticky_edges, False
@@ -49,7 +54,9 @@ def curves(
             ax.plot([], [], label=_as_failed(label), **look)
         if np.isnan(own).all():
             continue
-        interval = statistics.mean_interval(own, confidence)
+        interval = statistics.mean_interval(
+            own, confidence, None if by_block is None else by_block[i]
+        )
         staggered = (0.15 * (i + 1) / len(labels), 0.15) if len(rounds) > 10 else None
         ax.plot(rounds, interval["mean"], markevery=staggered, label=label, **look)
         low, high = interval["ci_low"], interval["ci_high"]
@@ -90,7 +97,7 @@ def boxes(
     Many learners are listed downwards.
     """
     is_new, ax = ax is None, style.axes_or_new(ax)
-    metric, labels, _, by_learner, partial, failed = _plain(values)
+    metric, labels, _, by_learner, partial, failed, _ = _plain(values)
     is_crowded = len(labels) > _MOST_SLANTED
     finals = [row[np.isfinite(row)] for row in by_learner[:, :, -1]]
     drawn = ax.boxplot(

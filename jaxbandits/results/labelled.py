@@ -16,7 +16,11 @@ from jaxbandits.support.lazy import xr
 
 def curves(readings: Readings, name: str) -> xr.DataArray:
     array = _on_grid(readings, READINGS + name, "round").assign_coords(round=readings.rounds)
-    return array.rename(name.removeprefix(TRACE))
+    return array.rename(name.removeprefix(TRACE)).assign_attrs(_of_log(readings))
+
+
+def _of_log(readings: Readings) -> dict[str, bool]:
+    return {"replayed": True} if readings.log_rounds else {}
 
 
 def kept_curves(readings: Readings, metric: str) -> xr.DataArray | None:
@@ -79,7 +83,7 @@ def by_run(readings: Readings, metric: str, learners: Sequence[str] | None) -> x
     values = np.reshape(
         [readings.sound(records[one], name) for one in found.learners], found.values.shape
     )
-    return xr.DataArray(values, axes, list(axes), name=metric, attrs=attrs)
+    return xr.DataArray(values, axes, list(axes), name=metric, attrs=attrs | _of_log(readings))
 
 
 def _on_grid(readings: Readings, name: str, *last_axes: str) -> xr.DataArray:

@@ -75,10 +75,18 @@ def _note(
     when = "each horizon" if others else f"T = {horizon:,}"
     name = text.metric_name(metric, lower=True)
     left_out = any(one.of_survivors and one.failed_seeds() for one in parts.values())
+    meetings = [one.rounds[-1] / one.rows for one in parts.values() if one.rows]
+    times = " to ".join(
+        dict.fromkeys(f"{x:.3g}" for x in sorted(meetings)[:: max(len(meetings) - 1, 1)])
+    )
+    has_log = any(one.log_rounds for one in parts.values())
     return [
         f"Mean {name} at {when} over {seeds:,} seed{'s' * (seeds > 1)}"
         + ("," if seeds > 1 else "."),
         *[f"± half its {100 * confidence:g}% confidence interval."] * (seeds > 1),
+        *["Intervals include the sampling error of the log."] * (has_log and seeds > 1),
+        *["Rows are drawn with replacement:", f"each is met {times} times on average."]
+        * bool(times),
         *["Seeds that failed are left out."] * left_out,
         *["Differences are paired, seed by seed."] * is_paired,
     ]

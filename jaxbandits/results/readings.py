@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxbandits.game.play import TRACE
+from jaxbandits.losses.log import BLOCKS, BY_BLOCK
 from jaxbandits.results import faults
 from jaxbandits.results.records import READINGS, STATE, Manifest, Record, Run
 from jaxbandits.support import labels, text
@@ -19,7 +20,10 @@ _ALWAYS = ("regret", "loss", "loss_per_round")
 
 
 class Curves(NamedTuple):
-    """A metric or a trace of some runs. The `failed` ones have no statistics, and are all NaN."""
+    """A metric or a trace of some runs. The `failed` ones have no statistics, and are all NaN.
+
+    On a log, `by_block` is what `statistics.mean_interval` needs.
+    """
 
     metric: str
     learners: list[str]
@@ -27,6 +31,7 @@ class Curves(NamedTuple):
     values: Float[np.ndarray, "learners seeds recorded"]
     partial: bool
     failed: Sequence[str] = ()
+    by_block: Float[np.ndarray, "learners seeds recorded blocks"] | None = None
 
 
 class Readings:
@@ -34,6 +39,7 @@ class Readings:
 
     Attributes:
         log_rounds: If it replays a log, the most rounds that the log could give.
+        rows: If it draws the rows of a data set with replacement, their number.
         of_survivors: Whether statistics leave failed seeds out, where they are otherwise missing.
     """
 
@@ -44,6 +50,7 @@ class Readings:
         self.runs, self.seeds, self.rounds, provenance = manifest
         self.records, self.stationary = records, provenance.get("stationary", False)
         self._failure_of_set = provenance.get("failure", "")
+        self.rows: int | None = provenance.get("rows")
         self.log_rounds: int | None = provenance.get("log_rounds")
 
     @property
@@ -79,7 +86,8 @@ class Readings:
                     "them again, with a new store or none."
                 )
             return "regret" if self.stationary else name
-        if name not in _ALWAYS and (known := self.kept(READINGS)) and name not in known:
+        known = [one for one in self.kept(READINGS) if one != BY_BLOCK]
+        if name not in _ALWAYS and known and name not in known:
             derived = ["loss_per_round", *["dynamic_regret"] * (not self.log_rounds)]
             names = dict.fromkeys(one.removeprefix(TRACE) for one in [*known, *derived])
             raise ValueError(
@@ -121,13 +129,27 @@ class Readings:
         """What enters the statistics."""
         return self.sound(record, name) + (np.nan if self.lacks_statistics(record) else 0)
 
+    def by_block(
+        self, record: Record, name: str
+    ) -> Float[np.ndarray, "seeds recorded blocks"] | None:
+        """On a log, a reading's residuals in each block of events; NaN where they were not kept."""
+        if not self.log_rounds:
+            return None
+        if name not in ("loss", "loss_per_round") or READINGS + BY_BLOCK not in record.arrays:
+            return np.broadcast_to(np.nan, (len(self.seeds), len(self.rounds), BLOCKS))
+        residuals = record.arrays[READINGS + BY_BLOCK]
+        return residuals if name == "loss" else residuals / self.rounds[:, None]
+
     def curves(self, metric: str, learners: Sequence[str] | None = None) -> Curves:
         name, records = self.name_of(metric), dict(zip(self.names, self.records, strict=True))
         shown = self.names if learners is None else among(learners, records)
         values = np.array([self.counted(records[one], name) for one in shown])
         shape = len(shown), len(self.seeds), len(self.rounds)
         failed = [one for one in shown if self.lacks_statistics(records[one])]
-        return Curves(metric, shown, self.rounds, values.reshape(shape), self.partial, failed)
+        found = Curves(metric, shown, self.rounds, values.reshape(shape), self.partial, failed)
+        if not self.log_rounds:
+            return found
+        return found._replace(by_block=np.array([self.by_block(records[x], name) for x in shown]))
 
     def bounds(
         self, learners: Sequence[str] | None

@@ -153,7 +153,8 @@ class Result:
     @functools.cached_property
     def loss_per_round(self) -> xr.DataArray:
         """`loss`, divided by the rounds so far."""
-        return (self.loss / self.loss["round"]).rename("loss_per_round")
+        rate = self.loss / self.loss["round"]
+        return rate.rename("loss_per_round").assign_attrs(self.loss.attrs)
 
     @functools.cached_property
     def traces(self) -> xr.Dataset:

@@ -31,7 +31,7 @@ def summary(readings: Readings, metric: Metric, confidence: float) -> pd.DataFra
     partial, reading = readings.partial, readings.name_of(metric)
     for run, record in zip(runs, readings.records, strict=True):
         curves = readings.counted(record, reading)
-        intervals = statistics.mean_interval(curves, confidence)
+        intervals = statistics.mean_interval(curves, confidence, readings.by_block(record, reading))
         row: dict[str, Any] = {name: values[-1].item() for name, values in intervals.items()}
         row["seeds"] = _finished(readings, record, reading)
         row["failed_seeds"] = int(readings.failed(record).sum())
@@ -62,9 +62,17 @@ def _finished(readings: Readings, record: Record, name: str) -> int:
 
 
 def paired(readings: Readings, baseline: str, metric: Metric, confidence: float) -> pd.DataFrame:
-    last = readings.curves(metric).values[:, :, -1]
-    place = readings.names.index(among([baseline], readings.names)[0])
-    intervals = statistics.mean_interval((np.delete(last, place, 0) - last[place]).T, confidence)
+    curves, place = (
+        readings.curves(metric),
+        readings.names.index(among([baseline], readings.names)[0]),
+    )
+
+    def differences(by_run: np.ndarray) -> np.ndarray:
+        last = by_run[:, :, -1]
+        return (np.delete(last, place, 0) - last[place]).swapaxes(0, 1)
+
+    by_block = None if curves.by_block is None else differences(curves.by_block)
+    intervals = statistics.mean_interval(differences(curves.values), confidence, by_block)
     others = pd.Index([name for name in readings.names if name != baseline], name="learner")
     table = pd.DataFrame(intervals, others).rename(columns={"mean": "difference"})
     return table.assign(significant=(table.ci_low > 0) | (table.ci_high < 0))
@@ -94,7 +102,11 @@ def finals(readings: Readings, metric: Metric) -> pd.DataFrame:
     last = np.empty((len(readings.seeds), len(runs)))
     for i, record in enumerate(readings.records):
         last[:, i] = readings.counted(record, name)[:, -1]
-    return pd.DataFrame(statistics.mean_interval(last)).assign(
+    by_block = None
+    if readings.log_rounds:
+        each = (readings.by_block(record, name) for record in readings.records)
+        by_block = np.stack([one[:, -1] for one in each if one is not None], 1)
+    return pd.DataFrame(statistics.mean_interval(last, by_block=by_block)).assign(
         seeds=[_finished(readings, record, name) for record in readings.records],
         learner=[run.learner for run in runs],
         point=[run.point for run in runs],

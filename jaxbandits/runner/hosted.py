@@ -138,13 +138,16 @@ class _Batch:
         A copy acts, and takes its place on a match, since `act` may count rounds or the like.
         """
         actions, is_matched = np.zeros(shown.losses.shape), np.zeros(len(self.players), bool)
-        before, awake = list(self.players), np.ones(len(actions), bool)
+        before = list(self.players)
         while not is_matched.all():
             xs = np.asarray(shown.context.x, float)
+            awake = np.broadcast_to(
+                True if shown.available is None else shown.available, actions.shape
+            )
             with self._in_users_code():
                 for lane in np.flatnonzero(~is_matched):
                     self.players[lane] = player = before[lane].copy()
-                    actions[:, lane] = player.choice(xs[:, lane].copy(), awake)
+                    actions[:, lane] = player.choice(xs[:, lane].copy(), awake[:, lane])
             carry, shown, found = self.run(_try, np.int32(t), carry, actions.copy())
             is_matched = np.asarray(found)
         return carry, shown, actions.T

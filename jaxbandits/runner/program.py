@@ -22,6 +22,7 @@ from jaxbandits.runner import tracing
 from jaxbandits.runner.packing import NotTheSame, packed_or_why_not
 
 _TRACED: contextvars.ContextVar[dict[Any, "Program"]] = contextvars.ContextVar("traced")
+_COPIES: contextvars.ContextVar[dict[Any, Any]] = contextvars.ContextVar("copies")
 _MOST_OWN_ENTRIES, _MOST_OWN_LOSSES = 8, 4096
 _MOST_TRACED = 256
 _ENOUGH_UNIFORMS: set[tuple[Any, ...]] = set()
@@ -166,6 +167,16 @@ def _first_equal(program: Program) -> Program:
     return program
 
 
+def _converted(leaf: Any) -> Any:
+    """`in_working_precision`. A study's runs share one copy of a large table."""
+    if not isinstance(leaf, np.ndarray) or leaf.size <= _MOST_OWN_LOSSES:
+        return in_working_precision(leaf)
+    copies, key = _COPIES.get({}), (id(leaf), jax.dtypes.canonicalize_dtype(float))
+    if key not in copies:
+        copies[key] = leaf, in_working_precision(leaf)  # with the leaf, whose id then stays its own
+    return copies[key][1]
+
+
 def split(game: Game) -> tuple[Program, list[Any]]:
     """The program, and the game's floats and arrays in the working precision."""
     arrays = []
@@ -173,7 +184,7 @@ def split(game: Game) -> tuple[Program, list[Any]]:
     def shape(leaf: Any) -> Any:
         if not is_data(leaf):
             return leaf
-        arrays.append(array := in_working_precision(leaf))
+        arrays.append(array := _converted(leaf))
         return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
     outline = jax.tree.map(shape, game)
@@ -212,11 +223,12 @@ def _require_enough_uniforms(game: Game, program: Program, foreign: list[Any]) -
 @contextlib.contextmanager
 def code_unchanged() -> Iterator[None]:
     """Inside, the user can edit nothing: games that differ only in their data are traced once."""
-    token = _TRACED.set(_TRACED.get({}))
+    token, copies = _TRACED.set(_TRACED.get({})), _COPIES.set(_COPIES.get({}))
     try:
         yield
     finally:
         _TRACED.reset(token)
+        _COPIES.reset(copies)
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 """A game as tasks carry it: its program, its data, and the way to its engine."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -53,11 +54,12 @@ class Setup:
             return f"it imports {min(imports)} inside a function, and not at the top of its file"
         return ""
 
+    @functools.cached_property
     def shared_digest(self) -> bytes:
         """Setups of one program in which this is equal may fill a batch together."""
         total = hashlib.sha256()
         for array in self.data.shared:
-            total.update(array.tobytes())
+            total.update(np.ascontiguousarray(array).data)
         return total.digest()
 
     @classmethod

@@ -15,6 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandits.contexts import Rows
 from jaxbandits.engine import devices
 from jaxbandits.engine.choice import Request
 from jaxbandits.game import declarations, environment, fit, ledger
@@ -24,6 +25,7 @@ from jaxbandits.identity.description import describe
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.host import on_host
 from jaxbandits.learners import FromNumPy, Learner
+from jaxbandits.losses.log import BLOCKS
 from jaxbandits.problem import Problem
 from jaxbandits.results import faults, records
 from jaxbandits.results.records import Manifest, Run
@@ -204,7 +206,7 @@ class Study:
         }
         if self.problem.delay:
             given["delay"] = env.delay
-        if self.problem.sleeping:
+        if env.available is not None:
             given["available"] = env.available
         conditions = {
             "environment": describe(given),
@@ -215,6 +217,8 @@ class Study:
         about: dict[str, Any] = {"about": env.about, "stationary": bool(env.losses.stationary)}
         if env.log is not None:
             about["log_rounds"] = env.log.rounds
+        if isinstance(env.contexts, Rows) and env.contexts.replace:
+            about["rows"] = env.contexts.count
         if failure := faults.of_set(env.actions):
             about["failure"] = failure
         self.manifest = Manifest([], numbers, rounds, conditions | about | records.machine())
@@ -285,7 +289,7 @@ class Study:
                 f"record must be at most {most:,} rounds here, as available takes "
                 f"{len(self.problem.phases):,} different values. {environment.FEWER_PHASES}"
             )
-        metrics = 3 + (not env.losses.stationary) + self.problem.sleeping
+        metrics = 3 + (not env.losses.stationary) + self.problem.sleeping + BLOCKS * bool(env.log)
         per_seed = metrics * 8 * recorded + self.kept["history"] * (4 << x64) * int(
             self.problem.horizon
         ) * (math.prod(env.contexts.x_shape) + 2 * env.actions.K)

@@ -107,7 +107,7 @@ class Unit:
 def alike(piece: Piece) -> Any:
     """Pieces in which this is equal differ only in their seeds and in a few floats."""
     job = piece.job
-    return job.setup.program, job.setup.shared_digest(), job.rounds.tobytes(), piece.t
+    return job.setup.program, job.setup.shared_digest, job.rounds.tobytes(), piece.t
 
 
 def packed(

@@ -85,7 +85,7 @@ def test_another_horizon_or_number_of_steps_compiles_nothing(card, compiles):
 MOST_LAUNCHES = {"CO2-FTRL (5, 2, 5, 2), MGR(500)": 820, "CO2-FTRL, routing": 956}
 # Newton's method, a sampler by rejection, and the two kinds of geometric resampling.
 LOOPS = {"BoBW-MWU-LC": 1, "Hybrid": 2, "LBINFV-LS": 2, "CombTS": 1, "FTPL": 1}
-LOOPS |= {name: 1 for name in ["ContextualFTPL", *(x for x in gpu_code.problems() if "MGR" in x)]}
+LOOPS |= dict.fromkeys(["ContextualFTPL", *(x for x in gpu_code.problems() if "MGR" in x)], 1)
 
 
 @pytest.mark.long

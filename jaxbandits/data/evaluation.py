@@ -1,0 +1,162 @@
+"""Estimates of a fixed policy's loss from a log, without replay."""
+
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from jaxbandits.contexts import FiniteContexts
+from jaxbandits.contexts.finite import blocks
+from jaxbandits.data import logging_policy
+from jaxbandits.game.environment import Environment
+from jaxbandits.losses.log import Log
+from jaxbandits.results import statistics
+from jaxbandits.support import checks
+
+_FOLDS = 5
+_DEVIATIONS, _MOST_UNSEEN = 5, 0.1  # by which the mean weight may miss 1
+
+
+def evaluate(log: Environment, target: Any, *, confidence: float = 0.95) -> pd.DataFrame:
+    """The mean loss of a fixed policy, estimated in three ways from every event of a log.
+
+    With the weight w = π(a|x)/p of an event whose arm a had the propensity p and lost ℓ:
+
+        ips    mean(w ℓ)                                     Horvitz and Thompson (1952)
+        snips  sum(w ℓ) / sum(w)                             Swaminathan and Joachims (2015)
+        dr     mean(Σ_k π(k|x) q(x, k) + w (ℓ − q(x, a)))    Dudík, Langford and Li (2011)
+
+    q is a ridge regression for each arm. It is cross-fitted: each fifth of the events is predicted
+    from the other four. Intervals are Student's, for "snips" by the delta method. If the weights
+    fall short of their mean of 1 by more than chance, part of what the target plays is not in the
+    log, and the intervals widen by that share of the losses' range.
+
+    Args:
+        log: What `from_log` returned.
+        target: The policy's probability of each arm: a row for each event, in the order given to
+            `from_log`, or one row for all. Columns go by name, or in the order of `log.names`. It
+            must not have been fitted to this log's losses.
+        confidence: The level of the intervals.
+
+    Returns:
+        The rows "ips", "snips" and "dr", with the columns `mean`, `ci_low`, `ci_high` and
+        `effective_sample_size`, which is sum(w)² / sum(w²).
+
+    >>> import jaxbandits as jb
+    >>> log = jb.data.from_log(None, actions=[0, 1] * 500, losses=[1.0, 0.0] * 500)
+    >>> jb.data.evaluate(log, [0.25, 0.75])["mean"].round(3).to_dict()
+    {'ips': 0.25, 'snips': 0.25, 'dr': 0.25}
+    """
+    events = checks.instance("log", log, Environment, "jb.data.from_log(...)").log
+    if events is None:
+        raise ValueError("log must come from jb.data.from_log. For this one, use jb.simulate.")
+    policy = _policy(target, events, list(log.names))
+    losses, count = events.losses, len(events.losses)
+    weights = policy[np.arange(count), events.arms] / events.propensities
+    unseen = _unseen(weights, confidence)
+    modelled, fitted = _cross_fitted(cast(FiniteContexts, log.contexts), events, policy)
+    normalised = weights @ losses / weights.sum()
+    terms = {
+        "ips": weights * losses,
+        "snips": normalised + weights * (losses - normalised) / weights.mean(),
+        "dr": modelled + weights * (losses - fitted),
+    }
+    found = statistics.mean_interval(np.column_stack([*terms.values()]), confidence)
+    table = pd.DataFrame(found, pd.Index(terms, name="estimator"))[["mean", "ci_low", "ci_high"]]
+    # The unseen share may lose anything in the range, and IPS has counted it as 0.
+    table["ci_low"] += unseen * np.array([min(losses.min(), 0), *[-np.ptp(losses)] * 2])
+    table["ci_high"] += unseen * np.array([max(losses.max(), 0), *[np.ptp(losses)] * 2])
+    return table.assign(effective_sample_size=weights.sum() ** 2 / (weights @ weights))
+
+
+def _policy(target: Any, events: Log, names: list[str]) -> Float[np.ndarray, "events K"]:
+    """In the log's own order."""
+    if isinstance(target, pd.Series | dict):
+        target = pd.DataFrame([target])
+    policy = logging_policy.by_arm("target", target, names)
+    policy = np.atleast_2d(checks.finite_array("target", policy, "events, K", "K"))
+    if policy.shape not in ((1, events.K), (events.given, events.K)):
+        raise ValueError(
+            f"target must have a probability for each of the {events.K} arms, in one row or in a "
+            f"row for each of the {events.given:,} events; got shape {np.shape(target)}. For a "
+            "policy that picks one arm, give np.eye(K)[picks]. If the log never played some arms, "
+            "list them all in from_log's argument arms."
+        )
+    checks.refuse_entries("target", policy, policy < 0, "must be probabilities")
+    if (is_off := np.abs(policy.sum(1) - 1) > 1e-3).any():
+        row = is_off.argmax()
+        raise ValueError(f"target's row {row} must sum to 1, got {policy[row].sum():g}.")
+    policy = (
+        np.broadcast_to(policy, (len(events.arms), events.K))
+        if len(policy) == 1
+        else policy[events.places]
+    )
+    if events.offers is not None:
+        if (is_absent := (policy > 0) & ~events.offers.sets[events.offers.which]).any():
+            event, k = np.argwhere(is_absent)[0]
+            raise ValueError(
+                f"target plays arm {names[k]} in event {events.places[event]}, where it was not on "
+                "offer. Give such arms the probability 0."
+            )
+    is_forced = (events.propensities == 1) & (
+        policy[np.arange(len(policy)), events.arms] < 1 - 1e-3
+    )
+    if is_forced.mean() > 1 / np.sqrt(len(policy)) / 10:  # fewer are lost in the sampling error
+        raise ValueError(
+            f"In {is_forced.sum():,} events the log's propensity is 1, and target plays other "
+            "arms, of which the log tells nothing. Leave those events out, or follow the log there."
+        )
+    return policy
+
+
+def _unseen(weights: Float[np.ndarray, " events"], confidence: float) -> float:
+    """The share of the target's plays that the log can be shown to lack."""
+    mean, error = weights.mean(), weights.std() / np.sqrt(len(weights))
+    if abs(mean - 1) > max(_DEVIATIONS * error, _MOST_UNSEEN):
+        cause = "The log hardly ever played as target does, or the" if mean < 1 else "The"
+        raise ValueError(
+            f"The weights of target have a mean of {mean:.3g}, where 1 is expected, so this log "
+            f"cannot judge it. {cause} propensities are wrong."
+        )
+    return max(0.0, 1 - float(statistics.mean_interval(weights, confidence)["ci_high"]))
+
+
+def _cross_fitted(
+    contexts: FiniteContexts, events: Log, policy: Float[np.ndarray, "events K"]
+) -> tuple[Float[np.ndarray, " events"], Float[np.ndarray, " events"]]:
+    """For each event, the predicted loss of the policy, and that of the arm played."""
+    count, d = len(events.arms), contexts.d
+    spreads = np.sqrt(np.maximum(np.diag(contexts.covariance) - contexts.mean**2, 0))
+    spreads = np.where(spreads > 1e-7 * contexts.max_norm, spreads, np.inf)
+
+    def design(which: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n d+1"]:
+        standard = (contexts.points[events.rows[which]] - contexts.mean) / spreads
+        return np.column_stack([standard, np.ones(len(which))])
+
+    def parts(which: Int[np.ndarray, " n"]) -> list[Int[np.ndarray, " _"]]:
+        return [which[rows] for rows in blocks(np.broadcast_to(0.0, (len(which), d + events.K)))]
+
+    folds = np.random.RandomState(0).permutation(count) % _FOLDS  # noqa: NPY002
+    sums, sizes = np.bincount(folds, events.losses, _FOLDS), np.bincount(folds, minlength=_FOLDS)
+    levels = (sums.sum() - sums) / (count - sizes)  # towards which each fold's fits shrink
+    thetas, ridge = np.zeros((_FOLDS, d + 1, events.K)), np.diag([*[10.0 * d] * d, 1.0])
+    for k in range(events.K):
+        grams, moments = np.zeros((_FOLDS, d + 1, d + 1)), np.zeros((_FOLDS, d + 1))
+        own = np.flatnonzero(events.arms == k)
+        for fold in range(_FOLDS):
+            for which in parts(own[folds[own] == fold]):
+                x = design(which)
+                grams[fold] += x.T @ x
+                moments[fold] += events.losses[which] @ x
+        grams, moments = grams.sum(0) - grams, moments.sum(0) - moments
+        centred = moments - levels[:, None] * grams[:, -1]
+        thetas[..., k] = np.linalg.solve(grams + ridge, centred[..., None])[..., 0]
+    modelled, fitted = np.empty((2, count))
+    for fold in range(_FOLDS):
+        for which in parts(np.flatnonzero(folds == fold)):
+            predicted = levels[fold] + design(which) @ thetas[fold]
+            predicted = predicted.clip(events.losses.min(), events.losses.max())
+            modelled[which] = (policy[which] * predicted).sum(1)
+            fitted[which] = predicted[np.arange(len(which)), events.arms[which]]
+    return modelled, fitted

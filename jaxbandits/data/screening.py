@@ -1,0 +1,238 @@
+"""Finds the columns that are neither arms nor features: row numbers, dates, totals and labels.
+
+One that is certainly such is left out, and `env.about` says so. One that only may be is refused.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from jaxbandits.data import categories, columns, summaries
+
+Column = Float[np.ndarray, " rows"]
+
+# Fewer rows show a pattern by chance. Six count up from 0 or 1 hardly ever.
+_ROWS_TO_COUNT, _ROWS_FOR_ORDER, _ROWS_TO_REPEAT = 6, 12, 20
+_FAR, _LEAST_YEAR = 100, 1000  # a date is so many times the usual arm's losses, and so large
+_ROW_NUMBER = r"(?i)index|idx|level_\d|row([ _]?(no|num|number|name)s?)?|no\.?|nr|#"
+_IDENTIFIER = r"(?i:(.*[ _.])?id)|.*[a-z](Id|ID)"
+_TIME = (
+    r"(?i)(.*[ _.])?(date|datetime|timestamp)|t|ts|time|clock|year|quarter|month|week|weekday|day"
+    "|hour|minute|second|round|step|period|trial|episode|epoch|iteration"
+)
+
+
+class Finding(NamedTuple):
+    """What a column does, as the words that follow its name."""
+
+    place: int
+    words: str
+    is_certain: bool
+
+
+class Screened(NamedTuple):
+    """The columns that are left, their cells as numbers or NaN, and a sentence on the others."""
+
+    table: pd.DataFrame
+    values: Float[np.ndarray, "rows columns"]
+    about: str
+
+
+def features(
+    name: str,
+    table: pd.DataFrame,
+    values: Float[np.ndarray, "rows columns"],
+    vouched: Sequence[Any],
+    answers: pd.DataFrame,
+    what: str,
+) -> Screened:
+    """`answers` are `what` a learner must predict. `vouched` columns are taken as they are."""
+    found = [
+        *_of_rows(table, values),
+        *_dates(table, values),
+        *_leaks(table, values, answers, what),
+    ]
+    return _screened(name, table, values, vouched, found, "a feature")
+
+
+def arms(
+    name: str,
+    table: pd.DataFrame,
+    values: Float[np.ndarray, "rows columns"],
+    vouched: Sequence[Any],
+    check_totals: bool,
+) -> Screened:
+    found = [*_of_rows(table, values), *_clocks(table, values)]
+    others = np.setdiff1d(np.arange(table.shape[1]), [one.place for one in found])
+    others = others[np.isfinite(values).any(0)[others]]
+    if check_totals:
+        for k, words, is_certain in summaries.of_columns(table.columns[others], values[:, others]):
+            found.append(Finding(others[k], words, is_certain))
+    return _screened(name, table, values, vouched, found, "an arm")
+
+
+def _screened(
+    name: str,
+    table: pd.DataFrame,
+    values: Float[np.ndarray, "rows columns"],
+    vouched: Sequence[Any],
+    found: list[Finding],
+    role: str,
+) -> Screened:
+    titles = table.columns.tolist()
+    found = [one for one in found if titles[one.place] not in vouched]
+    certain = {one.place: one for one in reversed(found) if one.is_certain}
+    is_last = len(certain) == len(titles)
+    if doubts := {one.place: one for one in found[::-1] if is_last or one.place not in certain}:
+        said = "; ".join(f"column {titles[k]!r} {doubts[k].words}" for k in sorted(doubts)[:8])
+        raise ValueError(
+            f"{name}: {said}. To leave such columns out, give "
+            f"drop={[titles[k] for k in sorted(doubts)]!r}. If one really is {role}, give use the "
+            'columns to keep, or use="*" for all.'
+        )
+    if not certain:
+        return Screened(table, values, "")
+    kept = [k not in certain for k in range(len(titles))]
+    about = (f" Column {titles[k]!r} {certain[k].words}, and is left out." for k in sorted(certain))
+    return Screened(table.loc[:, kept], values[:, kept], "".join(about))
+
+
+def _each(
+    table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]
+) -> Iterator[tuple[int, str, Column]]:
+    """Each column's place and name, and those of its cells that are numbers."""
+    for k, (title, column) in enumerate(zip(table.columns, values.T, strict=True)):
+        yield k, str(title).strip(), column[np.isfinite(column)]
+
+
+def _is_whole(x: Column) -> bool:
+    return bool((x == x.round()).all())
+
+
+def _is_sorted(x: Column, strictly: bool = False) -> bool:
+    steps = np.diff(x)
+    return bool(((steps >= 0).all() or (steps <= 0).all()) and (steps.all() or not strictly))
+
+
+def _of_rows(table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]) -> Iterator[Finding]:
+    """The columns that name or number the rows. In a sorted table, they give the label away."""
+    is_unnamed = columns.is_index(table)
+    for k, title, x in _each(table, values):
+        is_named = bool(re.fullmatch(_ROW_NUMBER, title) or re.fullmatch(_IDENTIFIER, title))
+        if is_unnamed[k]:
+            is_index = not len(x) or (_is_whole(x) and len(np.unique(x)) == len(x))
+            is_level = is_unnamed.sum() > 1 and _is_whole(x)
+            yield Finding(k, "has no name, like an index", is_index or is_level)
+        elif is_named and _is_whole(x) and table.iloc[:, k].is_unique and len(table) > 2:
+            yield Finding(k, "identifies the rows", True)
+        elif len(x) < 3 or not _is_whole(x):
+            continue
+        elif x[0] in (0, 1) and (np.diff(x) == 1).all():
+            if len(x) >= _ROWS_TO_COUNT or re.fullmatch(_TIME, title):
+                yield Finding(k, "counts the rows", True)
+        elif len(x) >= _ROWS_FOR_ORDER and _is_sorted(x, strictly=True):
+            yield Finding(k, "is whole numbers in order, like row numbers or times", False)
+        elif len(x) >= _ROWS_TO_REPEAT and np.ptp(x) == len(x) - 1 == len(np.unique(x)) - 1:
+            yield Finding(k, "holds each number of a range once, like shuffled row numbers", False)
+
+
+def _dates(table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]) -> Iterator[Finding]:
+    for k, title, x in _each(table, values):
+        if len(x) < 3 or x.min() == x.max():
+            continue
+        is_stamp = re.fullmatch(_TIME, title) or x.min() > 1e8  # seconds since 1970
+        if _are_dates(x) or (is_stamp and len(x) >= _ROWS_FOR_ORDER and _is_sorted(x)):
+            yield Finding(k, "looks like dates or times", False)
+
+
+def _are_dates(x: Column) -> bool:
+    """Written as yyyymmdd."""
+    if not (len(x) and x.min() > 1800_00_00 and x.max() < 2200_00_00 and _is_whole(x)):
+        return False
+    return bool(
+        pd.to_datetime(np.unique(x).astype(int).astype(str), format="%Y%m%d", errors="coerce")
+        .notna()
+        .all()
+    )
+
+
+def _clocks(table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]) -> Iterator[Finding]:
+    """The columns of recorded rounds that say when, or for whom, and not how much."""
+    numbers = [x for _, _, x in _each(table, values) if len(x)]
+    sizes = sorted(size for x in numbers if (size := np.abs(x).max())) or [np.inf]
+    usual, are_all_sorted = sizes[(len(sizes) - 1) // 2], all(map(_is_sorted, numbers))
+    for k, title, x in _each(table, values):
+        is_named = bool(re.fullmatch(_TIME, title) or re.fullmatch(_IDENTIFIER, title))
+        if categories.holds_dates(table.iloc[:, k]) or _are_dates(x):
+            yield Finding(k, "holds dates or times", True)
+        elif not len(x):
+            continue
+        elif is_named and (_is_whole(x) or _is_sorted(x)):
+            yield Finding(k, "is named like a date, a time or an ID", False)
+        elif len(x) >= _ROWS_TO_COUNT and np.median(np.abs(x)) > max(_FAR * usual, _LEAST_YEAR):
+            yield Finding(k, "is far larger than the others, like a date or an ID", False)
+        elif len(x) >= _ROWS_FOR_ORDER and len(np.unique(x)) >= _ROWS_TO_COUNT:
+            steps, counts = np.unique(np.diff(x), return_counts=True)
+            if _is_whole(x) and steps[counts.argmax()] > 0 and counts.max() > 0.75 * len(x):
+                yield Finding(k, "counts up in equal steps, like a clock", False)
+            elif _is_sorted(x) and not are_all_sorted and np.abs(x).max() > 2 * usual:
+                yield Finding(k, "moves one way only, like a clock or a running total", False)
+
+
+def _leaks(
+    table: pd.DataFrame, values: Float[np.ndarray, "rows columns"], answers: pd.DataFrame, what: str
+) -> Iterator[Finding]:
+    """The columns that repeat one of the `answers`, under any coding."""
+    for title, answer in answers.items():
+        if isinstance(title, str) and title in table and table[title].equals(answer):
+            yield Finding(table.columns.get_loc(title), f"is the {what} itself", True)
+    if len(table) < _ROWS_TO_REPEAT:
+        return
+    rows = np.random.default_rng(0).permutation(len(table))[:10_000]  # enough to rule out chance
+    sample = [pd.factorize(cells)[0] for _, cells in table.iloc[rows].items()]
+    counts = np.array([codes.max() + 1 for codes in sample])
+    for _, answer in answers.iloc[rows].items():
+        classes, names = pd.factorize(answer)
+        if len(names) < 2 or len(rows) < 4 * len(names):
+            places = _multiples(
+                values[rows], pd.to_numeric(answer, errors="coerce").to_numpy(float)
+            )
+        else:
+            is_fixed = np.array([_follows(codes, classes) for codes in sample])
+            # With nothing else to go by, it is a toy whose context is meant to be the answer.
+            places = [] if is_fixed.all() else _recodings(sample, is_fixed & (counts > 1), classes)
+        yield from (Finding(k, f"gives the {what} away", False) for k in places)
+
+
+def _follows(codes: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether each class has one code."""
+    by_class = np.zeros(classes.max() + 2, int)  # the last is for the gaps, whose class is −1
+    by_class[classes] = codes
+    return bool((by_class[classes] == codes).all())
+
+
+def _recodings(
+    sample: list[np.ndarray], is_fixed: Bool[np.ndarray, " columns"], classes: np.ndarray
+) -> list[int]:
+    """Of the columns that the class decides: any that tells all classes apart, or else a set of
+    indicators that does. A lone one, such as "has feathers", may be a true feature.
+    """
+    count, places = classes.max() + 1, np.flatnonzero(is_fixed).tolist()
+    if len(classes) - np.bincount(classes + 1).max() < _ROWS_TO_COUNT:  # rare ones may coincide
+        return []
+    if whole := [k for k in places if sample[k].max() + 1 == count]:
+        return whole
+    joint = np.unique([sample[k] for k in places], axis=1).shape[1] if places else 0
+    return places if joint >= count else []
+
+
+def _multiples(values: Float[np.ndarray, "rows columns"], answer: Column) -> list[int]:
+    """The columns that are a multiple of a numerical answer, plus a constant."""
+    with np.errstate(all="ignore"):
+        x, y = values - values.mean(0), answer - answer.mean()
+        fits = (y @ x) ** 2 / (np.square(x).sum(0) * (y @ y))
+    return np.flatnonzero(fits > 1 - 1e-9).tolist() if values.shape[1] > 1 else []
