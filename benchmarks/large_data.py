@@ -18,7 +18,7 @@ from benchmarks.common import peak_mebibytes, report, seconds
 L = jb.learners
 SIZES = {"Covertype": (581_012, 54, 7), "MNIST": (70_000, 784, 10)}
 SIDE = 101  # a grid of two-way streets, with 40,400 links
-HORIZON, SEEDS = 200, 4
+HORIZON, SEEDS = 20, 4
 
 
 def table(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +56,7 @@ def measured(name: str, source: str, folder: Path) -> dict[str, Any]:
     loaded = peak_mebibytes() - before
     options: dict[str, Any] = {"horizon": HORIZON, "seeds": SEEDS, "progress": False}
     return {
-        "data": f"{name}, from a {source}",
+        "data": f"{name} ({source})",
         "MiB in float64": size,
         "seconds to load": loading,
         "peak MiB, loading": loaded,

@@ -216,7 +216,7 @@ def test_numbered_columns_are_names_if_they_cannot_be_data(tmp_path, names):
         saved(tmp_path, ",".join(names) + "\n" + ",".join(names[::-1]))
 
 
-@pytest.mark.parametrize("pair", [("1.1", "1.10"), ("038", "38"), ("cat", "cat.")])
+@pytest.mark.parametrize("pair", [("1.1", "1.10"), ("038", "38")])
 def test_labels_that_are_nearly_alike_are_two_classes(tmp_path, pair):
     labels = [*pair, "5"]
     table = pd.DataFrame({"x": [0.5, 0.1, 0.9], "y": labels})
@@ -225,8 +225,10 @@ def test_labels_that_are_nearly_alike_are_two_classes(tmp_path, pair):
             assert classes(saved(tmp_path, content, labels="y")) == labels
 
 
-@pytest.mark.parametrize("pair", [("1", "1.0"), ("1e3", "1000"), ("+1", "1"), (1, "1.0")])
-def test_one_number_spelt_in_two_ways_is_refused(pair):
+@pytest.mark.parametrize(
+    "pair", [("1", "1.0"), ("1e3", "1000"), ("+1", "1"), (1, "1.0"), ("cat", "cat."), ("a", "ａ")]
+)
+def test_one_class_spelt_in_two_ways_is_refused(pair):
     with pytest.raises(ValueError, match=re.escape(f"'{pair[0]}' and '{pair[1]}'")):
         from_labels(np.eye(2), list(pair))
 
@@ -414,8 +416,8 @@ def test_a_long_file_is_read_like_a_short_one(tmp_path, separator, first, late, 
 
 
 OTHER_FORMATS = {
-    "ARFF": "% fruit\n@RELATION f\n@attribute a numeric\n@attribute b {1,2}\n@attribute y {u,v}\n@data\n"
-    + "1.5,1,u\n2,2,v\n4,1,v\n",
+    "ARFF": "% fruit\n@RELATION f\n@attribute a numeric\n@attribute b {1,2}\n"
+    + "@attribute y {u,v}\n@data\n1.5,1,u\n2,2,v\n4,1,v\n",
     "LIBSVM": "+1 1:0.5 3:2\n-1 1:0.1 2:4\n-1 2:1 3:7\n",
     "Vowpal Wabbit file": "1 | a:0.5 b\n2 |x a:2\n2 | b c:3\n",
     "Vowpal Wabbit log": "1:0.5:0.5 | a b:2\n2:1:0.5 | b\n2:0:0.5 | a\n",

@@ -58,7 +58,7 @@ def test_the_intervals_cover_and_the_model_narrows_them():
 
 
 def test_an_events_own_loss_never_enters_its_prediction():
-    """So the estimate moves by just its weight, up to the little that it moves other folds' fits."""
+    """Each event has a feature of its own, so a model that saw its loss would narrow DR."""
     rng = np.random.default_rng(0)
     x, arms, losses = np.eye(300), np.arange(300) % 2, rng.random(300)
     table = evaluate(from_log(x, arms, losses), [1, 0])

@@ -2,12 +2,14 @@
 
 import re
 
+import networkx as nx
 import numpy as np
 import pytest
 from matplotlib.patches import FancyArrowPatch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
+from benchmarks import large_data
 from jaxbandits import experiments
 from jaxbandits.plots.networks import play_shares
 from tests.helpers import L, assert_mean, run
@@ -150,3 +152,23 @@ def test_the_picture_shows_each_links_share_in_the_context_asked_for(load, tmp_p
         jb.plots.network(result, load(target=3))
     with pytest.raises(ValueError, match="history=True"):
         jb.plots.network(run(env, L.BestPolicy()), env)
+
+
+def test_a_network_of_40_000_links_runs_with_learners_that_only_minimise(tmp_path, monkeypatch):
+    monkeypatch.setattr(large_data, "SIZES", {})
+    large_data.write(tmp_path)
+    env = jb.data.from_tntp(tmp_path / "net.tntp", 1, 205, conditions=1, noise=0)
+    graph = nx.DiGraph()
+    times = env.losses.theta(None, 1)[0].tolist()
+    graph.add_weighted_edges_from(
+        (*edge, time) for edge, time in zip(env.actions.edges, times, strict=True)
+    )
+    result = run(env, [L.BestPolicy(), L.CombTS()], 1, 1)
+    best, learnt = result.loss.values.ravel()
+    assert (env.actions.K, best) == (
+        40_400,
+        pytest.approx(nx.shortest_path_length(graph, 1, 205, "weight")),
+    )
+    assert learnt >= best
+    with pytest.raises(ValueError, match="cover only up to 10,000 edges. Use one of CombLinUCB"):
+        run(env, L.ContextualFTPL(), 1, 1)

@@ -87,8 +87,10 @@ def test_it_is_left_out_or_refused_until_use_or_drop_decides(source, case, label
     assert_allclose(numbers(use="*")[1], table)
 
 
-@pytest.mark.parametrize("days", [DAYS, DAYS.astype(str), DAYS.strftime("%d/%m/%Y %H:%M")])
-def test_dates_are_no_arm(days, tmp_path):
+@pytest.mark.parametrize(
+    "days", [DAYS, DAYS.astype(str), DAYS.strftime("%d/%m/%Y %H:%M"), DAYS.day_name()]
+)
+def test_dates_and_words_are_no_arm(days, tmp_path):
     for source in "file", "frame":
         assert loaded(source, RETURNS.assign(when=days), tmp_path).names == ("a", "b", "c")
 

@@ -133,7 +133,12 @@ BAD = {
     r"gamma must lie in \[0, 1\]": lambda: L.CO2FTRL(gamma=1.5),
     r"eta must be finite": lambda: L.Exp3Tensor(eta=np.nan),
     r"schedule for gamma must lie": lambda: run(ENV, L.CO2FTRL(gamma=L.Schedule([0.5, 2]))),
-    r"must span R\^2": lambda: Finite([[1, 2], [2, 4], [3, 6]]),
+    r"must span R\^2": lambda: run(
+        jb.Environment(
+            Finite([[1, 2], [2, 4]]), ENV.actions, jb.losses.Table(np.ones((2, ENV.actions.K)))
+        ),
+        L.CO2FTRL(),
+    ),
     r"s must be less than d": lambda: MHot(3, 3),
     r"weights must be positive": lambda: Finite(np.eye(2), [1, -1]),
     r"past the limit": lambda: MHot(100, 50),
@@ -182,9 +187,12 @@ def test_bad_input_is_named_before_compiling(message, compiles):
     assert not compiles
 
 
-def test_a_sampler_with_a_singular_covariance_is_refused():
-    with pytest.raises(ValueError, match="function's contexts must span R.2"):
-        Sampler(lambda key: jnp.ones(2) * jax.random.uniform(key))
+def test_a_sampler_with_a_singular_covariance_is_refused_only_to_estimators():
+    contexts = Sampler(lambda key: jnp.ones(2) * jax.random.uniform(key))
+    env = jb.Environment(contexts, jb.actions.Arms(2), jb.losses.Linear(np.eye(2) * [0.1, 0.9]))
+    assert run(env, L.LinUCB(), 500).summary()["mean"].item() < 0.1 * 500 * 0.4 / 2
+    with pytest.raises(ValueError, match="must span R.2"):
+        run(env, L.RealLinExp3())
 
 
 # Past 100,000 rounds, choosing the precision compiles with XLA, which takes 60 MiB once.

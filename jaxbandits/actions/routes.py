@@ -89,6 +89,8 @@ class Routes(ActionSet):
         return len(self.network.paths or ())
 
     def lack(self, geometry: str) -> NotOffered:
+        if geometry in _DENSE:
+            return NotOffered(f"Routes has a {geometry} only up to {MOST_SUBACTIONS:,} edges.")
         fix = " routes.acyclic(lengths) does." * (geometry != "regularised_leader")
         return NotOffered(f"{super().lack(geometry)}{fix}")
 
@@ -113,25 +115,17 @@ class Routes(ActionSet):
 
     def cover(self) -> Float[np.ndarray, "E K"]:
         """Where the routes are too many to list, it may miss an edge that only long ones use."""
-        self._require_few_edges("cover")
+        if not self.offers("cover"):
+            raise self.lack("cover")
         return self.network.cover
 
     def span(self) -> Float[np.ndarray, "K rank"]:
         """Where the routes are too many to list, it may miss a direction that few of them take."""
-        self._require_few_edges("span")
+        if not self.offers("span"):
+            raise self.lack("span")
         if self.network.paths is None:
             return scipy.linalg.orth(np.hstack([super().span(), self.cover().T]))
         return scipy.linalg.orth(self.listed().T)
-
-    def defines(self, geometry: str) -> bool:
-        return super().defines(geometry) and (geometry not in _DENSE or self.K <= MOST_SUBACTIONS)
-
-    def _require_few_edges(self, geometry: str) -> None:
-        if self.K > MOST_SUBACTIONS:
-            raise NotOffered(
-                f"Routes has a {geometry} only up to {MOST_SUBACTIONS:,} edges, and these are "
-                f"{self.K:,}."
-            )
 
     def acyclic(self, lengths: Float[ArrayLike, " K"] | list) -> Paths:
         """The routes that always move nearer to the target, by these lengths of the edges.

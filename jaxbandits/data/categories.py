@@ -48,12 +48,12 @@ def _is_words(name: str, table: pd.DataFrame, k: int) -> bool:
         if is_number.any() and are_most(is_number | words.str.fullmatch(_NO_WORD)) or cells.empty:
             return False
         if column.dtype.kind in "mM" or are_most(words.str.fullmatch(_DATE)):
-            raise refusal("dates or times", "Leave it out, or make numbers of it")
+            raise refusal("dates or times", "Name it in drop, or make numbers of it")
         if are_most(words.str.fullmatch(_AMOUNT) & ~words.str.fullmatch(_RANK)):
             raise refusal("amounts with a unit", "Save it as plain numbers")
     if len(words) > max(_FEW, len(cells) / 2) or 3 < len(words) == len(cells):
         raise refusal(
-            f"identifiers, as {len(words):,} of its {len(cells):,} values differ", "Leave it out"
+            f"identifiers, as {len(words):,} of its {len(cells):,} values differ", "Name it in drop"
         )
     return True
 
@@ -64,3 +64,10 @@ def holds_dates(column: pd.Series) -> bool:
         return False
     cells = column.iloc[:1000].astype(str).str.strip()
     return column.dtype.kind in "mM" or cells.str.fullmatch(f"{_DATE}|{_MONTH}").mean() > 0.9
+
+
+def holds_words(column: pd.Series) -> bool:
+    """And nothing that could stand for a number, such as 5%, yes or a spreadsheet's error."""
+    cells = column[~gaps.in_column(column)].drop_duplicates().astype(str).str.strip()
+    could_be = cells.str.fullmatch(rf"(?is).*\d.*|y|n|yes|no|[-+]?inf|{_NO_WORD}")
+    return len(cells) > 0 and not could_be.any()

@@ -51,16 +51,16 @@ class File:
         self.separator = mark or dialects.separator(path, list(lines))
         self._width = len(first := self._read(nrows=1).iloc[0])
         self._refuse_large(1, self._width)
-        if (
-            mark
-            and self._width == 1
-            and (found := dialects.separator(path, first.tolist())) != mark
-        ):
-            if found != dialects.BLANKS and found in first.iloc[0]:
-                raise ValueError(
-                    f"{path} starts with {first.iloc[0][:60]!r}, which is a single column. Set "
-                    f"separator={dialects.written(found)}, or skip_rows if that line is a title."
-                )
+        if self._width == 1:
+            self._refuse_other_separator(first.iloc[0])
+
+    def _refuse_other_separator(self, cell: str) -> None:
+        found = dialects.separator(self.path, [cell])
+        if found in cell and found not in (self.separator, dialects.BLANKS):
+            raise ValueError(
+                f"{self.path} starts with {cell[:60]!r}, which is a single column. Set "
+                f"separator={dialects.written(found)}, or skip_rows if that line is a title."
+            )
 
     def _read(self, skipped: int = 0, **options: Any) -> pd.DataFrame:
         is_padded = self.separator == dialects.BLANKS

@@ -39,7 +39,12 @@ def _check_spellings(name: str, words: list[str]) -> None:
         both = f"{name} has {other!r} and {word!r}"
         if other.casefold() == word.casefold():
             raise ValueError(f"{both}, which differ only in letter case. Spell each one way.")
-        if isinstance(meaning, Decimal) and not (_CODE.fullmatch(other) and _CODE.fullmatch(word)):
+        if not isinstance(meaning, Decimal):
+            raise ValueError(
+                f"{both}, which differ only in a final point or in the form of their letters. "
+                "Spell each one way, or if they are two classes, rename one."
+            )
+        if not (_CODE.fullmatch(other) and _CODE.fullmatch(word)):
             raise ValueError(
                 f"{both}, which are the same number. Spell each class one way, or if they are two "
                 "classes, rename one."

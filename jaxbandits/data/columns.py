@@ -97,7 +97,7 @@ def chosen(table: pd.DataFrame, use: Names | None, drop: Names, others: Sequence
 
 def vouched(table: pd.DataFrame, use: Names | None, categorical: Names = ()) -> list[Any]:
     """The columns that the user has asked for. A `*` does not ask for an unnamed index."""
-    unnamed = set(table.columns[is_index(table)]) - set(np.atleast_1d(use).tolist())
+    unnamed = set(table.columns[is_index(table)]) - set(np.array(use, object, ndmin=1))
     asked = [] if use is None else named(table, "use", use)
     return [
         name for name in asked + named(table, "categorical", categorical) if name not in unnamed

@@ -92,13 +92,13 @@ def _policy(target: Any, events: Log, names: list[str]) -> Float[np.ndarray, "ev
         if len(policy) == 1
         else policy[events.places]
     )
-    if events.offers is not None:
-        if (is_absent := (policy > 0) & ~events.offers.sets[events.offers.which]).any():
-            event, k = np.argwhere(is_absent)[0]
-            raise ValueError(
-                f"target plays arm {names[k]} in event {events.places[event]}, where it was not on "
-                "offer. Give such arms the probability 0."
-            )
+    offers = events.offers
+    if offers is not None and (is_absent := (policy > 0) & ~offers.sets[offers.which]).any():
+        event, k = np.argwhere(is_absent)[0]
+        raise ValueError(
+            f"target plays arm {names[k]} in event {events.places[event]}, where it was not on "
+            "offer. Give such arms the probability 0."
+        )
     is_forced = (events.propensities == 1) & (
         policy[np.arange(len(policy)), events.arms] < 1 - 1e-3
     )

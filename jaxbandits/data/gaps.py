@@ -39,9 +39,12 @@ def in_table(
     """
 
     def marks(title: Any, column: pd.Series) -> str:
-        if title in declared or isinstance(column.dtype, pd.CategoricalDtype):
-            if not numerals.are_numerals(column[~in_column(column)].drop_duplicates()).all():
-                return ""
+        is_declared = title in declared or isinstance(column.dtype, pd.CategoricalDtype)
+        if (
+            is_declared
+            and not numerals.are_numerals(column[~in_column(column)].drop_duplicates()).all()
+        ):
+            return ""
         return _WORDS if title in worded else _MARKS
 
     return np.array([in_column(x, marks(title, x)) for title, x in table.items()]).T
@@ -53,7 +56,7 @@ def kept_rows(
     """Raises for the first gap, unless `missing` says what to do with it."""
     if (is_empty := is_gap.all(0)).any():
         title = table.columns.tolist()[is_empty.argmax()]
-        raise ValueError(f"{name}: column {title!r} is missing in every row. Leave it out.")
+        raise ValueError(f"{name}: column {title!r} is missing in every row. Name it in drop.")
     if missing == "error" and is_gap.any():
         raise columns.missing(name, table, *np.argwhere(is_gap)[0])
     kept = np.logical_or(missing != "drop", ~is_gap.any(1))

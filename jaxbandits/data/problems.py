@@ -140,9 +140,9 @@ def labelled(
     )
     about = (
         f"{len(marks):,} rows; {found.described(prepare)}: rank {contexts.rank}, "
-        f"λ = {contexts.smallest_eigenvalue:.3g}.{left_out}{found.about}{unlabelled} {actions.m} of "
-        f"{actions.K} labels a round. {order} Regret is against the best labels of each row, which "
-        "no linear policy need reach."
+        f"λ = {contexts.smallest_eigenvalue:.3g}.{left_out}{found.about}{unlabelled} "
+        f"{actions.m} of {actions.K} labels a round. {order} Regret is against the best labels of "
+        "each row, which no linear policy need reach."
     )
     return Environment(
         contexts, actions, losses.Table(1.0 - marks), about=about, names=tuple(names)
@@ -229,8 +229,8 @@ def recorded(
     divisor = (np.abs(values).max() or 1) if rescale else 1
     about = (
         f"{len(values):,} rounds of recorded {kind}, {'negated and ' * (sign < 0)}divided by "
-        f"{divisor:g}.{left_out}{gaps.about(table, is_gap, missing)} Regret is against the best fixed "
-        f"{actions.m} of {actions.K}."
+        f"{divisor:g}.{left_out}{gaps.about(table, is_gap, missing)} Regret is against the "
+        f"best fixed {actions.m} of {actions.K}."
     )
     sequence = losses.Sequence(values[:, None] / divisor, repeat=repeat)
     return Environment(MHot(1, 1), actions, sequence, about=about, names=tuple(names))

@@ -170,7 +170,8 @@ def _clocks(table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]) -> I
         if categories.holds_dates(table.iloc[:, k]) or _are_dates(x):
             yield Finding(k, "holds dates or times", True)
         elif not len(x):
-            continue
+            if categories.holds_words(table.iloc[:, k]):
+                yield Finding(k, "holds words", True)
         elif is_named and (_is_whole(x) or _is_sorted(x)):
             yield Finding(k, "is named like a date, a time or an ID", False)
         elif len(x) >= _ROWS_TO_COUNT and np.median(np.abs(x)) > max(_FAR * usual, _LEAST_YEAR):

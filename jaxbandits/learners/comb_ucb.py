@@ -56,7 +56,9 @@ class CombUCB1(Learner):
 
     def act(self, problem: Problem, state: Averages, round: Round) -> Decision:
         actions, unseen = problem.actions, state.plays == 0
-        knows_reach = actions.negative_costs and actions.defines("cover")
+        knows_reach = (
+            actions.negative_costs and actions.defines("cover") and actions.offers("cover")
+        )
         if knows_reach:
             unseen &= actions.playable()
         log_round = jnp.log(round.t.astype(float))

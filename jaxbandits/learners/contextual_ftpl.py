@@ -62,6 +62,7 @@ class ContextualFTPL(LinearLeader):
 
     _cover: Any
     feedback: ClassVar[FeedbackKind] = "semi"
+    needs: ClassVar[tuple[str, ...]] = ("cover",)
     smooth: ClassVar[bool] = False
 
     def __init__(
