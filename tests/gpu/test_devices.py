@@ -9,6 +9,7 @@ import tempfile
 import types
 
 import jax
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -61,6 +62,18 @@ def test_two_passes_and_float64(card, float64):
     env = jb.instances.switch(60, continuous=True)
     results = [run(env, CO2, 60, 40, device=device).regret for device in ("gpu", "cpu")]
     assert_allclose(*results, atol=1e-9)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("engine", ["kernel", "xla"])
+def test_a_log_and_one_pass_over_a_table_give_the_cpus_intervals(card, engine, float64):
+    rng = np.random.default_rng(0)
+    x, offers = rng.normal(size=(3000, 2)), rng.random((3000, 3)) < [1, 1, 0.5]
+    log = jb.data.from_log(x, rng.integers(offers.sum(1)), rng.random(3000), available=offers)
+    for env in log, jb.data.from_labels(x, x[:, 0] > 0, replace=False):
+        results = [run(env, L.LinTS(), 200, 40, device=x, engine=engine) for x in ("gpu", "cpu")]
+        assert makers(results[0]) == [f"{engine} on gpu"]
+        assert_allclose(*(one.summary()[["mean", "ci_low"]] for one in results), rtol=1e-6)
 
 
 def test_a_learner_in_python_stays_on_the_cpu(card):
