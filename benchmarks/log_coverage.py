@@ -25,6 +25,8 @@ class Design(NamedTuple):
 DESIGNS = {
     "two arms, most of the log": Design([[0.3, 0.6]], [0.5, 0.5], 4000, 1500, 256),
     "two close arms": Design([[0.47, 0.53]], [0.5, 0.5], 4000, 1500, 256),
+    "two nearly equal arms": Design([[0.49, 0.51]], [0.5, 0.5], 4000, 1500, 128),
+    "ten arms": Design([np.linspace(0.4, 0.6, 10).tolist()], [0.1] * 10, 10_000, 700, 32),
     "three arms, all of the log": Design([[0.45, 0.55, 0.5]], [1 / 3] * 3, 3000, 850, 128),
     "a tenth of the log": Design([[0.3, 0.6]], [0.5, 0.5], 20_000, 1000, 16),
     "four contexts, skewed log": Design(
@@ -50,21 +52,20 @@ def logged(design: Design, rng: np.random.Generator) -> jb.Environment:
 def coverage(
     design: Design, logs: int, learners: dict[str, Any], live_seeds: int = 100_000
 ) -> Iterator[dict[str, Any]]:
-    """For each learner, and for the last two's difference. The truth is from live simulation."""
-    (d, K), (*_, first, second) = np.shape(design.means), learners
-    live = jb.Environment(
-        jb.contexts.MHot(d, 1), jb.actions.Arms(K), jb.losses.Bernoulli(design.means)
-    )
+    """For each learner, and the last one's difference from each other. Live runs give the truth."""
+    (d, K), (*others, last) = np.shape(design.means), learners
+    losses = jb.losses.Bernoulli(design.means)
+    live = jb.Environment(jb.contexts.MHot(d, 1), jb.actions.Arms(K), losses)
     options: dict[str, Any] = {"horizon": design.horizon, "record": 1, "progress": False}
     truth = jb.simulate(live, learners, seeds=live_seeds, **options).summary().loss_per_round
-    truth[f"{second} − {first}"] = truth[second] - truth[first]
+    for name in others:
+        truth[f"{name} − {last}"] = truth[name] - truth[last]
     found = []
-    for rng in map(np.random.default_rng, range(logs)):
-        result = jb.simulate(logged(design, rng), learners, seeds=design.seeds, **options)
-        own = result.summary()[["ci_low", "ci_high"]].to_numpy()
-        found.append(
-            [*own, result.compare(first).loc[second, ["ci_low", "ci_high"]].to_numpy(float)]
-        )
+    for i in range(logs):
+        log, first = logged(design, np.random.default_rng(i)), i * design.seeds
+        result = jb.simulate(log, learners, seeds=range(first, first + design.seeds), **options)
+        tables = result.summary(), result.compare(last)
+        found.append(np.vstack([table[["ci_low", "ci_high"]] for table in tables]))
     for name, (low, high) in zip(truth.index, np.transpose(found, (1, 2, 0)), strict=True):
         ideal = 2 * 1.96 * np.sqrt(np.mean(((low + high) / 2 - truth[name]) ** 2))
         yield {

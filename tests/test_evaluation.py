@@ -43,7 +43,9 @@ def test_ips_and_snips_are_their_formulas_in_the_users_order_of_events():
     assert_allclose(table["mean"][:2], [np.mean(w * losses), np.average(losses, weights=w)])
     assert_allclose(table.effective_sample_size, w.sum() ** 2 / (w**2).sum())
     interval = stats.ttest_1samp(w * losses, 0).confidence_interval(0.9)
-    assert_allclose(table.loc["ips", ["ci_low", "ci_high"]], interval)
+    assert_allclose(
+        table.loc["ips", ["ci_low", "ci_high"]], interval, atol=0.06 * np.diff(interval)[0]
+    )
 
 
 def test_the_intervals_cover_and_the_model_narrows_them():
@@ -106,4 +108,37 @@ def test_a_small_share_that_the_log_lacks_widens_the_interval():
     arms = np.where(is_hidden, 0, rng.integers(2, size=100_000))
     log = from_log(None, arms, 1.0 * (arms == 0), np.where(is_hidden, 1 - 1e-9, 0.5))
     table = evaluate(log, [0, 1])  # which loses 0.05, if arm 1 loses 1 where it is hidden
-    assert_allclose(table.ci_high, 0.05, atol=0.012)
+    assert ((table.ci_high > 0.05) & (table.ci_high < 0.07)).all()
+
+
+@pytest.mark.parametrize("clicks", [0, 3])
+def test_rare_clicks_get_wilsons_bound(clicks):
+    arms, losses = np.arange(3000) % 10, np.ones(3000)
+    losses[[1, *range(0, 10 * clicks, 10)]] = 0
+    row = evaluate(from_log(None, arms, losses), {0: 1}).loc["snips"]
+    wilson = stats.binomtest(clicks, 300).proportion_ci(method="wilson")
+    assert 1 - row.ci_low == pytest.approx(wilson.high, rel=0.03)
+
+
+def test_a_target_is_paired_with_the_events_by_its_index():
+    x, arms, losses, propensities = logged(500, 0)
+    frame, target = pd.DataFrame(x).assign(arm=arms, loss=losses), pd.DataFrame(by_sign(x))
+    frame = frame.assign(p=propensities[np.arange(500), arms]).sample(frac=1, random_state=0)
+    log = from_log(frame, frame.arm, "loss", frame.p)
+    with pytest.raises(ValueError, match="different indexes"):
+        evaluate(log, target)
+    assert log.contexts.d == 3
+    assert evaluate(log, target.loc[frame.index])["mean"].snips == pytest.approx(0.35, abs=0.03)
+
+
+def test_a_log_in_which_an_arm_fades_away_judges_the_others():
+    rng, share = np.random.default_rng(0), np.repeat([0.3, 1e-7], [1000, 9000])
+    first = (1 - share) * rng.uniform(0.4, 0.6, 10_000)
+    propensities = np.column_stack([first, 1 - share - first, share])
+    arms = (rng.random((10_000, 1)) > propensities.cumsum(1)[:, :2]).sum(1)
+    log = from_log(None, arms, arms / 2, propensities[np.arange(10_000), arms])
+    assert evaluate(log, [0, 1, 0])["mean"].snips == pytest.approx(0.5)
+    with pytest.raises(ValueError, match="cannot judge it"):
+        evaluate(log, [0, 0, 1])
+    with pytest.raises(ValueError, match="cannot be replayed.*jb.data.evaluate"):
+        run(log, L.Uniform(), 10)

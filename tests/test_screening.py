@@ -29,6 +29,7 @@ NOT_ARMS = {
     "spreadsheet days": ("x", 43831 + np.arange(N), False),
     "year": ("x", 2020 + np.arange(N) // 150, False),
     "hour of the day": ("x", np.arange(N) % 24, False),
+    "month": ("x", np.arange(N) // 5 % 12 + 1, False),
     "hhmm": ("x", np.arange(N) // 4 % 24 * 100 + np.arange(N) % 4 * 15, False),
     "user": ("user_id", RNG.integers(9, size=N), False),
 }
@@ -104,6 +105,19 @@ def test_the_labels_are_no_feature():
     marks = RNG.random((N, 3)) < 0.5
     with pytest.raises(ValueError, match=r"drop=\[3, 4, 5\]"):
         from_labels(np.hstack([RETURNS, marks]), marks)
+
+
+def test_a_few_gaps_do_not_hide_the_label():
+    for codes in 2.0 * LABELS, np.array(list("uvwx"))[LABELS]:
+        table = RETURNS.assign(code=pd.Series(codes).mask(np.arange(N) % 40 == 0))
+        with pytest.raises(ValueError, match="'code' gives the label away"):
+            from_labels(table, LABELS, missing="impute")
+
+
+def test_a_column_of_lists_can_be_dropped_and_a_label_can_be_a_number():
+    table = pd.DataFrame(RETURNS.to_numpy()).assign(genres=[[1, 2]] * N)
+    table[3] = LABELS
+    assert from_labels(table, 3, drop="genres", prepare=False).contexts.d == 3
 
 
 def test_what_only_resembles_them_is_kept():

@@ -48,7 +48,9 @@ def _is_words(name: str, table: pd.DataFrame, k: int) -> bool:
         if is_number.any() and are_most(is_number | words.str.fullmatch(_NO_WORD)) or cells.empty:
             return False
         if column.dtype.kind in "mM" or are_most(words.str.fullmatch(_DATE)):
-            raise refusal("dates or times", "Name it in drop, or make numbers of it")
+            raise refusal(
+                "dates or times", "Name it in drop, or make numbers of it and name that in use"
+            )
         if are_most(words.str.fullmatch(_AMOUNT) & ~words.str.fullmatch(_RANK)):
             raise refusal("amounts with a unit", "Save it as plain numbers")
     if len(words) > max(_FEW, len(cells) / 2) or 3 < len(words) == len(cells):

@@ -51,7 +51,7 @@ class File:
         self.separator = mark or dialects.separator(path, list(lines))
         self._width = len(first := self._read(nrows=1).iloc[0])
         self._refuse_large(1, self._width)
-        if self._width == 1:
+        if mark and self._width == 1:
             self._refuse_other_separator(first.iloc[0])
 
     def _refuse_other_separator(self, cell: str) -> None:

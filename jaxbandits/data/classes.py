@@ -38,7 +38,10 @@ def _check_spellings(name: str, words: list[str]) -> None:
             continue
         both = f"{name} has {other!r} and {word!r}"
         if other.casefold() == word.casefold():
-            raise ValueError(f"{both}, which differ only in letter case. Spell each one way.")
+            raise ValueError(
+                f"{both}, which differ only in letter case. Spell each one way, or if they are two "
+                "classes, give the classes numbers, as pandas.factorize does."
+            )
         if not isinstance(meaning, Decimal):
             raise ValueError(
                 f"{both}, which differ only in a final point or in the form of their letters. "

@@ -1,14 +1,16 @@
 """Makes data frames of users' tables, picks their columns, and names their cells in messages."""
 
 import fnmatch
+import hashlib
 import math
+import os
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool
+from jaxtyping import Bool, UInt32
 from scipy import sparse
 
 from jaxbandits.contexts.finite import MOST_ENTRIES
@@ -19,6 +21,10 @@ Names = str | int | Sequence[str | int]
 
 def frame(name: str, values: Any) -> pd.DataFrame:
     """An array, a list, a dictionary, a series or a sparse matrix, as a data frame."""
+    if isinstance(values, str | os.PathLike):
+        raise TypeError(
+            f"{name} must be a table, and not a path. Read the file first, as with pandas."
+        )
     if math.prod(getattr(values, "shape", ())) > MOST_ENTRIES:
         raise ValueError(
             f"{name} has shape {values.shape}, past the limit of {MOST_ENTRIES:,} entries, zeros "
@@ -46,7 +52,25 @@ def frame(name: str, values: Any) -> pd.DataFrame:
     for k in np.flatnonzero([isinstance(cell, bytes) for cell in table.iloc[0]]):
         table = table.copy(deep=False)
         table.isetitem(k, table.iloc[:, k].str.decode("utf-8").astype("category"))
+    for k in np.flatnonzero([isinstance(x, list | dict | set | np.ndarray) for x in table.iloc[0]]):
+        if table.shape[1] == 1:
+            raise ValueError(f"{name} holds lists. Spread them over columns, one number to a cell.")
+        table = table.copy(deep=False)
+        table.isetitem(k, table.iloc[:, k].map(str))
     return table
+
+
+def is_name(value: Any) -> bool:
+    return isinstance(value, str | int | np.integer)
+
+
+def index_digest(*tables: Any) -> UInt32[np.ndarray, " 2"] | None:
+    """Of the first that has a pandas index."""
+    for table in tables:
+        if isinstance(table, pd.DataFrame | pd.Series):
+            hashes = pd.util.hash_pandas_object(table.index).to_numpy().tobytes()
+            return np.frombuffer(hashlib.blake2b(hashes, digest_size=8).digest(), np.uint32)
+    return None
 
 
 def refuse_different_indexes(name: str, *tables: Any) -> None:
@@ -67,7 +91,7 @@ def refuse_different_indexes(name: str, *tables: Any) -> None:
 def named(table: pd.DataFrame, argument: str, wanted: Names) -> list[Any]:
     """The columns with these names, in any letter case. `*` stands for any text."""
     found: list[Any] = []
-    for name in map(str, [wanted] if isinstance(wanted, str | int | np.integer) else wanted):
+    for name in map(str, [wanted] if is_name(wanted) else cast(Any, wanted)):
         pattern = re.sub(r"[\[?]", r"[\g<0>]", name.strip().casefold())
         matches = (
             [name]
@@ -80,7 +104,7 @@ def named(table: pd.DataFrame, argument: str, wanted: Names) -> list[Any]:
                 f"{argument}: there is no column {name!r}. "
                 f"{text.nearest(name, map(str, table.columns[:200]))}"
                 + " If the header is not the first line, set skip_rows." * is_file
-                + " If the file has none, set header=False." * is_file
+                + " If the file has none, set header=False." * (is_file and "1" not in table)
             )
         found += matches
     return list(dict.fromkeys(found))
@@ -138,4 +162,6 @@ def missing(name: str, table: pd.DataFrame, row: int, column: int) -> ValueError
     return ValueError(
         f"{place(name, table, row, column)} is missing{f' ({cell!r})' * (not is_blank(cell))}. "
         'Fill it in, or set missing="drop" to leave out such rows, or missing="impute".'
+        + " If it is a category, name the column in categorical."
+        * (not is_blank(cell))
     )

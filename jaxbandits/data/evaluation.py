@@ -5,10 +5,11 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+from scipy import stats
 
 from jaxbandits.contexts import FiniteContexts
 from jaxbandits.contexts.finite import blocks
-from jaxbandits.data import logging_policy
+from jaxbandits.data import columns, logging_policy
 from jaxbandits.game.environment import Environment
 from jaxbandits.losses.log import Log
 from jaxbandits.results import statistics
@@ -28,9 +29,8 @@ def evaluate(log: Environment, target: Any, *, confidence: float = 0.95) -> pd.D
         dr     mean(Σ_k π(k|x) q(x, k) + w (ℓ − q(x, a)))    Dudík, Langford and Li (2011)
 
     q is a ridge regression for each arm. It is cross-fitted: each fifth of the events is predicted
-    from the other four. Intervals are Student's, for "snips" by the delta method. If the weights
-    fall short of their mean of 1 by more than chance, part of what the target plays is not in the
-    log, and the intervals widen by that share of the losses' range.
+    from the other four. Intervals are Student's, for "snips" by the delta method, and widen as
+    docs/logs.md says where the losses are skewed or the weights do not average 1.
 
     Args:
         log: What `from_log` returned.
@@ -54,7 +54,7 @@ def evaluate(log: Environment, target: Any, *, confidence: float = 0.95) -> pd.D
     policy = _policy(target, events, list(log.names))
     losses, count = events.losses, len(events.losses)
     weights = policy[np.arange(count), events.arms] / events.propensities
-    unseen = _unseen(weights, confidence)
+    unseen, excess = _imbalance(weights, confidence)
     modelled, fitted = _cross_fitted(cast(FiniteContexts, log.contexts), events, policy)
     normalised = weights @ losses / weights.sum()
     terms = {
@@ -64,22 +64,43 @@ def evaluate(log: Environment, target: Any, *, confidence: float = 0.95) -> pd.D
     }
     found = statistics.mean_interval(np.column_stack([*terms.values()]), confidence)
     table = pd.DataFrame(found, pd.Index(terms, name="estimator"))[["mean", "ci_low", "ci_high"]]
-    # The unseen share may lose anything in the range, and IPS has counted it as 0.
-    table["ci_low"] += unseen * np.array([min(losses.min(), 0), *[-np.ptp(losses)] * 2])
-    table["ci_high"] += unseen * np.array([max(losses.max(), 0), *[np.ptp(losses)] * 2])
-    return table.assign(effective_sample_size=weights.sum() ** 2 / (weights @ weights))
+    relative, least, most = weights / weights.max(), losses.min(), losses.max()
+    size = relative.sum() ** 2 / (relative @ relative)
+    # A sample may lack a rare loss altogether. For 0/1 losses, this gives Wilson's bound.
+    skew = stats.norm.ppf((1 + confidence) / 2) ** 2 * (least + most - 2 * normalised) / (2 * size)
+    below, above = (
+        max(x, 0) + np.hypot(table.ci_high - table["mean"], max(x, 0)) for x in (-skew, skew)
+    )
+    # The unseen share may lose anything in the range. IPS counts it as 0, and counts any excess.
+    spare = excess * np.array([max(abs(least), abs(most)), 0, 0])
+    below += spare + unseen * np.array([max(-least, 0), most - least, most - least])
+    above += spare + unseen * np.array([max(most, 0), most - least, most - least])
+    ends = {"ci_low": table["mean"] - below, "ci_high": table["mean"] + above}
+    return table.assign(**ends, effective_sample_size=size)
 
 
 def _policy(target: Any, events: Log, names: list[str]) -> Float[np.ndarray, "events K"]:
     """In the log's own order."""
-    if isinstance(target, pd.Series | dict):
-        target = pd.DataFrame([target])
+    if isinstance(target, pd.Series | dict):  # an arm that is left out is never played
+        target = {str(name): value for name, value in target.items()}
+        target = pd.DataFrame([dict.fromkeys(names, 0) | target])
+    is_indexed = isinstance(target, pd.DataFrame) and len(target) == events.given
+    if (
+        is_indexed
+        and events.index is not None
+        and not np.array_equal(cast(Any, columns.index_digest(target)), events.index)
+    ):
+        raise ValueError(
+            "target and the log have different indexes. To pair rows by index, pass "
+            "target.loc[frame.index]; to pair them by position, pass target.to_numpy()."
+        )
     policy = logging_policy.by_arm("target", target, names)
     policy = np.atleast_2d(checks.finite_array("target", policy, "events, K", "K"))
     if policy.shape not in ((1, events.K), (events.given, events.K)):
         raise ValueError(
             f"target must have a probability for each of the {events.K} arms, in one row or in a "
-            f"row for each of the {events.given:,} events; got shape {np.shape(target)}. For a "
+            f"row for each of the {events.given:,} events given to from_log, dropped ones too; "
+            f"got shape {np.shape(target)}. For a "
             "policy that picks one arm, give np.eye(K)[picks]. If the log never played some arms, "
             "list them all in from_log's argument arms."
         )
@@ -110,8 +131,8 @@ def _policy(target: Any, events: Log, names: list[str]) -> Float[np.ndarray, "ev
     return policy
 
 
-def _unseen(weights: Float[np.ndarray, " events"], confidence: float) -> float:
-    """The share of the target's plays that the log can be shown to lack."""
+def _imbalance(weights: Float[np.ndarray, " events"], confidence: float) -> tuple[float, float]:
+    """By how much the mean weight may be below 1, and above it, if it is shown to be either."""
     mean, error = weights.mean(), weights.std() / np.sqrt(len(weights))
     if abs(mean - 1) > max(_DEVIATIONS * error, _MOST_UNSEEN):
         cause = "The log hardly ever played as target does, or the" if mean < 1 else "The"
@@ -119,7 +140,9 @@ def _unseen(weights: Float[np.ndarray, " events"], confidence: float) -> float:
             f"The weights of target have a mean of {mean:.3g}, where 1 is expected, so this log "
             f"cannot judge it. {cause} propensities are wrong."
         )
-    return max(0.0, 1 - float(statistics.mean_interval(weights, confidence)["ci_high"]))
+    found = statistics.mean_interval(weights, confidence)
+    low, high = float(found["ci_low"]), float(found["ci_high"])
+    return (1 - low) * (high < 1), (high - 1) * (low > 1)
 
 
 def _cross_fitted(

@@ -14,16 +14,20 @@ from jaxbandits.support import checks
 Preparation = bool | Literal["whiten"]
 
 _NULL = 1e-5  # a singular value below this share of the largest is the rounding of a printed table
-_MOST_NAMED = 8
+_MOST_NAMED = 12
 _FIX = "Fix it, or name the column in drop. If it holds categories, name it in categorical."
 
 
 class Features(NamedTuple):
-    """The `numbers` and `indicators` of those `rows` that are kept, and what was done."""
+    """The `numbers` and `indicators` of those `rows` that are kept, and what was done.
+
+    `titles` names the column from which each of them came.
+    """
 
     numbers: Float[np.ndarray, "kept numeric"]
     indicators: Bool[np.ndarray, "kept categories"]
     rows: Bool[np.ndarray, " rows"]
+    titles: list[str]
     about: str
 
     def points(self, prepare: Preparation) -> Float[np.ndarray, "kept d"]:
@@ -55,7 +59,10 @@ def read(
     is_whole = rows.all() and not is_category.any()
     numbers = gaps.filled(values if is_whole else values[np.ix_(rows, ~is_category)])
 
-    coded, lists = [], []
+    coded, lists, titles = [], [], list(map(str, table.columns[~is_category]))
+    about = f" Numbers come from {_some(titles)}." * any(
+        isinstance(x, str) for x in table.columns[~is_category]
+    )
     # By name, so that the order of the columns does not decide which indicators are redundant.
     for k in sorted(np.flatnonzero(is_category), key=lambda k: str(table.columns[k])):
         title, is_known = table.columns.tolist()[k], ~is_gap[rows, k]
@@ -64,15 +71,20 @@ def read(
         codes[is_known] = known
         names += ["a gap"] * (not is_known.all())
         coded += [(codes, len(names))] * (len(names) > 1)
-        more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
-        lists.append(f"{title} ({', '.join(names[:_MOST_NAMED])}{more})")
+        titles += [str(title)] * len(names) * (len(names) > 1)
+        lists.append(f"{title} ({_some(names)})")
     if coded:
         width = numbers.shape[1] + sum(count for _, count in coded)
         refuse_huge(f"{name}, with its {width:,} features,", 1, width, int(rows.sum()))
     indicators = [codes[:, None] == np.arange(count) for codes, count in coded]
-    about = f" Indicators stand for {'; '.join(lists)}." * bool(lists)
+    about += f" Indicators stand for {'; '.join(lists)}." * bool(lists)
     about += gaps.about(table, is_gap, missing)
-    return Features(numbers, np.hstack([is_gap[rows, :0], *indicators]), rows, about)
+    return Features(numbers, np.hstack([is_gap[rows, :0], *indicators]), rows, titles, about)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _prepared(

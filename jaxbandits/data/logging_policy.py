@@ -1,6 +1,5 @@
-"""What a log says of the policy that made it, and whether its actions bear that out."""
+"""What a log says of the policy that made it: the propensities, and the arms on offer."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +7,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
-from jaxbandits.contexts.finite import blocks
 from jaxbandits.support import checks
-
-_DEVIATIONS = 5  # by which an arm's weighted count may miss its mean
-_DEVIATIONS_BY_FEATURE = 6  # there are many more of these tests
-_FALSE_ALARMS = 1e-6  # the probability that a sound log goes so long without some arm
-_OFFERS = "If some arms were not on offer in some events, give available."
 
 
 class LoggingPolicy(NamedTuple):
@@ -55,10 +48,10 @@ def by_arm(name: str, given: Any, names: list[str]) -> Any:
         return table.iloc[:, 0]
     if set(table.columns) == set(names):
         return table[names]
-    if names != list(map(str, range(len(names)))) and not isinstance(given.columns, pd.RangeIndex):
+    if names != list(map(str, range(len(names)))):
         raise ValueError(
             f"{name} must have a column named for each arm, {names[:10]}; got "
-            f"{list(table.columns[:10])}."
+            f"{list(table.columns[:10])}. If they are in that order, pass its .to_numpy()."
         )
     return table
 
@@ -71,8 +64,16 @@ def read(
     counts = np.full(len(played), K) if offered is None else offered.sum(1)
     if propensities is None:
         return LoggingPolicy(played, 1 / counts, 1 / counts, offered)
-    given = by_arm("propensities", propensities, names)
+    if isinstance(propensities, list) and isinstance(propensities[0], str):
+        raise ValueError(
+            "propensities may name one column only. For a column an arm, pass them as a data "
+            f"frame, under the arms' names: {names[:10]}."
+        )
+    propensities = pd.DataFrame([propensities]) if isinstance(propensities, dict) else propensities
+    given = np.atleast_1d(by_arm("propensities", propensities, names))
     given = checks.finite_array("propensities", given, "events", "events, K")
+    if given.shape != played.shape and given.shape in ((1,), (K,), (1, K)):  # the same throughout
+        given = np.broadcast_to(given, played.shape if given.size == 1 else (len(played), K))
     require_length("propensities", given, len(played))
     checks.refuse_entries("propensities", given, given > 1, "must be probabilities, at most 1")
     if given.ndim == 1:
@@ -91,7 +92,7 @@ def read(
             f"propensities must have one number for each event, or a row of K = {K}; got shape "
             f"{given.shape}. If some arms were never played, list them all in arms."
         )
-    if (is_off := np.abs(given.sum(1) - 1) > 0.01).any():
+    if (is_off := np.abs(given.sum(1) - 1) > min(0.0051 * K, 0.05)).any():  # as rounding may leave
         row = is_off.argmax()
         raise ValueError(
             f"propensities[{row}] must be a row that sums to 1, got {given[row].sum():g}."
@@ -105,6 +106,7 @@ def read(
         )
     rule = "must be 0 for an arm that is not available"
     checks.refuse_entries("propensities", given, (given != 0) & ~is_offered, rule)
+    given = given / given.sum(1, keepdims=True)
     floors = given.min(1, where=is_offered, initial=1)
     return LoggingPolicy(played, given[events, played], floors, offered)
 
@@ -127,80 +129,3 @@ def _offered(
             f"it was played. Its columns must be in the order {names[:10]}."
         )
     return None if offered.all() else offered
-
-
-def require_fit(
-    policy: LoggingPolicy, features: Float[np.ndarray, "events d"], names: list[str], is_given: bool
-) -> None:
-    """A log with a tiny propensity passes, as nearly anything could happen in it."""
-    if not policy.least:
-        return
-    if not (misfit := _misfit(policy, features, names) or _absence(policy, names)):
-        return
-    if is_given:
-        raise ValueError(
-            f"The propensities do not fit the actions: weighted by them, {misfit}. Any estimate "
-            f"would be biased. Check them, and keep them and the arm out of the features. {_OFFERS}"
-        )
-    raise ValueError(
-        f"The log is not uniform, so any estimate would be biased: {misfit}. Give propensities, "
-        f"and keep the arm and its loss out of the features. {_OFFERS}"
-    )
-
-
-def _misfit(
-    policy: LoggingPolicy, features: Float[np.ndarray, "events d"], names: list[str]
-) -> str:
-    """Where arm k is on offer, w = [k was played]/p has the mean 1, whatever the features, and a
-    variance of at most 1/least − 1. This says where it plainly has not.
-    """
-    count, K = len(policy.played), len(names)
-    weights = sparse.csc_array(
-        (1 / policy.propensities, (policy.played, np.arange(count))), (K, count)
-    )
-    offers = np.full(K, count) if policy.offered is None else policy.offered.sum(0)
-    totals, variance = weights.sum(1), max(1 / policy.least - 1, 1e-9)
-    slack = _DEVIATIONS * np.sqrt(offers * variance) + 2 * variance
-    if (excess := np.abs(totals - offers) - slack).max() > 0:
-        k = excess.argmax()
-        return (
-            f"arm {names[k]} is played {totals[k] / offers[k]:.2f} times as often as it should be"
-        )
-    sums, seen, bound = np.zeros((3, K, features.shape[1]))
-    mean = features.mean(0)
-    for rows in blocks(np.broadcast_to(0.0, (count, max(K, features.shape[1])))):
-        centred, own = features[rows] - mean, weights[:, rows]
-        squares = np.square(centred)
-        on_offer = (
-            np.ones((1, len(centred))) if policy.offered is None else 1.0 * policy.offered[rows].T
-        )
-        sums += own @ centred - on_offer @ centred
-        seen += (own.power(2) - 2 * own) @ squares + on_offer @ squares
-        bound += variance * on_offer @ squares
-    is_off = np.abs(sums) > _DEVIATIONS_BY_FEATURE * np.sqrt(np.maximum(seen, bound))
-    if (is_off := (is_off & (np.ptp(features, axis=0) > 0)).any(1)).any():
-        return f"whether arm {names[is_off.argmax()]} is played depends on the features"
-    return ""
-
-
-def _absence(policy: LoggingPolicy, names: list[str]) -> str:
-    """An arm that arrived late or was withdrawn leaves a long stretch in which it is not played."""
-    played, count = policy.played, len(policy.played)
-    if np.count_nonzero(np.diff(played)) < len(names) or policy.least >= 1:  # sorted by arm
-        return ""
-    longest = math.log(_FALSE_ALARMS / count) / math.log1p(-policy.least)
-    order = np.argsort(played, kind="stable")
-    for k, plays in enumerate(
-        np.split(order, np.bincount(played, minlength=len(names)).cumsum()[:-1])
-    ):
-        ends = np.concatenate([[-1], plays, [count]])
-        offers = ends + 1
-        if policy.offered is not None:
-            offers = np.append(0, policy.offered[:, k].cumsum())[np.minimum(ends + 1, count)]
-        if (lengths := np.diff(offers) - 1).max() > longest:
-            i = lengths.argmax()
-            return (
-                f"arm {names[k]} is never played from event {ends[i] + 1:,} to event "
-                f"{ends[i + 1] - 1:,} (if the rows are only sorted, shuffle them)"
-            )
-    return ""

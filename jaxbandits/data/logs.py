@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int
 from jaxbandits.actions import Arms
 from jaxbandits.contexts import Finite
 from jaxbandits.contexts.finite import grouped, refuse_huge
-from jaxbandits.data import classes, columns, gaps, logging_policy, problems, screening
+from jaxbandits.data import balance, classes, columns, gaps, logging_policy, problems, screening
 from jaxbandits.data import features as feature_columns
 from jaxbandits.data.columns import Names
 from jaxbandits.data.features import Preparation
@@ -51,8 +51,8 @@ def from_log(
             name of a column of `features`, which is then no feature.
         losses: What that arm lost. For a reward r in [0, 1], give 1 − r.
         propensities: The probability with which the log played that arm, or a row with that of
-            every arm, by name or in the order of `env.names`. By default the log played uniformly
-            among the arms on offer.
+            every arm, by name or in the order of `env.names`. One number or row may stand for
+            all events. By default the log played uniformly among the arms on offer.
         available: A row for each event, with True for each arm that was on offer. Its columns go
             like those of `propensities`. By default, all arms always were.
         arms: All the arms, in the order wanted. By default, those that were played, sorted.
@@ -73,17 +73,21 @@ def from_log(
         is_indexed = isinstance(given, pd.DataFrame | pd.Series | dict)
     logged, marked = [actions, losses, propensities], []
     for i, one in enumerate(logged):
-        if isinstance(one, str):
+        if columns.is_name(one):
             if features is None:
                 raise ValueError(f"{one!r} names a column of features, but that is None.")
             marked.append(title := columns.named(features, "from_log", one)[0])
             logged[i] = features[title]
+        elif (
+            isinstance(one, pd.Series)
+            and features is not None
+            and one.equals(features.get(one.name))
+        ):
+            marked.append(one.name)
     actions, losses, propensities = logged
+    tables = [*[features] * (features is not None and is_indexed), *logged, available]
     columns.refuse_different_indexes(
-        "features, actions, losses, propensities and available",
-        *[features] * (features is not None and is_indexed),
-        *logged,
-        available,
+        "features, actions, losses, propensities and available", *tables
     )
     played, names = _arms(actions, arms, propensities, available)
     lost = checks.finite_array("losses", losses, "events")
@@ -99,13 +103,21 @@ def from_log(
     declared = columns.named(used, "categorical", categorical)
     answer = pd.DataFrame({getattr(losses, "name", None): np.asarray(losses)}, used.index)
     used, values, left_out = screening.features(
-        "features", used, values, columns.vouched(features, use) + declared, answer, "loss"
+        "features",
+        used,
+        values,
+        columns.vouched(features, use) + declared,
+        answer,
+        "loss",
+        is_outcome=True,
     )
     found = feature_columns.read("features", used, values, declared, gaps.checked(missing))
     places = np.flatnonzero(found.rows)
     policy = policy.of(places)
     raw = np.hstack([found.numbers, found.indicators])
-    logging_policy.require_fit(policy, raw, names, is_given=propensities is not None)
+    if len(raw) < 2:
+        raise ValueError(f"A log needs at least two events, got {len(raw)}.")
+    lacking = balance.lacking(policy, raw, found.titles, names, is_given=propensities is not None)
 
     firsts, rows = _different(raw)
     contexts = Finite(found.points(prepare)[firsts], np.bincount(rows))
@@ -115,15 +127,17 @@ def from_log(
         arms=policy.played[order].astype(np.int32),
         losses=lost[places][order],
         propensities=policy.propensities[order],
-        least=policy.least,
+        least=0.0 if lacking else policy.least,
         offers=None if policy.offered is None else _offers(policy.offered[order]),
         strides=strides,
         places=places[order].astype(np.int32),
         given=len(lost),
+        index=columns.index_digest(*tables),
         K=len(names),
         rejects=bool(policy.propensities.max() > policy.least * (1 + 1e-9)),
     )
     how = f"whose least propensity is {log.least:.3g}"
+    how = f"in which {lacking}, so that its least propensity is unknown" if lacking else how
     how = "taken to be played uniformly" if propensities is None else how
     about = (
         f"A log of {len(rows):,} events on {len(names)} arms, {how}. Replay matches about "

@@ -59,9 +59,12 @@ def refuse_others(
     cell = table.iat[*bad[0]]
     if columns.is_blank(cell):
         raise columns.missing(name, table, *bad[0])
+    readings = _readings(str(cell))
+    if table.index.name != "line":
+        readings = readings.replace("from_csv", "pandas.read_csv").replace('=""', "=None")
     raise ValueError(
         f"{columns.place(name, table, *bad[0])} is {cell!r}, which is not a finite number. "
-        f"{_readings(str(cell)) or fix}"
+        f"{readings or fix}"
     )
 
 

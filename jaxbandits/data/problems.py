@@ -59,7 +59,7 @@ def from_labels(
             them, in an order of its own.
     """
     xs, marked = columns.frame("features", features), []
-    if isinstance(labels, str):
+    if columns.is_name(labels):
         labels = xs[marked := columns.named(xs, "labels", labels)]
     ys = columns.frame("labels", labels)
     if len(xs) != len(ys):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from jaxbandits.data import categories, columns, summaries
+from jaxbandits.data import categories, columns, gaps, summaries
 
 Column = Float[np.ndarray, " rows"]
 
@@ -49,13 +49,19 @@ def features(
     vouched: Sequence[Any],
     answers: pd.DataFrame,
     what: str,
+    is_outcome: bool = False,
 ) -> Screened:
-    """`answers` are `what` a learner must predict. `vouched` columns are taken as they are."""
+    """`answers` are `what` a learner must predict. `vouched` columns are taken as they are.
+
+    An answer that `is_outcome` of an action cannot be told from a feature that was known before.
+    """
     found = [
         *_of_rows(table, values),
         *_dates(table, values),
         *_leaks(table, values, answers, what),
     ]
+    if is_outcome and table.shape[1] > 1:
+        found += _thresholds(values, answers.to_numpy(float)[:, 0])
     return _screened(name, table, values, vouched, found, "a feature")
 
 
@@ -176,12 +182,25 @@ def _clocks(table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]) -> I
             yield Finding(k, "is named like a date, a time or an ID", False)
         elif len(x) >= _ROWS_TO_COUNT and np.median(np.abs(x)) > max(_FAR * usual, _LEAST_YEAR):
             yield Finding(k, "is far larger than the others, like a date or an ID", False)
-        elif len(x) >= _ROWS_FOR_ORDER and len(np.unique(x)) >= _ROWS_TO_COUNT:
-            steps, counts = np.unique(np.diff(x), return_counts=True)
-            if _is_whole(x) and steps[counts.argmax()] > 0 and counts.max() > 0.75 * len(x):
-                yield Finding(k, "counts up in equal steps, like a clock", False)
-            elif _is_sorted(x) and not are_all_sorted and np.abs(x).max() > 2 * usual:
-                yield Finding(k, "moves one way only, like a clock or a running total", False)
+        elif len(x) >= _ROWS_FOR_ORDER and _counts_up(x, is_large=np.abs(x).max() > usual):
+            yield Finding(k, "counts up in equal steps, like a clock or a calendar", False)
+        elif _is_sorted(x) and not are_all_sorted and _is_long(x) and np.abs(x).max() > 2 * usual:
+            yield Finding(k, "moves one way only, like a clock or a running total", False)
+
+
+def _is_long(x: Column) -> bool:
+    return len(x) >= _ROWS_FOR_ORDER and len(np.unique(x)) >= _ROWS_TO_COUNT
+
+
+def _counts_up(x: Column, is_large: bool) -> bool:
+    """Like hours, which start again; or, if it `is_large`, like months, which also stand still."""
+    steps = np.diff(x)
+    sizes, counts = np.unique(steps[steps != 0] if is_large else steps, return_counts=True)
+    if not _is_whole(x) or len(np.unique(x)) < (4 if is_large else _ROWS_TO_COUNT):
+        return False
+    return bool(
+        sizes[counts.argmax()] > 0 and counts.max() >= max(0.7 * counts.sum(), _ROWS_TO_COUNT)
+    )
 
 
 def _leaks(
@@ -194,7 +213,7 @@ def _leaks(
     if len(table) < _ROWS_TO_REPEAT:
         return
     rows = np.random.default_rng(0).permutation(len(table))[:10_000]  # enough to rule out chance
-    sample = [pd.factorize(cells)[0] for _, cells in table.iloc[rows].items()]
+    sample = [pd.factorize(x.mask(gaps.in_column(x)))[0] for _, x in table.iloc[rows].items()]
     counts = np.array([codes.max() + 1 for codes in sample])
     for _, answer in answers.iloc[rows].items():
         classes, names = pd.factorize(answer)
@@ -209,11 +228,23 @@ def _leaks(
         yield from (Finding(k, f"gives the {what} away", False) for k in places)
 
 
+def _thresholds(values: Float[np.ndarray, "rows columns"], losses: Column) -> Iterator[Finding]:
+    """The columns whose size tells which of two losses it was, as revenue tells a click."""
+    is_low = losses == losses.min()
+    if (is_low | (losses == losses.max())).all():
+        for k, x in enumerate(values.T):
+            one, other = (x[side & np.isfinite(x)] for side in (is_low, ~is_low))
+            is_enough = min(len(one), len(other)) >= _ROWS_FOR_ORDER
+            if is_enough and (one.max() < other.min() or other.max() < one.min()):
+                yield Finding(k, "gives the loss away", False)
+
+
 def _follows(codes: np.ndarray, classes: np.ndarray) -> bool:
-    """Whether each class has one code."""
-    by_class = np.zeros(classes.max() + 2, int)  # the last is for the gaps, whose class is −1
+    """Whether each class has one code, but for a minority of gaps, which are −1."""
+    is_known = (codes >= 0) & (classes >= 0)
+    codes, classes, by_class = codes[is_known], classes[is_known], np.zeros(len(codes), int)
     by_class[classes] = codes
-    return bool((by_class[classes] == codes).all())
+    return bool(is_known.mean() > 0.5 and (by_class[classes] == codes).all())
 
 
 def _recodings(
@@ -227,13 +258,16 @@ def _recodings(
         return []
     if whole := [k for k in places if sample[k].max() + 1 == count]:
         return whole
-    joint = np.unique([sample[k] for k in places], axis=1).shape[1] if places else 0
+    codes = np.array([sample[k] for k in places])
+    joint = np.unique(codes[:, (codes >= 0).all(0)], axis=1).shape[1] if places else 0
     return places if joint >= count else []
 
 
 def _multiples(values: Float[np.ndarray, "rows columns"], answer: Column) -> list[int]:
     """The columns that are a multiple of a numerical answer, plus a constant."""
+    is_known = np.isfinite(values)
     with np.errstate(all="ignore"):
-        x, y = values - values.mean(0), answer - answer.mean()
-        fits = (y @ x) ** 2 / (np.square(x).sum(0) * (y @ y))
+        x, y = (np.where(is_known, one, 0) for one in (values, answer[:, None]))
+        x, y = ((one - one.sum(0) / is_known.sum(0)) * is_known for one in (x, y))
+        fits = (x * y).sum(0) ** 2 / ((x * x).sum(0) * (y * y).sum(0)) * (is_known.mean(0) > 0.5)
     return np.flatnonzero(fits > 1 - 1e-9).tolist() if values.shape[1] > 1 else []

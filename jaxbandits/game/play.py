@@ -24,7 +24,7 @@ from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
 from jaxbandits.learners.from_numpy import Slot
 from jaxbandits.losses.base import first_state
-from jaxbandits.losses.log import BY_BLOCK, Cursor, Log
+from jaxbandits.losses.log import Cursor, Log
 from jaxbandits.problem import Capped, Decision, Feedback, Problem, Round, Truth
 from jaxbandits.support.parameters import updated
 
@@ -373,7 +373,8 @@ class Game(eqx.Module):
         place = jnp.int32(0) if self.rounds is None else jnp.sum(self.rounds < t)
         readings = ledger.read(self.env, carry.ledger, place, self.hindsight)
         if self.env.log is not None:
-            readings[BY_BLOCK] = self.env.log.residuals(carry.losses)
+            learns = isinstance(self.learner, Slot) or bool(jax.tree.leaves(carry.learner))
+            readings |= self.env.log.readings(carry.losses, learns)
         parts_of_state = jax.tree.leaves(carry.learner, lambda one: isinstance(one, Capped))
         if capped := [one.rounds.sum() for one in parts_of_state if isinstance(one, Capped)]:
             readings["capped_rounds"] = jnp.asarray(sum(capped), float)

@@ -19,9 +19,9 @@ from jaxbandits.problem import LossBounds, Problem
 _DEVIATIONS = 4  # below the expected number of matches: about one seed in 30,000 falls shorter
 
 
-BLOCKS, BY_BLOCK = 32, "loss_by_block"
-"""A result keeps each seed's loss apart for so many random blocks of the events, under that name.
-How the blocks differ tells how much the loss owes to the luck of the log.
+BLOCKS, BY_BLOCK, TREND = 32, "loss_by_block", "loss_trend"
+"""Two readings tell how much a seed's loss owes to the luck of the log: that loss in each of so
+many random blocks of the events, and how it changed as the learner learnt.
 """
 
 
@@ -29,6 +29,7 @@ class Cursor(NamedTuple):
     """A seed is at `event`, after `passed` others, and moves on by `stride`.
 
     `totals` are compensated sums for each block: the loss of the seed's rounds, and their number.
+    `timed` is that of each round's loss times the rounds before it.
     """
 
     event: Int[Array, ""]
@@ -36,6 +37,7 @@ class Cursor(NamedTuple):
     stride: Int[Array, ""]
     key: UInt32[Array, " 2"]
     totals: Float[Array, "2 2 blocks"] | None
+    timed: Float[Array, " 2"]
 
 
 class Offers(NamedTuple):
@@ -58,6 +60,7 @@ class Log(LossProcess):
     Attributes:
         least: The least propensity of any arm on offer, played or not, as far as it is known.
         places: Each event's row in the user's table, which had `given` rows.
+        index: A hash of that table's pandas index, if it had one.
     """
 
     rows: Int[np.ndarray, " n"]
@@ -69,6 +72,7 @@ class Log(LossProcess):
     strides: Int[np.ndarray, " strides"] | None
     places: Int[np.ndarray, " n"]
     given: int
+    index: UInt32[np.ndarray, " 2"] | None
     K: int
     rejects: bool  # whether any propensity is above the least
     stationary: ClassVar[bool] = True
@@ -89,6 +93,12 @@ class Log(LossProcess):
             raise ValueError("A log keeps the contexts and the arms that from_log gave it.")
 
     def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
+        if not self.least:
+            raise ValueError(
+                "This log cannot be replayed, as in some events it could not play some arm: see "
+                "env.about. If that arm was not on offer, give from_log available. To judge a "
+                "fixed policy that the log does cover, use jb.data.evaluate."
+            )
         if horizon > self.rounds:
             raise ValueError(
                 f"horizon is {horizon:,}, but this log can fill only {self.rounds:,} rounds. Its "
@@ -104,7 +114,9 @@ class Log(LossProcess):
         if self.strides is not None:
             first = lax.rem(words[0], jnp.uint32(len(self.arms))).astype(jnp.int32)
             stride = jnp.asarray(self.strides)[lax.rem(words[1], jnp.uint32(len(self.strides)))]
-        return self._kept(Cursor(first, jnp.int32(0), stride, words, jnp.zeros((2, 2, BLOCKS))))
+        return self._kept(
+            Cursor(first, jnp.int32(0), stride, words, jnp.zeros((2, 2, BLOCKS)), jnp.zeros(2))
+        )
 
     def is_spent(self, cursor: Cursor) -> Bool[Array, ""]:
         return cursor.passed >= len(self.arms)
@@ -117,10 +129,16 @@ class Log(LossProcess):
             return None
         return jnp.asarray(self.offers.sets)[jnp.asarray(self.offers.which)[cursor.event]]
 
-    def residuals(self, cursor: Cursor) -> Float[Array, " blocks"]:
-        """For each block, the loss of its rounds less what as many average rounds lost."""
+    def readings(self, cursor: Cursor, learns: bool) -> dict[str, Float[Array, "..."]]:
+        """For each block, the loss of its rounds less what as many average rounds lost. And the
+        loss with each round weighted by its number, less the plain loss, or 0 if nothing `learns`.
+        """
         losses, counts = cast(Array, cursor.totals).sum(0)
-        return losses - counts * (losses.sum() / counts.sum())
+        loss, rounds = losses.sum(), counts.sum()
+        return {
+            BY_BLOCK: losses - counts * (loss / rounds),
+            TREND: learns * ((2 * cursor.timed.sum() + loss) / rounds - loss),
+        }
 
     def mean(self, state: Cursor, t: Int[Array, ""], context: Context) -> Float[Array, " K"]:
         """The logged loss for the logged arm, and NaN once the log is spent. The rest are 0."""
@@ -137,8 +155,11 @@ class Log(LossProcess):
     def update(self, state: Cursor, context: Context, action: Float[Array, " K"]) -> Cursor:
         block = randomness.mixed(state.event.astype(jnp.uint32)) % BLOCKS
         marks = (jnp.arange(BLOCKS, dtype=jnp.uint32) == block).astype(float)
-        term = jnp.stack([marks * jnp.asarray(self.losses)[state.event], marks])
-        state = state._replace(totals=compensated_add(cast(Array, state.totals), term))
+        totals, loss = cast(Array, state.totals), jnp.asarray(self.losses)[state.event]
+        state = state._replace(
+            totals=compensated_add(totals, jnp.stack([marks * loss, marks])),
+            timed=compensated_add(state.timed, totals[:, 1].sum() * loss),
+        )
         return self._kept(self._moved(state, ~self.is_spent(state)))
 
     def _action(self, cursor: Cursor) -> Float[Array, " K"]:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxbandits.game.play import TRACE
-from jaxbandits.losses.log import BLOCKS, BY_BLOCK
+from jaxbandits.losses.log import BLOCKS, BY_BLOCK, TREND
 from jaxbandits.results import faults
 from jaxbandits.results.records import READINGS, STATE, Manifest, Record, Run
 from jaxbandits.support import labels, text
@@ -86,7 +86,7 @@ class Readings:
                     "them again, with a new store or none."
                 )
             return "regret" if self.stationary else name
-        known = [one for one in self.kept(READINGS) if one != BY_BLOCK]
+        known = [one for one in self.kept(READINGS) if one not in (BY_BLOCK, TREND)]
         if name not in _ALWAYS and known and name not in known:
             derived = ["loss_per_round", *["dynamic_regret"] * (not self.log_rounds)]
             names = dict.fromkeys(one.removeprefix(TRACE) for one in [*known, *derived])
@@ -139,6 +139,11 @@ class Readings:
             return np.broadcast_to(np.nan, (len(self.seeds), len(self.rounds), BLOCKS))
         residuals = record.arrays[READINGS + BY_BLOCK]
         return residuals if name == "loss" else residuals / self.rounds[:, None]
+
+    def trends(self, name: str) -> Float[np.ndarray, "learners seeds recorded"]:
+        """On a log, by how much the loss changes if each round is weighted by its number."""
+        trends = np.array([self.raw(record, TREND) for record in self.records])
+        return trends if name == "loss" else trends / self.rounds
 
     def curves(self, metric: str, learners: Sequence[str] | None = None) -> Curves:
         name, records = self.name_of(metric), dict(zip(self.names, self.records, strict=True))

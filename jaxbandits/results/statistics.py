@@ -8,7 +8,7 @@ from jaxtyping import Float
 from jaxbandits.support import checks
 from jaxbandits.support.lazy import pd, scipy
 
-_MOST_AMPLIFIED = 3  # the most that was measured is about 2
+_MOST_AMPLIFIED = 3  # for one learner, the most that was measured is about 2
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
 
@@ -16,11 +16,13 @@ def mean_interval(
     values: Float[np.ndarray, "seeds *shape"],
     confidence: float = 0.95,
     by_block: Float[np.ndarray, "seeds *shape blocks"] | None = None,
+    amplified: Float[np.ndarray, "*shape"] | float = 1,
 ) -> dict[str, np.ndarray]:
     """The mean over seeds with Student's t interval, which is NaN with fewer than two seeds.
 
     If the seeds replay one log, `by_block` has their residuals in random blocks of its events, and
-    the interval covers the luck of that log too.
+    the interval covers the luck of that log too. For differences, `amplified` is from
+    `amplification`.
     """
     if not 0 < checks.real_number("confidence", confidence, 0, 1) < 1:
         raise ValueError(f"confidence must lie strictly between 0 and 1, got {confidence}.")
@@ -30,9 +32,9 @@ def mean_interval(
     deviation = np.sqrt(np.nansum((values - mean) ** 2, axis=0) / freedom)
     error = deviation / np.sqrt(freedom + 1)
     if by_block is not None:
-        own, shared = error**2, _variance_of_log(values, by_block, deviation**2)
+        own, shared = error**2, _variance_of_log(values, by_block, deviation**2, amplified)
         error = np.sqrt(own + shared)
-        spread = own**2 / freedom + shared**2 / (by_block.shape[-1] - 1)
+        spread = own**2 / freedom + shared**2 / np.minimum(by_block.shape[-1] - 1, 2 * freedom)
         freedom = np.where(spread > 0, error**4 / np.where(spread > 0, spread, 1), freedom)  # Welch
     half = scipy.special.stdtrit(freedom, (1 + confidence) / 2) * error
     return {
@@ -48,6 +50,7 @@ def _variance_of_log(
     values: Float[np.ndarray, "seeds *shape"],
     by_block: Float[np.ndarray, "seeds *shape blocks"],
     between_seeds: Float[np.ndarray, "*shape"],
+    amplified: Float[np.ndarray, "*shape"] | float,
 ) -> Float[np.ndarray, "*shape"]:
     """How the mean of very many seeds would vary from log to log. docs/logs.md has the method."""
     residuals, blocks = np.where(np.isnan(values)[..., None], 0, by_block), by_block.shape[-1]
@@ -61,7 +64,21 @@ def _variance_of_log(
     explained = variance - covariance
     is_seen = explained > 0.01 * variance
     ratio = np.where(is_seen, between_seeds / np.where(is_seen, explained, 1), np.inf)
-    return covariance * np.clip(ratio**2, 1, _MOST_AMPLIFIED)
+    return covariance * np.maximum(np.minimum(ratio**2, _MOST_AMPLIFIED), amplified**2)
+
+
+def amplification(
+    differences: Float[np.ndarray, "seeds *shape"], trends: Float[np.ndarray, "seeds *shape"]
+) -> Float[np.ndarray, "*shape"]:
+    """How learning multiplies the error that a log gives the difference D of two learners.
+
+    A log that widens the gaps also speeds up learning. If D depends on a gap Δ as Δ g(Δ² T), and
+    grows like T^β, that multiplies Δ's effect by 1 + 2β, which is 2 at first and 1 in the end. The
+    trend of such a D is about 0.4 β D. It is taken at the upper end of its standard error.
+    """
+    size, trend = np.abs(mean_interval(differences)["mean"]), mean_interval(trends, 0.68)
+    growth = np.maximum(-trend["ci_low"], trend["ci_high"]) / np.maximum(0.4 * size, 1e-300)
+    return 1 + 2 * np.minimum(growth, 0.5)
 
 
 def best_first(intervals: pd.DataFrame) -> pd.DataFrame:

@@ -72,7 +72,11 @@ def paired(readings: Readings, baseline: str, metric: Metric, confidence: float)
         return (np.delete(last, place, 0) - last[place]).swapaxes(0, 1)
 
     by_block = None if curves.by_block is None else differences(curves.by_block)
-    intervals = statistics.mean_interval(differences(curves.values), confidence, by_block)
+    values = differences(curves.values)
+    least: Any = 1
+    if by_block is not None:
+        least = statistics.amplification(values, differences(readings.trends(metric)))
+    intervals = statistics.mean_interval(values, confidence, by_block, least)
     others = pd.Index([name for name in readings.names if name != baseline], name="learner")
     table = pd.DataFrame(intervals, others).rename(columns={"mean": "difference"})
     return table.assign(significant=(table.ci_low > 0) | (table.ci_high < 0))
