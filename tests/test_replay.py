@@ -292,6 +292,13 @@ def test_propensities_may_be_given_once_or_rounded(given):
     )
 
 
+def test_a_log_may_drop_its_last_feature():
+    frame = pd.DataFrame({"id": range(1000), "arm": ARMS, "loss": LOSSES, "p": CHANCES})
+    with pytest.raises(ValueError, match=r"drop=\['id'\]"):
+        from_log(frame, "arm", "loss", "p")
+    assert from_log(frame, "arm", "loss", "p", drop="id").contexts.d == 1
+
+
 def test_what_a_log_cannot_give_is_refused_before_anything_compiles(compiles):
     env = from_log(FEATURES, np.array(["old", "new"])[ARMS], LOSSES, CHANCES)
     assert (env.names, env.log.rounds) == (("new", "old"), 62)

@@ -91,8 +91,8 @@ def from_log(
     )
     played, names = _arms(actions, arms, propensities, available)
     lost = checks.finite_array("losses", losses, "events")
-    if features is None or len(marked) == features.shape[1]:
-        features, marked = pd.DataFrame(np.ones(len(played))), []
+    if features is None or {*marked, *columns.named(features, "drop", drop)} == set(features):
+        features, marked, drop = pd.DataFrame(np.ones(len(played))), [], ()
     for name, one in {"features": features, "losses": lost}.items():
         logging_policy.require_length(name, one, len(played))
     policy = logging_policy.read(propensities, available, played, names)

@@ -222,7 +222,8 @@ def _leaks(
                 values[rows], pd.to_numeric(answer, errors="coerce").to_numpy(float)
             )
         else:
-            is_fixed = np.array([_follows(codes, classes) for codes in sample])
+            is_fixed = counts <= len(names)
+            is_fixed[is_fixed] = [_follows(sample[k], classes) for k in np.flatnonzero(is_fixed)]
             # With nothing else to go by, it is a toy whose context is meant to be the answer.
             places = [] if is_fixed.all() else _recodings(sample, is_fixed & (counts > 1), classes)
         yield from (Finding(k, f"gives the {what} away", False) for k in places)
