@@ -85,7 +85,7 @@ def _note(
         + ("," if seeds > 1 else "."),
         *[f"± half its {100 * confidence:g}% confidence interval."] * (seeds > 1),
         *["Intervals include the sampling error of the log."] * (has_log and seeds > 1),
-        *["Rows are drawn with replacement:", f"each is met {times} times on average."]
+        *["Where rows are drawn with replacement,", f"each is met {times} times on average."]
         * bool(times),
         *["Seeds that failed are left out."] * left_out,
         *["Differences are paired, seed by seed."] * is_paired,
