@@ -42,7 +42,7 @@ class FiniteContexts(Contexts):
     def _tabulate(self, points: Float[np.ndarray, "C d"], weights: Float[np.ndarray, " C"]) -> None:
         d = points.shape[1]
         self.points, self.weights = points, weights
-        parts = blocks(points)
+        parts = blocks(*points.shape)
         largest = max(np.linalg.norm(points[rows], axis=1).max() for rows in parts)
         covariance = sum((points[rows].T * weights[rows]) @ points[rows] for rows in parts)
         self.set_moments("points", weights @ points, np.asarray(covariance), largest)
@@ -57,13 +57,8 @@ class FiniteContexts(Contexts):
         is_invertible = self.smallest_eigenvalue > 0
         self.moments = moment_table(points, weights, self.whitener) if is_invertible else None
 
-    @property
-    def can_be_summed(self) -> bool:
-        """Whether they are few enough for a sum over them all in each round."""
-        return self.count <= MOST_SUMMED_POINTS and self.points.size <= MOST_SUMMED_ENTRIES
-
     def require_few(self, who: str, fix: str) -> None:
-        if not self.can_be_summed:
+        if self.count > MOST_SUMMED_POINTS or self.points.size > MOST_SUMMED_ENTRIES:
             raise ValueError(
                 f"{who} goes over all {self.count:,} contexts, and its limit is "
                 f"{MOST_SUMMED_POINTS:,} contexts and {MOST_SUMMED_ENTRIES:,} entries. {fix}"
@@ -147,16 +142,20 @@ def grouped(points: Float[np.ndarray, "C d"]) -> tuple[int, Int[np.ndarray, " C"
     if points.size <= _BLOCK_ENTRIES or points.shape[1] <= 2:
         different, groups = np.unique(points + 0.0, axis=0, return_inverse=True)
     else:  # sorting whole rows would copy the table three times
-        rows = (row for part in blocks(points) for row in np.ascontiguousarray(points[part]) + 0.0)
+        rows = (
+            row
+            for part in blocks(*points.shape)
+            for row in np.ascontiguousarray(points[part]) + 0.0
+        )
         digests = (hashlib.blake2b(row.data, digest_size=16).digest() for row in rows)
         different, groups = np.unique(np.fromiter(digests, "S16"), return_inverse=True)
     return len(different), None if len(different) == len(points) else groups.ravel()
 
 
-def blocks(table: Float[np.ndarray, "rows d"]) -> list[slice]:
-    """Its rows in parts, so that work on a large table needs no copy of the whole."""
-    size = max(1, _BLOCK_ENTRIES // max(table.shape[1], 1))
-    return [slice(first, first + size) for first in range(0, len(table), size)]
+def blocks(rows: int, width: int) -> list[slice]:
+    """The rows of a table in parts, so that work on a large one needs no copy of the whole."""
+    size = max(1, _BLOCK_ENTRIES // max(width, 1))
+    return [slice(first, first + size) for first in range(0, rows, size)]
 
 
 def one_of_each(

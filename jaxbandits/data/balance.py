@@ -83,7 +83,7 @@ def _misfits(
     capped = np.minimum(whole, max(count**0.5, K))
     weights = [sparse.csc_array((x, events), (K, count)) for x in (whole, capped, capped**2)]
     sums, offers = np.zeros((3, K, len(places))), np.zeros((K, len(places)))
-    for rows in blocks(np.broadcast_to(0.0, (count, max(K, len(places))))):
+    for rows in blocks(count, max(K, len(places))):
         members = 1.0 * groups(rows)
         sums += [one[:, rows] @ members for one in weights]
         offers += members.sum(0) if policy.offered is None else policy.offered[rows].T @ members

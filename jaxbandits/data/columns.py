@@ -119,13 +119,11 @@ def chosen(table: pd.DataFrame, use: Names | None, drop: Names, others: Sequence
     return kept
 
 
-def vouched(table: pd.DataFrame, use: Names | None, categorical: Names = ()) -> list[Any]:
+def vouched(table: pd.DataFrame, use: Names | None) -> list[Any]:
     """The columns that the user has asked for. A `*` does not ask for an unnamed index."""
     unnamed = set(table.columns[is_index(table)]) - set(np.array(use, object, ndmin=1))
     asked = [] if use is None else named(table, "use", use)
-    return [
-        name for name in asked + named(table, "categorical", categorical) if name not in unnamed
-    ]
+    return [name for name in asked if name not in unnamed]
 
 
 def is_index(table: pd.DataFrame) -> Bool[np.ndarray, " columns"]:

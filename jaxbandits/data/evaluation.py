@@ -158,7 +158,7 @@ def _cross_fitted(
         return np.column_stack([standard, np.ones(len(which))])
 
     def parts(which: Int[np.ndarray, " n"]) -> list[Int[np.ndarray, " _"]]:
-        return [which[rows] for rows in blocks(np.broadcast_to(0.0, (len(which), d + events.K)))]
+        return [which[rows] for rows in blocks(len(which), d + events.K)]
 
     folds = np.random.RandomState(0).permutation(count) % _FOLDS  # noqa: NPY002
     sums, sizes = np.bincount(folds, events.losses, _FOLDS), np.bincount(folds, minlength=_FOLDS)

@@ -97,7 +97,7 @@ def _prepared(
     def scaled(rows: slice) -> Float[np.ndarray, "block varying"]:
         return (raw[rows] - mean)[:, is_varying] / ranges[is_varying]
 
-    covariance = sum(block.T @ block for block in map(scaled, blocks(raw))) / len(raw)
+    covariance = sum(block.T @ block for block in map(scaled, blocks(*raw.shape))) / len(raw)
     sizes, axes = np.linalg.eigh(covariance)
     is_spanned = sizes > _NULL**2 * sizes.max(initial=0)
     axes = axes[:, is_spanned] / (np.sqrt(sizes[is_spanned]) if whiten else 1)
@@ -105,7 +105,7 @@ def _prepared(
     # The constant carries each arm's mean loss, which is learnt far sooner if it weighs as much as
     # all the other features together.
     points[:, -1] = 1 if whiten or not sizes.any() else np.sqrt(sizes.sum())
-    for rows in blocks(raw):
+    for rows in blocks(*raw.shape):
         points[rows, :-1] = scaled(rows) @ axes if whiten or not is_spanned.all() else scaled(rows)
         points[rows] /= np.linalg.norm(points[rows], axis=1, keepdims=True)
     return points
