@@ -490,6 +490,8 @@ def test_a_column_that_may_be_data_is_never_dropped_in_silence(tmp_path):
     content = FRAME.set_axis([0.5, 0.25, 2]).to_csv()
     with pytest.raises(ValueError, match="'Unnamed: 0' has no name"):
         saved(tmp_path, content)
+    with pytest.warns(UserWarning, match="'Unnamed: 0' has no name"):
+        read_csv(tmp_path / "data.csv")
     assert rounds(saved(tmp_path, content, drop="Unnamed*")) == ROWS
     assert rounds(saved(tmp_path, content, use=["Unnamed: 0", "a"]))[0] == [0.5, 0.1]
     with pytest.raises(ValueError, match="different lengths"):

@@ -5,6 +5,7 @@ import hashlib
 import math
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -133,8 +134,17 @@ def is_index(table: pd.DataFrame) -> Bool[np.ndarray, " columns"]:
 
 
 def without_index(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    """The other columns. Warns of an index that is neither text nor distinct whole numbers."""
     if (is_unnamed := is_index(table)).all():
         raise ValueError(f"{name} has no column left to use.")
+    for title, column in table.loc[:, is_unnamed].items():
+        numbers = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce").dropna()
+        if not (numbers.is_unique and (numbers % 1 == 0).all()):
+            warnings.warn(
+                f"{name}: column {title!r} has no name, and is left out as an index. If it is "
+                "data, name it; if not, drop it.",
+                stacklevel=3,
+            )
     return table.loc[:, ~is_unnamed]
 
 
