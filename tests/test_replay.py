@@ -278,10 +278,7 @@ def test_the_interval_of_a_fixed_policy_is_that_of_its_events(tmp_path):
 def test_intervals_cover_the_truth_over_independent_logs(design):
     learners = {"Uniform": L.Uniform(), "LinTS": L.LinTS()}
     for row in log_coverage.coverage(log_coverage.DESIGNS[design], 80, learners, 10_000):
-        is_known_limit = (
-            design == "two nearly equal arms" and "−" in row["estimate"]
-        )  # docs/logs.md
-        assert row["covered"] >= (0.7 if is_known_limit else 0.85)
+        assert row["covered"] >= 0.85
         assert row["width over the ideal"] < 2
 
 

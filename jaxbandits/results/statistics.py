@@ -9,6 +9,7 @@ from jaxbandits.support import checks
 from jaxbandits.support.lazy import pd, scipy
 
 _MOST_AMPLIFIED = 3  # for one learner, the most that was measured is about 2
+_SECOND_ORDER = 1.25  # chosen by experiment, on two nearly equal arms
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
 
@@ -16,13 +17,12 @@ def mean_interval(
     values: Float[np.ndarray, "seeds *shape"],
     confidence: float = 0.95,
     by_block: Float[np.ndarray, "seeds *shape blocks"] | None = None,
-    amplified: Float[np.ndarray, "*shape"] | float = 1,
+    least: Float[np.ndarray, "*shape"] | float = 0,
 ) -> dict[str, np.ndarray]:
     """The mean over seeds with Student's t interval, which is NaN with fewer than two seeds.
 
     If the seeds replay one log, `by_block` has their residuals in random blocks of its events, and
-    the interval covers the luck of that log too. For differences, `amplified` is from
-    `amplification`.
+    the interval covers the luck of that log too. The variance that this adds is at `least` so much.
     """
     if not 0 < checks.real_number("confidence", confidence, 0, 1) < 1:
         raise ValueError(f"confidence must lie strictly between 0 and 1, got {confidence}.")
@@ -32,7 +32,7 @@ def mean_interval(
     deviation = np.sqrt(np.nansum((values - mean) ** 2, axis=0) / freedom)
     error = deviation / np.sqrt(freedom + 1)
     if by_block is not None:
-        own, shared = error**2, _variance_of_log(values, by_block, deviation**2, amplified)
+        own, shared = error**2, np.maximum(_variance_of_log(values, by_block, deviation**2), least)
         error = np.sqrt(own + shared)
         spread = own**2 / freedom + shared**2 / np.minimum(by_block.shape[-1] - 1, 2 * freedom)
         freedom = np.where(spread > 0, error**4 / np.where(spread > 0, spread, 1), freedom)  # Welch
@@ -46,39 +46,65 @@ def mean_interval(
     }
 
 
-def _variance_of_log(
-    values: Float[np.ndarray, "seeds *shape"],
-    by_block: Float[np.ndarray, "seeds *shape blocks"],
-    between_seeds: Float[np.ndarray, "*shape"],
-    amplified: Float[np.ndarray, "*shape"] | float,
-) -> Float[np.ndarray, "*shape"]:
-    """How the mean of very many seeds would vary from log to log. docs/logs.md has the method."""
+def _moments(
+    values: Float[np.ndarray, "seeds *shape"], by_block: Float[np.ndarray, "seeds *shape blocks"]
+) -> tuple[Float[np.ndarray, "*shape"], Float[np.ndarray, "*shape"]]:
+    """The variance of one seed's logged losses, and the covariance of two seeds'."""
     residuals, blocks = np.where(np.isnan(values)[..., None], 0, by_block), by_block.shape[-1]
     count = np.maximum(np.sum(~np.isnan(values), axis=0), 2)
     squares = np.square(residuals).sum((0, -1)) * blocks / (blocks - 1)
     products = np.square(residuals.sum(0)).sum(-1) * blocks / (blocks - 1) - squares
-    # The variance of one seed's logged losses, and the covariance of two seeds'.
-    variance, covariance = squares / count, np.maximum(products / (count * (count - 1)), 0)
+    return squares / count, np.maximum(products / (count * (count - 1)), 0)
+
+
+def _variance_of_log(
+    values: Float[np.ndarray, "seeds *shape"],
+    by_block: Float[np.ndarray, "seeds *shape blocks"],
+    between_seeds: Float[np.ndarray, "*shape"],
+) -> Float[np.ndarray, "*shape"]:
+    """How the mean of very many seeds would vary from log to log. docs/logs.md has the method."""
+    variance, covariance = _moments(values, by_block)
     # A learner also acts on the losses, and so amplifies their luck. Its seeds then vary by more
     # than their own events explain. If they all met the same events, that cannot be seen.
     explained = variance - covariance
     is_seen = explained > 0.01 * variance
     ratio = np.where(is_seen, between_seeds / np.where(is_seen, explained, 1), np.inf)
-    return covariance * np.maximum(np.minimum(ratio**2, _MOST_AMPLIFIED), amplified**2)
+    return covariance * np.clip(ratio**2, 1, _MOST_AMPLIFIED)
 
 
-def amplification(
-    differences: Float[np.ndarray, "seeds *shape"], trends: Float[np.ndarray, "seeds *shape"]
+def indecision(
+    values: Float[np.ndarray, " seeds"], by_block: Float[np.ndarray, "seeds blocks"], used: float
+) -> float:
+    """The share of their events that two seeds have in common, times how far they disagree.
+
+    Seeds that play alike have as much in common as each has `used` of the log.
+    """
+    variance, covariance = _moments(values, by_block)
+    overlap = float(covariance / np.maximum(variance, 1e-300))
+    return overlap * max(1 - overlap / used, 0)
+
+
+def variance_of_learning(
+    differences: Float[np.ndarray, "seeds *shape"],
+    by_block: Float[np.ndarray, "seeds *shape blocks"],
+    trends: Float[np.ndarray, "seeds *shape"],
+    undecided: Float[np.ndarray, "*shape"],
 ) -> Float[np.ndarray, "*shape"]:
-    """How learning multiplies the error that a log gives the difference D of two learners.
+    """The least variance that a log gives the difference D of two learners.
 
     A log that widens the gaps also speeds up learning. If D depends on a gap Δ as Δ g(Δ² T), and
     grows like T^β, that multiplies Δ's effect by 1 + 2β, which is 2 at first and 1 in the end. The
     trend of such a D is about 0.4 β D. It is taken at the upper end of its standard error.
+
+    At first D is quadratic in Δ, so a log that shows no gap shows no slope either. The error is
+    then of second order, and grows with the larger `indecision` of the two, `undecided`.
     """
-    size, trend = np.abs(mean_interval(differences)["mean"]), mean_interval(trends, 0.68)
-    growth = np.maximum(-trend["ci_low"], trend["ci_high"]) / np.maximum(0.4 * size, 1e-300)
-    return 1 + 2 * np.minimum(growth, 0.5)
+    own, trend = mean_interval(differences), mean_interval(trends, 0.68)
+    growth = np.maximum(-trend["ci_low"], trend["ci_high"]) / np.maximum(
+        0.4 * np.abs(own["mean"]), 1e-300
+    )
+    first = (1 + 2 * np.minimum(growth, 0.5)) ** 2 * _moments(differences, by_block)[1]
+    return np.maximum(first, (_SECOND_ORDER * undecided * own["std"]) ** 2)
 
 
 def best_first(intervals: pd.DataFrame) -> pd.DataFrame:

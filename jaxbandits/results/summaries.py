@@ -62,21 +62,25 @@ def _finished(readings: Readings, record: Record, name: str) -> int:
 
 
 def paired(readings: Readings, baseline: str, metric: Metric, confidence: float) -> pd.DataFrame:
-    curves, place = (
-        readings.curves(metric),
-        readings.names.index(among([baseline], readings.names)[0]),
-    )
+    curves = readings.curves(metric)
+    place = readings.names.index(among([baseline], readings.names)[0])
 
     def differences(by_run: np.ndarray) -> np.ndarray:
         last = by_run[:, :, -1]
         return (np.delete(last, place, 0) - last[place]).swapaxes(0, 1)
 
-    by_block = None if curves.by_block is None else differences(curves.by_block)
     values = differences(curves.values)
-    least: Any = 1
-    if by_block is not None:
-        least = statistics.amplification(values, differences(readings.trends(metric)))
-    intervals = statistics.mean_interval(values, confidence, by_block, least)
+    if curves.by_block is None or not readings.log_rounds:
+        intervals = statistics.mean_interval(values, confidence)
+    else:
+        trends, by_block = readings.trends(metric), differences(curves.by_block)
+        used = readings.rounds[-1] / readings.log_rounds
+        runs = zip(curves.values[:, :, -1], curves.by_block[:, :, -1], strict=True)
+        # A fixed policy has no trend, and nothing to decide.
+        each = trends.any((1, 2)) * [statistics.indecision(*run, used) for run in runs]
+        undecided = np.maximum(np.delete(each, place), each[place])
+        least = statistics.variance_of_learning(values, by_block, differences(trends), undecided)
+        intervals = statistics.mean_interval(values, confidence, by_block, least)
     others = pd.Index([name for name in readings.names if name != baseline], name="learner")
     table = pd.DataFrame(intervals, others).rename(columns={"mean": "difference"})
     return table.assign(significant=(table.ci_low > 0) | (table.ci_high < 0))
