@@ -3,11 +3,23 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxbandits import actions, contexts, estimators, instances, kernels, learners, losses
+from jaxbandits import (
+    actions,
+    contexts,
+    costs,
+    estimators,
+    feedback,
+    instances,
+    kernels,
+    learners,
+    losses,
+    metrics,
+)
 from jaxbandits import engine as engine
 from jaxbandits.game.environment import Environment
 from jaxbandits.learners.grids import grid
-from jaxbandits.results.result import Result
+from jaxbandits.result import Result
+from jaxbandits.runner.inspection import ptx as _ptx
 from jaxbandits.runner.study import simulate
 from jaxbandits.support.alerts import AssumptionWarning, RunWarning
 from jaxbandits.support.version import __version__ as __version__
@@ -25,20 +37,25 @@ __all__ = [
     "RunWarning",
     "actions",
     "contexts",
+    "costs",
     "data",
     "estimators",
     "expected_regret",
+    "feedback",
     "gradients",
     "grid",
     "instances",
     "kernels",
     "learners",
     "losses",
+    "metrics",
     "simulate",
     "testing",
     "tune",
     "worst_case",
 ]
+
+engine.ptx = _ptx  # type: ignore[attr-defined]  # it needs the runner, which the engine must not
 
 # Loaded on first use, as a simulation needs none of them and they are slow to import.
 _LATE_MODULES = ("data", "gradients", "plots", "testing")

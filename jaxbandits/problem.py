@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from jaxbandits.actions import ActionSet
 from jaxbandits.actions.base import checks_arguments, without_infinities
 from jaxbandits.contexts import Context, Contexts, MHot
+from jaxbandits.costs import Additive, Cost
 from jaxbandits.kernels.randomness import Source
 from jaxbandits.kernels.sampling import forbidding
 
@@ -129,10 +130,16 @@ class Problem(eqx.Module):
     `contexts.d`, `actions.K` and `actions.m` stay Python integers.
 
     Attributes:
+        contexts: The distribution of the contexts.
+        actions: The action set.
+        horizon: The number of rounds, T.
+        bounds: The bounds on the losses.
         delay: The most rounds by which feedback can be late.
         sleeping: Whether sub-actions can be asleep.
         phases: For the best policy alone, if both the losses and the probabilities of being awake
             change with the round: the different values of those probabilities.
+        cost: What an action costs, given the losses.
+        feedback: What the feedback model makes public, such as its graph.
     """
 
     contexts: Contexts
@@ -142,6 +149,8 @@ class Problem(eqx.Module):
     delay: int = eqx.field(default=0, static=True)
     sleeping: bool = eqx.field(default=False, static=True)
     phases: Float[np.ndarray, "phases K"] | None = None
+    cost: Cost = Additive()
+    feedback: Any = None
 
     @property
     def has_inadmissible_losses(self) -> bool:
@@ -188,8 +197,11 @@ class Round(eqx.Module):
         uniforms: As many uniforms on [0, 1) as the learner's `draws` asked for: new in each round,
             and the same in `act` and `update`. One can be exactly 0, where `log` and `ndtri` are
             infinite.
-        chance: Under Corral, the chance q of being heard. In `act` it may be only a lower bound.
+        source: The address of this round's random numbers, from which `key` comes.
+        chance: Under Corral, the probability q that this learner's action is the one played. In
+            `act` it may be only a lower bound.
         prediction: Under a Corral with a loss predictor, its guess at Θ_t.
+        truth: For the tangent rule alone.
         available: The sub-actions that are awake: all, unless the environment lets them sleep.
     """
 
@@ -234,7 +246,7 @@ class Decision(eqx.Module):
         marginals: E[action | context], if the learner knows it. A learner that is random only in
             how it breaks ties gives the action itself.
         memo: Any arrays that `update` should get back. Under a delay the state moves on in the
-            meantime, so the chance of the draw belongs here.
+            meantime, so the probability of the draw belongs here.
     """
 
     action: Float[Array, " K"]
@@ -247,13 +259,52 @@ class Feedback(eqx.Module):
 
     Attributes:
         action: The action that was played.
-        loss: Under semi-bandit feedback the K losses, zero where not played. Under full-bandit
-            feedback their sum.
-        memo: The memo of this round's decision.
+        loss: The K losses, zero where they were not observed. Under full-bandit feedback, the sum
+            of those played.
+        memo: The memo of this round's decision. A feedback model leaves it out.
         heard: False when Corral played another action than this one. The loss is then zero.
+        observed: Which of the K losses were observed. It is None under full-bandit feedback.
+        info: Any other arrays that the feedback model gives, such as what an action consumed.
     """
 
     action: Float[Array, " K"]
     loss: Float[Array, " K"] | Float[Array, ""]
     memo: Any = None
-    heard: Bool[ArrayLike, ""] = True
+    heard: Any = True
+    observed: Bool[Array, " K"] | None = None
+    info: Any = None
+
+
+class Step(NamedTuple):
+    """All that happened in one round, as feedback models and metrics see it. Learners never do.
+
+    Attributes:
+        t: The round's number, from 1.
+        context: The context: `context.x`, and `context.index` if the contexts are finite.
+        means: The K mean losses.
+        losses: The K realised losses.
+        available: The mask of the sub-actions that are awake.
+        instance: The true problem. Under a `Prior` it is the loss process that this seed drew.
+            Otherwise it is the state of the loss process, or if that has none, the process itself.
+        theta: Θ_t, if the losses are linear.
+        skipped: If sub-actions can sleep, whether no action is awake. `action` is then zero.
+        action: The 0/1 vector played.
+        previous_action: The one played before. In the first round it is `action` itself.
+        decision: All that the learner's `act` returned.
+        feedback: For metrics only: the feedback to this round, even if it is delayed.
+        state: For metrics only: the learner's state at the end of the round.
+    """
+
+    t: Int[Array, ""]
+    context: Context
+    means: Float[Array, " K"]
+    losses: Float[Array, " K"]
+    available: Bool[Array, " K"]
+    instance: Any = None
+    theta: Float[Array, "d *K"] | None = None
+    skipped: Bool[Array, ""] | None = None
+    action: Any = None
+    previous_action: Any = None
+    decision: Any = None
+    feedback: Any = None
+    state: Any = None

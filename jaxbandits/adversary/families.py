@@ -1,7 +1,6 @@
 """Families of environments, each as a function on the unit cube."""
 
 import abc
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -63,7 +62,7 @@ class Given(Family):
         try:
             made = self.function(**parameters)
             if isinstance(made, LossProcess):
-                return dataclasses.replace(self.env, losses=made)
+                return self.env.replace(losses=made)
         except (TypeError, ValueError) as error:
             hint = " For whole numbers, give a range(...) in ranges." * ("whole" in str(error))
             raise ValueError(f"family failed at {parameters}: {error}{hint}") from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import cmaes
 import numpy as np
@@ -18,15 +18,13 @@ from jaxbandits.game import environment
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.precision import Precision
 from jaxbandits.learners import Learner
-from jaxbandits.results.result import Result
+from jaxbandits.result import Result
 from jaxbandits.runner import arguments
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.study import simulate
 from jaxbandits.support import checks, text
 from jaxbandits.support.lazy import pd
 from jaxbandits.support.progress import progress_bar
-
-Target = Literal["regret", "dynamic_regret"]
 
 _FIRST_SPREAD = 0.3  # of the candidates, about the middle of the unit cube
 _FINALISTS = 20
@@ -45,6 +43,7 @@ class WorstCase:
         history: For each generation: the `best` and the `mean` regret of its candidates, and the
             number of `failed_seeds`. Luck flatters the best.
         result: The simulation behind `regret`.
+        metric: What was searched for. The fields above hold it in place of the regret.
     """
 
     env: Environment
@@ -53,14 +52,16 @@ class WorstCase:
     parameters: dict[str, Any]
     history: pd.DataFrame
     result: Result
-    metric: Target
+    metric: str
 
     def __repr__(self) -> str:
-        low, high = self.interval
+        number = "{:,.1f}" if self.metric.endswith("regret") else "{:,.4g}"
+        mean, low, high = map(number.format, (self.regret, *self.interval))
+        bound = "a lower" if self.env.sign(self.metric) > 0 else "an upper"
         return (
-            f"{text.METRIC_NAMES[self.metric]} of {self.result.runs[0].name} after "
-            f"{self.result.rounds[-1]:,} rounds: {self.regret:,.1f} (95% interval {low:,.1f} to "
-            f"{high:,.1f}), on fresh seeds.\nThis is a lower bound on its worst case."
+            f"{text.metric_name(self.metric)} of {self.result.runs[0].name} after "
+            f"{self.result.rounds[-1]:,} rounds: {mean} (95% interval {low} to {high}), on fresh "
+            f"seeds.\nThis is {bound} bound on its worst case."
         )
 
 
@@ -72,7 +73,7 @@ def worst_case(
     family: Callable[..., Any] | None = None,
     ranges: Ranges | None = None,
     segments: int = 4,
-    metric: Target = "regret",
+    metric: str | None = None,
     generations: int = 20,
     candidates: int = 32,
     seeds: int = 32,
@@ -92,15 +93,16 @@ def worst_case(
     0 to `test_seeds` − 1, which none has met.
 
     Args:
-        env: Its contexts, actions, delay and availability are kept. So are its loss bounds, so
-            that the learner is tuned as it is there.
+        env: All but its losses are kept. So are its loss bounds, so that the
+            learner is tuned as it is there.
         learner: Any learner.
         horizon: The number of rounds.
         family: In place of `Piecewise` losses: a function from named parameters to an environment,
             or to a loss process for `env`.
         ranges: For each of its parameters a pair (low, high), or a `range` of whole numbers.
         segments: How many pieces the default losses have. The search moves their Θ and their ends.
-        metric: "regret" or "dynamic_regret".
+        metric: Another metric that is a single number, to take the place of the regret. The search
+            lowers it if it has `higher_is_better`, and otherwise raises it.
         generations: How many times candidates are drawn.
         candidates: How many are drawn each time.
         seeds: How many seeds each plays.
@@ -116,7 +118,6 @@ def worst_case(
     if not isinstance(learner, Learner) and hasattr(learner, "act"):
         arguments.entries(learner, env)  # which says what to do with a class
     checks.instance("learner", learner, Learner, "jb.learners.LinUCB()")
-    checks.one_of("metric", metric, ("regret", "dynamic_regret"))
     generations = checks.whole_number("generations", generations, 1, 10_000)
     candidates = checks.whole_number("candidates", candidates, 4, 1000)
     seeds = checks.whole_number("seeds", seeds, 1, 10_000)
@@ -138,8 +139,8 @@ def worst_case(
     options: dict[str, Any] = {"workers": workers, "engine": engine, "device": device}
     options["precision"] = precision
     result = simulate(worst, learner, horizon=horizon, seeds=test_seeds, progress=False, **options)
-    mean, low, high = result.summary(metric).iloc[0][["mean", "ci_low", "ci_high"]].tolist()
-    return WorstCase(worst, mean, (low, high), parameters, history, result, metric)
+    mean, low, high = result.summary(trial.metric).iloc[0][["mean", "ci_low", "ci_high"]].tolist()
+    return WorstCase(worst, mean, (low, high), parameters, history, result, trial.metric)
 
 
 def _evolve(
@@ -152,11 +153,12 @@ def _evolve(
         for _ in range(generations):
             points = [optimiser.ask() for _ in range(candidates)]
             regrets = trial.regrets(drawn := list(map(family.at, points)), seeds)
-            costs = -_assured(regrets).fillna(-np.inf)
+            costs = -_assured(trial.sign * regrets).fillna(-np.inf)
             optimiser.tell(list(zip(points, costs, strict=True)))
             winners.append((costs.min(), drawn[costs.argmin()]))
             means, failed = regrets.mean(axis=1, skipna=False), regrets.isna().sum().sum()
-            rows.append({"best": means.max(), "mean": means.mean(), "failed_seeds": failed})
+            best = trial.sign * (trial.sign * means).max()
+            rows.append({"best": best, "mean": means.mean(), "failed_seeds": failed})
             advance(1)
     finalists = [one for _, one in sorted(winners, key=lambda pair: pair[0])[:_FINALISTS]]
     return [*finalists, family.at(optimiser.mean)], pd.DataFrame(rows).rename_axis("generation")
@@ -164,7 +166,7 @@ def _evolve(
 
 def _play_off(trial: Trial, finalists: list[dict[str, Any]], seeds: int) -> dict[str, Any]:
     for times, survivors in _PLAY_OFFS:
-        scores = _assured(trial.regrets(finalists, times * seeds)).dropna()
+        scores = _assured(trial.sign * trial.regrets(finalists, times * seeds)).dropna()
         if scores.empty:
             raise FloatingPointError(f"No candidate had a finite regret. {trial.first_failure}")
         finalists = [finalists[i] for i in scores.nlargest(survivors).index]

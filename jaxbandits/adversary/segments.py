@@ -1,6 +1,5 @@
 """The default family: piecewise constant losses, inside an environment's own bounds."""
 
-import dataclasses
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -130,7 +129,7 @@ class Segments(Family):
 
     def environment(self, parameters: dict[str, Any]) -> Environment:
         losses = Piecewise(**parameters, within=self.bounds)
-        return dataclasses.replace(self.env, losses=losses, about="")
+        return self.env.replace(losses=losses, about="")
 
     def sibling(self, of: Environment, parameters: dict[str, Any]) -> LossProcess:
         after = np.array(parameters["after"], np.int32)

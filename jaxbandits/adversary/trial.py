@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbandits.adversary.families import Family
+from jaxbandits.game import regret
 from jaxbandits.game.precision import Precision
 from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
 from jaxbandits.identity import parts
@@ -23,6 +24,8 @@ from jaxbandits.runner.study import Study
 from jaxbandits.support.alerts import RunWarning
 from jaxbandits.support.lazy import pd
 
+_VARYING = "env.losses.", "problem.bounds."
+
 
 class Trial:
     """No seed is played in two calls of `regrets`."""
@@ -32,12 +35,16 @@ class Trial:
         family: Family,
         learner: Learner,
         horizon: int,
-        metric: str,
+        metric: str | None,
         placement: Placement,
         precision: Precision = "auto",
     ) -> None:
         self.family, self.learner, self.horizon = family, learner, horizon
-        self.metric, self.placement, self.precision = metric, placement, precision
+        self.placement, self.precision = placement, precision
+        middle = self._study(family.at(np.full(family.size, 0.5)), range(1))
+        self.metric = metric or regret.main_metric(middle.env)
+        self.sign = middle.env.sign(metric)
+        middle.require_metric(self.metric)
         self.failed, self.first_failure, self._next_seed = 0, "", FIRST_TRAINING_SEED
         self._shares_code = self._code_is_fixed()
 
@@ -78,13 +85,12 @@ class Trial:
                 raise RuntimeError(f"At {one}, {readings.failures()[0]}")
             if not self.first_failure and readings.failed_seeds():
                 self.first_failure = f"The first was at {one}. {readings.failures()[0]}"
-            yield readings.curves(self.metric).values[0, :, -1]
+            # A seed that has not stopped would have taken at least the horizon.
+            yield readings.censored(job.record, readings.name_of(self.metric), self.horizon)
 
     def _study(self, parameters: dict[str, Any], seeds: range) -> Study:
         env = self.family.environment(parameters)
-        return Study(
-            env, self.learner, self.horizon, seeds, 1, rivals=True, precision=self.precision
-        )
+        return Study(env, self.learner, self.horizon, seeds, 1, _VARYING, self.precision)
 
     def warn_of_failures(self) -> None:
         if self.failed:

@@ -23,7 +23,7 @@ from jaxbandits.experiments import files
 from jaxbandits.experiments.cost import cost
 from jaxbandits.experiments.outline import Outline
 from jaxbandits.experiments.ownership import refuse_foreign
-from jaxbandits.results.result import Result
+from jaxbandits.result import Result
 from jaxbandits.results.store import Store
 from jaxbandits.runner.placement import Placement
 from jaxbandits.support import text
@@ -107,7 +107,7 @@ def run(
             _end_shard(shard, experiment.outline, results)
         elif _report(store, experiment.outline, experiment.results).partial:
             raise ValueError(
-                "Some tasks failed, so the report is partial. Mend the cause and run again."
+                "Some tasks failed, so the report is partial. Fix the cause and run again."
             )
 
 
@@ -223,7 +223,7 @@ def _claim_folder(store: Store, outline: Outline) -> None:
 
 def _end_shard(shard: str, outline: Outline, results: list[Result]) -> None:
     if any(result.errors for result in results):
-        raise ValueError(f"Some tasks of shard {shard} failed. Mend the cause and run it again.")
+        raise ValueError(f"Some tasks of shard {shard} failed. Fix the cause and run it again.")
     if outline.cells[0].study is None:
         console.print(
             f"Shard {shard} has ended its share of the search. When all have, run the shards again "

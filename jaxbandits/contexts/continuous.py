@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbandits.contexts import spanning
 from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
 from jaxbandits.identity import traces
-from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import careful, randomness
 from jaxbandits.support import checks
 from jaxbandits.support.lazy import scipy
@@ -169,7 +168,7 @@ class Sampler(Contexts):
         with jax.default_matmul_precision("highest"):
             key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
             traced = jax.make_jaxpr(careful.afresh(self.function))(key)
-        return str(jnp.result_type(float)), traces.fingerprint(traced, Reach())
+        return str(jnp.result_type(float)), traces.fingerprint(traced, [])
 
     def require_current(self) -> None:
         precision, code = self._traced()

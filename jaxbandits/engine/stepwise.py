@@ -16,7 +16,6 @@ from jax.extend import core
 
 from jaxbandits.engine.base import hashable
 from jaxbandits.identity import traces
-from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import careful
 
 _TURNS_IN_PYTHON = 4  # a loop that takes more is worth compiling
@@ -94,7 +93,7 @@ def _by_scopes(traced: Any) -> Callable[..., Sequence[Any]]:
     functions = {
         id(one): _compiled(
             _Work(
-                traces.fingerprint(one, Reach()),
+                traces.fingerprint(one, []),
                 functools.partial(_followed, one, one.eqns, _bound),
             )
         )

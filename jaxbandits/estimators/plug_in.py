@@ -1,7 +1,7 @@
 """Covariances from a fresh sample of contexts, and the choice of a default estimator."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +28,8 @@ class PlugIn(Summed):
     """
 
     samples: int | None
+
+    revision: ClassVar[int] = 2
 
     def __init__(self, samples: int | None = None) -> None:
         self.samples = (

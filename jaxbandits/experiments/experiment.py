@@ -8,12 +8,12 @@ from jaxbandits.experiments import files, sweeps, tunings
 from jaxbandits.experiments.outline import Cell, Outline
 from jaxbandits.experiments.parts import Builder, blaming
 from jaxbandits.experiments.schema import ExperimentFile
-from jaxbandits.game import fit, ledger
+from jaxbandits.game import fit
 from jaxbandits.game.environment import Environment
 from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
 from jaxbandits.learners import Learner
 from jaxbandits.learners.grids import Grid, grid
-from jaxbandits.results.result import Result
+from jaxbandits.result import Result
 from jaxbandits.runner import arguments
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.study import Study, require_room, run_studies
@@ -59,19 +59,13 @@ class Experiment:
                     require_room(self.studies())
         self.outline = Outline(file=file, cells=cells)
         self.outline.check()
+        with blaming("metric"):
+            for study in self.studies():
+                study.require_metric(file.metric)
         for i, figure in enumerate(file.figures):
-            studies = [self.stages[place].final for place in self.outline.panels(figure)]
-            if figure.metric == "hindsight_regret" and not all(
-                ledger.has_hindsight(one.env, one.problem) for one in studies
-            ):
-                raise ValueError(
-                    f"figures.{i}: hindsight_regret exists only for finite contexts, where no "
-                    "sub-action sleeps, and on Routes where no loss is below 0."
-                )
-            if figure.metric == "skipped_rounds" and any(
-                one.env.available is None for one in studies
-            ):
-                raise ValueError(f"figures.{i}: skipped_rounds exists only with available.")
+            with blaming(f"figures.{i}"):
+                for place in self.outline.panels(figure):
+                    self.stages[place].final.require_metric(figure.metric, figure.kind == "curves")
 
     def _stages(self, env: Environment, horizon: int, tuning: str) -> Stages:
         problem, first, grids = env.problem(horizon), {}, {}

@@ -11,7 +11,7 @@ from jaxbandits import plots
 from jaxbandits.experiments.outline import Cell, Outline
 from jaxbandits.experiments.schema import FigureTable
 from jaxbandits.plots import panels, style
-from jaxbandits.results.result import Result
+from jaxbandits.result import Result
 from jaxbandits.support import labels
 
 

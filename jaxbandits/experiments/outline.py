@@ -8,7 +8,6 @@ from typing import Any
 
 import pydantic
 
-from jaxbandits.experiments import sweeps
 from jaxbandits.experiments.schema import EnvironmentTable, ExperimentFile, FigureTable
 from jaxbandits.results import archive
 from jaxbandits.support import disk, text
@@ -83,33 +82,7 @@ class Outline(pydantic.BaseModel):
             ) from None
         with archive.reading(folder / FILE_NAME):
             outline.check()
-            if outline.checksum is None and not outline._follows_its_file():
-                warnings.warn(
-                    f"{folder / FILE_NAME} may be damaged: its cells do not follow from its "
-                    "experiment. Run the experiment again to write it anew.",
-                    RunWarning,
-                    stacklevel=2,
-                )
         return outline
-
-    def _follows_its_file(self) -> bool:
-        planned = [
-            (table, swept, tuning)
-            for whole in self.file.environments
-            for swept, table in sweeps.expanded(whole)
-            for tuning in self.file.tunings
-        ]
-        if len(planned) != len(self.cells):
-            return False
-        for cell, (table, swept, tuning) in zip(self.cells, planned, strict=True):
-            keys = "dsKm" if list(cell.sizes)[1] == "s" else "dKm"
-            sizes = {key: cell.sizes[key] for key in keys}
-            horizon = int(table.horizon or self.file.horizon)
-            if cell.model_copy(update={"search": None, "study": None}) != Cell.of(
-                table, swept, sizes, horizon, tuning
-            ):
-                return False
-        return True
 
     def file_names(self) -> list[str]:
         """The files of the whole report."""
@@ -162,10 +135,6 @@ class Outline(pydantic.BaseModel):
             _known(where, "learner", figure.learners, file.learners)
             _known(where, "tuning", [figure.tuning], file.tunings)
             _known(where, "environment", figure.environments, names)
-            if not (file.traces and figure.kind == "curves"):
-                _known(
-                    where, "metric (traces need traces = true)", [figure.metric], text.METRIC_NAMES
-                )
             grids = [
                 table["grid"]
                 for label, table in file.learners.items()

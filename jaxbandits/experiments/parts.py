@@ -1,16 +1,26 @@
 """Builds environments and learners from their tables."""
 
 import contextlib
-import dataclasses
 import inspect
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxbandits import actions, contexts, data, estimators, instances, learners, losses
+from jaxbandits import (
+    actions,
+    contexts,
+    costs,
+    data,
+    estimators,
+    feedback,
+    instances,
+    learners,
+    losses,
+    metrics,
+)
 from jaxbandits.experiments.schema import EnvironmentTable, Part
 from jaxbandits.game.environment import Environment
 from jaxbandits.losses.noise import Noise
@@ -20,6 +30,9 @@ from jaxbandits.support import text
 _PRODUCTS: dict[ModuleType, tuple[type, ...]] = {
     actions: (actions.ActionSet,),
     contexts: (contexts.Contexts,),
+    costs: (costs.Cost,),
+    feedback: (feedback.FeedbackModel,),
+    metrics: (metrics.Metric,),
     estimators: (estimators.Estimator,),
     learners: (learners.Learner, learners.Predictor, learners.Schedule, learners.ScheduleOf),
     losses: (losses.LossProcess, Noise, losses.LossBounds),
@@ -70,28 +83,31 @@ class Builder:
             env = Environment(
                 *(self.part(key, getattr(table, key), family) for key, family in families.items())
             )
-        if table.delay is not None:
-            with blaming("delay"):
-                env = dataclasses.replace(env, delay=_delay(table.delay))
-        if (available := table.available) is not None:
-            with blaming("available"):
-                is_code = isinstance(available, str)
-                env = dataclasses.replace(
-                    env, available=self._imported(available) if is_code else available
-                )
-        return env.rescaled(horizon) if table.rescale else env
+        builders: dict[str, Callable[[Any], Any]] = {
+            "delay": _delay,
+            "available": lambda x: self._imported(x) if isinstance(x, str) else x,
+            "feedback": lambda x: x if isinstance(x, str) else self._built(x, feedback),
+            "cost": lambda x: self._built(x, costs),
+            "metrics": lambda x: env.metrics | {k: self.part(k, x[k], metrics) for k in x},
+            "stop": self._imported,
+        }
+        env = env.rescaled(horizon) if table.rescale else env
+        for key, build in builders.items():
+            if (given := getattr(table, key)) is not None:
+                with blaming(key):
+                    env = env.replace(**{key: build(given)})
+        return env
 
     def part(self, where: str, table: Part, family: ModuleType, **offered: Any) -> Any:
         """The object that `table` describes. `offered` arguments go to a kind that takes them."""
         with blaming(where):
-            arguments = dict(table)
-            kind = self._kind(arguments.pop("kind", None), family)
-            taken = {
-                name: value
-                for name, value in offered.items()
-                if name in inspect.signature(kind).parameters
-            }
-            return self._call(kind, taken | arguments)
+            return self._built(table, family, **offered)
+
+    def _built(self, table: Part, family: ModuleType, **offered: Any) -> Any:
+        arguments = dict(table)
+        kind = self._kind(arguments.pop("kind", None), family)
+        taken = {k: x for k, x in offered.items() if k in inspect.signature(kind).parameters}
+        return self._call(kind, taken | arguments)
 
     def _kind(self, name: Any, family: ModuleType) -> Any:
         kinds = {
@@ -152,7 +168,7 @@ def _delay(given: Any) -> Any:
         return given
     if not all(key.isdecimal() for key in given):
         raise ValueError(
-            "must be a number, or a table from delays to chances: { 0 = 0.5, 9 = 0.5 }."
+            "must be a number, or a table from delays to probabilities: { 0 = 0.5, 9 = 0.5 }."
         )
     return {int(key): chance for key, chance in given.items()}
 

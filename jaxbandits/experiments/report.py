@@ -13,18 +13,23 @@ from jaxbandits.experiments.outline import FILE_NAME, Cell, Outline
 from jaxbandits.experiments.ownership import FIGURE_MARK
 from jaxbandits.experiments.parts import blaming
 from jaxbandits.plots import style
+from jaxbandits.result import Result
 from jaxbandits.results import archive, paper, statistics, tables
-from jaxbandits.results.readings import Metric
-from jaxbandits.results.result import Result
 from jaxbandits.support import disk, labels
 
 # The columns that a swept key must not take.
 _RESERVED = {
     *("cell", "learner", "tuning", "mean", "ci_low", "ci_high", "std", "seeds", "failed_seeds"),
-    *("unfinished_seeds", *statistics.QUANTILES, "exponent", "loss_per_round", "notes"),
+    *(
+        "unfinished_seeds",
+        *map(statistics.quantile_name, statistics.QUANTILES),
+        "exponent",
+        "loss_per_round",
+        "notes",
+    ),
     *("hindsight_mean", "hindsight_median", "dynamic_mean", "dynamic_median", "skipped_rounds"),
     *("metric", "difference", "significant", "baseline"),
-    *("capped_rounds", "format_version"),
+    *("capped_rounds", "unstopped_seeds", "format_version"),
 }
 
 
@@ -69,7 +74,7 @@ class Report:
 
     def _with_other_regrets(self, result: Result) -> pd.DataFrame:
         table, readings = self._rows(result), result._parts[None]
-        others: dict[Metric, bool] = {
+        others: dict[str, bool] = {
             "hindsight_regret": result.hindsight_regret is not None,
             "dynamic_regret": readings.has_dynamic_regret and not readings.stationary,
         }

@@ -36,6 +36,10 @@ class EnvironmentTable(_Table):
     rescale: bool = False
     delay: Any = None
     available: Any = None
+    feedback: str | Part | None = None
+    cost: Part | None = None
+    metrics: dict[str, Part] | None = None
+    stop: str | None = None
 
     @pydantic.model_validator(mode="after")
     def _one_source(self) -> "EnvironmentTable":
@@ -82,7 +86,7 @@ class ExperimentFile(_Table):
         default=["theory"], min_length=1
     )
     baseline: str | None = None
-    metric: Literal["regret", "dynamic_regret"] = "regret"
+    metric: str = "regret"
     environments: list[EnvironmentTable] = pydantic.Field(min_length=1)
     learners: dict[str, Part] = pydantic.Field(min_length=1)
     figures: list[FigureTable] = pydantic.Field(default=[], max_length=100)

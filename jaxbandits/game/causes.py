@@ -8,13 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbandits.actions import ActionSet
-from jaxbandits.game import sleep
+from jaxbandits.costs import Cost
+from jaxbandits.game import regret, sleep
 from jaxbandits.game.environment import Environment
-from jaxbandits.game.ledger import Shown
 from jaxbandits.identity import parts
-from jaxbandits.kernels.sampling import forbidding
-from jaxbandits.problem import Decision
+from jaxbandits.problem import Step
 
 _MOST_SCANNED = 1024  # entries of a state in each round. A larger one waits for a recorded round.
 
@@ -54,40 +52,51 @@ def _floats(state: Any) -> list[Array]:
     return list(filter(eqx.is_inexact_array, jax.tree.leaves(state)))
 
 
-def of_decision(env: Environment, shown: Shown, decision: Decision, checks_actions: bool) -> Tests:
+def of_decision(env: Environment, step: Step, checks_actions: bool) -> Tests:
     """With `checks_actions`, the learner is the user's."""
-    action, actions = decision.action, env.actions
-    tests = {Cause.DECISION: is_not_finite(action, decision.marginals)}
-    is_legal = jnp.bool_(True)
-    if checks_actions:
-        is_legal = actions.contains(action)
-        is_legal = is_legal if shown.skipped is None else is_legal | shown.skipped
+    action, actions = step.action, env.actions
+    skipped = jnp.bool_(False) if step.skipped is None else step.skipped
+    tests = {Cause.DECISION: is_not_finite(action, step.decision.marginals)}
+    is_legal = actions.contains(action) | skipped if checks_actions else jnp.bool_(True)
     if not parts.is_ours(type(actions)):
         is_legal &= actions.is_vector(action)
     tests[Cause.ILLEGAL] = ~is_legal
-    if shown.available is not None:
-        tests[Cause.ASLEEP] = sleep.uses_sleeper(action, shown.available)
-    if parts.foreign(actions):
-        beats = beats_minimiser(actions, shown.means, shown.means, action, shown.available)
-        tests[Cause.INEXACT] = beats if shown.skipped is None else beats & ~shown.skipped
+    if env.sleeps:
+        tests[Cause.ASLEEP] = sleep.uses_sleeper(action, step.available)
+    if parts.foreign([actions, env.cost]) and env.log is None:
+        best = regret.best_action(env, step, step.means)
+        is_wrong = beats(env.cost, step.means, action, best)
+        if not env.cost.is_additive:
+            is_wrong |= ~actions.contains(best) | sleep.uses_sleeper(best, step.available)
+        tests[Cause.INEXACT] = is_wrong & ~skipped
     return tests
 
 
-def beats_minimiser(
-    actions: ActionSet,
-    costs: Float[Array, " K"],
-    means: Float[Array, " K"],
-    action: Float[Array, " K"],
-    available: Bool[Array, " K"] | None = None,
+def rounding(
+    cost: Cost, means: Float[Array, " K"], action: Float[Array, " K"], other: Float[Array, " K"]
+) -> Float[Array, ""]:
+    """The size of one rounding error in the gap between two actions."""
+    size = jnp.abs(means) @ jnp.abs(action - other)
+    if not cost.is_additive:
+        size = jnp.abs(cost.of(means, action, action)) + jnp.abs(cost.of(means, other, other))
+    return jnp.finfo(means.dtype).eps * size
+
+
+def beats(
+    cost: Cost, means: Float[Array, " K"], action: Float[Array, " K"], other: Float[Array, " K"]
 ) -> Bool[Array, ""]:
-    """Whether `action` loses less under `means` than the best for `costs` does, beyond rounding."""
-    change = action - actions.minimise(forbidding(costs, available))
-    return means @ change < -100 * jnp.finfo(means.dtype).eps * (jnp.abs(means) @ jnp.abs(change))
+    """Whether `action` costs less than the `other` under `means`, well beyond rounding."""
+    return cost.gap(means, action, action, other) < -100 * rounding(cost, means, action, other)
 
 
-def of_state(state: Any) -> Tests:
+def of_sums(env: Environment, metrics: dict[str, Any]) -> Tests:
+    names = "loss", "regret" if env.losses.stationary else "dynamic_regret"
+    return {Cause.SUMS: is_not_finite([metrics[name][0] for name in names if name in metrics])}
+
+
+def of_state(state: Any, is_users: bool) -> Tests:
     is_small = sum(x.size for x in _floats(state)) <= _MOST_SCANNED
-    return {Cause.STATE: holds_nan(state)} if is_small else {}
+    return {Cause.STATE: holds_nan(state)} if is_users and is_small else {}
 
 
 def first(

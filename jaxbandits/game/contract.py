@@ -1,25 +1,30 @@
-"""Checks, while tracing, that a learner returns what the protocol asks for."""
+"""Checks, while tracing, that the user's parts return what their protocols ask for."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Bool, Float
 
+from jaxbandits.feedback import FeedbackModel
+from jaxbandits.game.environment import Environment
 from jaxbandits.kernels.trees import as_wide_as, widened
 from jaxbandits.learners import Learner
-from jaxbandits.problem import Decision, Problem
+from jaxbandits.problem import Decision, Feedback, Problem, Step
 
 
-def checked_first_state(learner: Learner, state: Any) -> Any:
+def checked_first_state(who: str, state: Any) -> Any:
     """`state` as arrays, or an error while tracing."""
     for leaf in jax.tree.leaves(state):
         if not eqx.is_array_like(leaf) or jax.dtypes.issubdtype(
             jnp.asarray(leaf).dtype, jax.dtypes.prng_key
         ):
             raise TypeError(
-                f"{learner.name}.init must return only arrays and numbers, in tuples, dicts or "
+                f"{who} must return only arrays and numbers, in tuples, dicts or "
                 f"NamedTuples; got {leaf!r}. Keep no random key: round.key is new in every round."
             )
     return widened(jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state))
@@ -43,14 +48,63 @@ def checked_decision(learner: Learner, decision: Decision, problem: Problem) -> 
     )
 
 
-def checked_state(learner: Learner, before: Any, after: Any) -> Any:
+def checked_state(who: str, before: Any, after: Any) -> Any:
     """`after`, or an error while tracing if it is not shaped like `before`."""
     after = as_wide_as(before, after)
     old, new = (jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", s) for s in (before, after))
     if jax.tree.flatten(old) != jax.tree.flatten(new):
         raise TypeError(
-            f"{learner.name}.update must return a state with the shapes and dtypes that init "
+            f"{who} must return a state with the shapes and dtypes that init "
             f"gave it: {old} became {new}. Make each array full-sized in init, and write 0.0 for "
             "a float."
         )
     return after
+
+
+def first_metric_states(
+    env: Environment, states: dict[str, Any], first_step: Callable[[], Step]
+) -> dict[str, Any]:
+    """Those of the environment's own metrics, broadcast to the shapes of their updates."""
+    own = {x: checked_first_state(f"metrics[{x!r}].init", states[x]) for x in env.metrics}
+
+    def updates() -> dict[str, Any]:
+        step = first_step()
+        return {name: one.update(env, own[name], step) for name, one in env.metrics.items()}
+
+    def broadcast(first: Array, later: Any) -> Array:
+        return jnp.broadcast_to(first, later.shape).astype(later.dtype)
+
+    return jax.tree.map(broadcast, own, jax.eval_shape(updates)) if own else {}
+
+
+def checked_feedback(model: FeedbackModel, feedback: Any, decision: Decision) -> Feedback:
+    """`feedback`, with the decision's memo."""
+    if not isinstance(feedback, Feedback):
+        raise TypeError(
+            f"{type(model).__name__}.observe must return jb.learners.Feedback(action, loss), with "
+            f"any other arrays as its info; got {feedback!r}."
+        )
+    return dataclasses.replace(feedback, memo=decision.memo)
+
+
+def _array(value: Any, shape: tuple[int, ...] | None, rule: str) -> Array:
+    if not eqx.is_array_like(value) or shape not in (None, jnp.shape(value)):
+        raise TypeError(f"{rule}; got {value!r}.")
+    return jnp.asarray(value, float)
+
+
+def checked_action(who: str, action: Any, problem: Problem) -> Float[Array, " K"]:
+    K = problem.actions.K
+    return _array(action, (K,), f"{who} must return a 0/1 vector, such as jax.nn.one_hot(arm, {K})")
+
+
+def checked_flag(who: str, flag: Any) -> Bool[Array, ""]:
+    return _array(flag, (), f"{who} must return one True or False, as from jnp.any") != 0
+
+
+def checked_number(what: str, value: Any) -> Float[Array, ""]:
+    return _array(value, (), f"{what} must be a single number")
+
+
+def checked_reading(name: str, value: Any) -> Float[Array, "..."]:
+    return _array(value, None, f"metrics[{name!r}].read must return one number or one array")

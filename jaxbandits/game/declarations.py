@@ -13,12 +13,11 @@ from jaxbandits.contexts import Contexts, Sampler
 from jaxbandits.game import causes, probes
 from jaxbandits.game.causes import Cause, Tests
 from jaxbandits.game.environment import Environment
-from jaxbandits.game.ledger import Shown
 from jaxbandits.identity import parts
 from jaxbandits.kernels import randomness
-from jaxbandits.losses import Adaptive, LossProcess
-from jaxbandits.problem import LossBounds, Problem
-from jaxbandits.support import checks, parameters
+from jaxbandits.losses import Adaptive, LossProcess, Prior
+from jaxbandits.problem import LossBounds, Problem, Step
+from jaxbandits.support import checks
 
 SITUATIONS, DRAWN_LOSSES = 64, 2**19
 _ROUNDING = 1e-5
@@ -28,11 +27,11 @@ _MOST_EXCESS_NOISE = 1.25
 
 
 def _nested(part: Any, kind: type) -> list[Any]:
-    return [part, *(one for _, one in parameters.walk(part) if isinstance(one, kind))]
+    return [one for one in parts.nodes(part) if isinstance(one, kind)]
 
 
 def _declares(process: LossProcess) -> bool:
-    return isinstance(process, Adaptive) or not parts.is_ours(type(process))
+    return isinstance(process, Adaptive | Prior) or not parts.is_ours(type(process))
 
 
 def has_declared_losses(env: Environment) -> bool:
@@ -47,18 +46,22 @@ def _has_declared_norm(contexts: Contexts) -> bool:
     )
 
 
-def in_round(env: Environment, problem: Problem, first_state: Any, shown: Shown) -> Tests:
+def in_round(env: Environment, problem: Problem, first_state: Any, step: Step) -> Tests:
     """`first_state` is that of the losses, before round 1."""
-    tests, is_long = {}, _is_too_long(env.contexts, shown.context.x)
+    tests, is_long = {}, _is_too_long(env.contexts, step.context.x)
     if _has_declared_norm(env.contexts):
         tests[Cause.NORM] = is_long
     if has_declared_losses(env):
+        is_outside = _is_outside(problem.bounds, step.losses) | _is_outside(
+            problem.bounds, step.means
+        )
         # A context past an estimated norm excuses its losses.
-        tests[Cause.BOUNDS] = _is_outside(problem.bounds, shown.losses).any() & ~is_long
-        if env.losses.stationary:
-            first, means = env.losses.mean(first_state, jnp.int32(1), shown.context), shown.means
-            best = env.actions.minimise(means)
-            tests[Cause.NOT_STATIONARY] = causes.beats_minimiser(env.actions, first, means, best)
+        tests[Cause.BOUNDS] = is_outside.any() & ~is_long
+    is_built_in = all(parts.is_ours(type(one)) for one in _nested(env.losses, LossProcess))
+    if env.losses.stationary and not is_built_in:
+        first = env.losses.mean(first_state, jnp.int32(1), step.context)
+        best, at_first = (env.cost.best(env.actions, means) for means in (step.means, first))
+        tests[Cause.NOT_STATIONARY] = causes.beats(env.cost, step.means, best, at_first)
     return tests
 
 

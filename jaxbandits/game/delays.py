@@ -1,4 +1,4 @@
-"""Late feedback. That of round t arrives at the end of round t + delay, oldest first."""
+"""Delays, and the buffer in which late feedback waits."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
 from jaxbandits.contexts import finite
+from jaxbandits.kernels.randomness import Source
 from jaxbandits.kernels.trees import blank_rows, either, row, with_row
 from jaxbandits.support import checks
 
@@ -82,14 +83,11 @@ def longest(delay: Delay) -> int:
     return delay.longest if isinstance(delay, RandomDelay) else delay
 
 
-def draws(delay: Delay) -> int:
-    return 2 * isinstance(delay, RandomDelay)
-
-
-def drawn(delay: Delay, uniforms: Float[Array, " draws"]) -> Int[Array, ""]:
+def drawn(delay: Delay, source: Source) -> Int[Array, ""]:
     if not isinstance(delay, RandomDelay):
         return jnp.int32(delay)
-    return jnp.asarray(delay.delays)[finite.drawn_row(uniforms, len(delay.delays), delay._starts)]
+    place = finite.drawn_row(source.uniforms(2), len(delay.delays), delay._starts)
+    return jnp.asarray(delay.delays)[place]
 
 
 class Pending(NamedTuple):

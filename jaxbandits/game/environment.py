@@ -1,7 +1,9 @@
-"""Contexts, actions and losses, checked against one another."""
+"""The parts of a bandit problem, checked against one another."""
 
-import dataclasses
+import functools
 import math
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,6 +13,8 @@ from jaxtyping import Array, Float, UInt32
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Contexts
+from jaxbandits.costs import Additive, Cost
+from jaxbandits.feedback import FeedbackModel, SemiBandit, Sum
 from jaxbandits.game import delays, regimes, sleep
 from jaxbandits.kernels import careful, randomness
 from jaxbandits.kernels.host import on_host
@@ -18,8 +22,9 @@ from jaxbandits.kernels.randomness import seed_number
 from jaxbandits.losses import LossProcess
 from jaxbandits.losses.log import Log
 from jaxbandits.losses.scaled import Scaled, scaled_contexts
+from jaxbandits.metrics import Metric
 from jaxbandits.problem import Problem
-from jaxbandits.support import checks
+from jaxbandits.support import checks, parameters, text
 
 LONGEST_HORIZON = 2_000_000_000  # rounds are counted in 32 bits
 MOST_COMPARATOR_ENTRIES = 2**21
@@ -28,49 +33,76 @@ FEWER_PHASES = (
     "fewer by rounding the probabilities, as in jnp.round(p, 1)."
 )
 _TRIED_CONTEXTS = 256
+_NAMED_FEEDBACK = {"semi": SemiBandit(), "full": Sum()}
+_TAKEN_NAMES = {
+    *text.METRIC_NAMES,
+    *("comparator", "loss_by_block", "loss_trend", "environment", "learner", "seed", "round"),
+}
+
+Stop = Callable[[Mapping[str, Array]], Any]
 
 
 class Environment(eqx.Module):
-    """A bandit: each round shows a context, takes an action, and charges its sub-actions' losses.
+    """A bandit problem: each round shows a context, takes an action, and charges for its losses.
 
-    Attributes:
-        feedback: "full" if only the total loss of an action can be seen. Learners that need each
-            sub-action's loss are then refused.
+    Args:
+        contexts: The distribution of the contexts.
+        actions: The action set.
+        losses: The process that gives each sub-action's loss in each round.
+        feedback: What the learner sees after a round: a model from `jb.feedback`. "semi" is short
+            for `SemiBandit()`, and "full" for `Sum()`.
         about: Where the environment came from, such as how a data set was prepared.
         names: A name for each sub-action, if they have any.
         delay: By how many rounds feedback is late. For a random delay, a `range` to draw from
-            uniformly, or a dict from delays to their chances.
-        available: Each sub-action's chance of being awake, or a JAX function of the round, from 1,
-            that gives them. Regret is then against the best action awake, and a round without any
-            is skipped.
+            uniformly, or a dict from delays to their probabilities.
+        available: Each sub-action's probability of being awake, or a JAX function of the round,
+            from 1, that gives them. Regret is then against the best action awake, and a round
+            without any is skipped.
+        cost: What an action costs: one from `jb.costs`. By default, the sum of its losses.
+        metrics: What to measure beside the regrets, as a dict from names to `jb.metrics`.
+        stop: A JAX function of the metrics so far, by their names. A seed ends after the first
+            round in which it returns True.
     """
 
     contexts: Contexts
     actions: ActionSet
     losses: LossProcess
-    feedback: str = eqx.field(default="semi", static=True)
-    about: str = eqx.field(default="", static=True)
-    names: tuple[str, ...] = eqx.field(default=(), static=True)
-    delay: delays.Delay = 0
-    available: sleep.Chances | None = None
+    feedback: FeedbackModel
+    about: str = eqx.field(static=True)
+    names: tuple[str, ...] = eqx.field(static=True)
+    delay: delays.Delay
+    available: sleep.Chances | None
+    cost: Cost
+    metrics: dict[str, Metric]
+    stop: Stop | None
 
     def __init__(
         self,
         contexts: Contexts,
         actions: ActionSet,
         losses: LossProcess,
-        feedback: str = "semi",
+        feedback: str | FeedbackModel = "semi",
         about: str = "",
         names: tuple[str, ...] = (),
         delay: delays.GivenDelay = 0,
         available: sleep.Chances | None = None,
+        *,
+        cost: Cost | None = None,
+        metrics: Mapping[str, Metric] | None = None,
+        stop: Stop | None = None,
     ) -> None:
         self.contexts = checks.instance(
             "contexts", contexts, Contexts, "jb.contexts.Finite(points)"
         )
         self.actions = checks.instance("actions", actions, ActionSet, "jb.actions.MSets(K, m)")
         checks.instance("losses", losses, LossProcess, "jb.losses.Bernoulli(means)")
-        self.feedback = checks.one_of("feedback", feedback, ("semi", "full"))
+        self.feedback, self.metrics = _feedback(feedback, actions), _metrics(metrics)
+        cost = Additive() if cost is None else cost
+        self.cost, self.stop = checks.instance("cost", cost, Cost, "jb.costs.Switching(1.0)"), stop
+        if not (stop is None or callable(stop)):
+            raise TypeError(
+                f'stop must be a function, such as lambda metrics: metrics["loss"] > 9; got {stop!r}.'
+            )
         if contexts.per_arm and contexts.x_shape[0] != actions.K:
             raise ValueError(
                 f"contexts has vectors for {contexts.x_shape[0]} sub-actions, and actions has K = "
@@ -90,6 +122,32 @@ class Environment(eqx.Module):
             raise ValueError(
                 "On a log, give from_log the arms on offer, as its argument available."
             )
+        for name in self.extras.keys() - {"metrics"}:
+            self.require_losses(f"An environment's {name}")
+
+    def replace(self, **arguments: Any) -> "Environment":
+        """The same environment with some of its arguments changed."""
+        given = parameters.fields(self)
+        for name in arguments.keys() - given.keys():
+            raise TypeError(f"Environment has no argument {name!r}. {text.nearest(name, given)}")
+        return Environment(**given | arguments)
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """Those of `feedback`, `cost`, `metrics` and `stop` that can change a run's numbers."""
+        usual = SemiBandit, Sum, Additive, type(None)
+        given = {"feedback": self.feedback, "cost": self.cost, "metrics": self.metrics or None}
+        return {
+            k: one for k, one in (given | {"stop": self.stop}).items() if type(one) not in usual
+        }
+
+    def sign(self, metric: str | None) -> int:
+        """−1 for a metric of which more is better, and otherwise 1."""
+        return -1 if metric in self.metrics and self.metrics[metric].higher_is_better else 1
+
+    def phase(self, problem: Problem) -> Callable[[Array], Array]:
+        """If the problem has phases, a function that marks that of a round."""
+        return functools.partial(sleep.phase, self.available, problem.phases)
 
     @property
     def log(self) -> Log | None:
@@ -105,8 +163,9 @@ class Environment(eqx.Module):
         """Refuse, in the name of `who`, a log."""
         if self.log is not None:
             raise ValueError(
-                f"{who} needs the loss of every arm, and a log has only that of the arm played. "
-                "Run learners on it with jb.simulate, and tune them with jb.grid."
+                f"{who} needs a simulator, with the loss of every arm. A log has only that of the "
+                "arm played. Run learners on it as it is with jb.simulate, and tune them with "
+                "jb.grid."
             )
 
     @careful.eagerly()
@@ -123,6 +182,8 @@ class Environment(eqx.Module):
             delays.longest(self.delay),
             self.sleeps,
             self._phases(rounds),
+            self.cost,
+            self.feedback.public(),
         )
         if problem.has_inadmissible_losses:
             _require_admissible_means(problem, self.losses)
@@ -130,9 +191,10 @@ class Environment(eqx.Module):
 
     def _phases(self, horizon: int) -> Float[np.ndarray, "phases K"] | None:
         size = math.prod(self.contexts.theta_shape(self.actions.K))
-        most = 0 if self.losses.stationary else MOST_COMPARATOR_ENTRIES // size
+        is_summed = self.losses.is_linear and self.cost.is_additive and not self.losses.stationary
+        most = is_summed * (MOST_COMPARATOR_ENTRIES // size)
         phases = sleep.distinct_probabilities(self.available, horizon, most)
-        if phases is None or self.losses.stationary or len(phases) == 1:
+        if phases is None or not is_summed or len(phases) == 1:
             return None
         if len(phases) > most:
             raise ValueError(f"available takes over {most:,} different values. {FEWER_PHASES}")
@@ -142,10 +204,10 @@ class Environment(eqx.Module):
         """The regime, the smallest gap, the corruption spent, L* and Λ*."""
         self.require_losses("describe")
         number = jnp.asarray(seed_number(seed))
-        if self.available is not None:
+        if self.available is not None or not self.cost.is_additive:
             raise ValueError(
-                "These quantities assume that every action is awake. Describe the environment "
-                "without available, or simulate BestPolicy and read result.loss."
+                "These quantities assume additive costs, and that every action is awake. Describe "
+                "the environment without cost and available, or simulate BestPolicy and read result.loss."
             )
         with jax.default_matmul_precision("highest"):
             return regimes.describe(self.problem(horizon), self.losses, number)
@@ -157,6 +219,8 @@ class Environment(eqx.Module):
         Infinite loss bounds are refused.
         """
         self.require_losses("rescaled")
+        if "cost" in self.extras:
+            raise ValueError("rescaled cannot scale a cost. Rescale first, and then replace it.")
         bounds, norm = self.problem(horizon).bounds, max(1.0, self.contexts.max_norm)
         bounds.require_finite_range("rescaled")
         bounds.require_finite_column_norm("rescaled")
@@ -164,7 +228,26 @@ class Environment(eqx.Module):
         about = f"{self.about} Contexts were divided by {norm:.6g}, and losses by {divisor:.6g}."
         losses = Scaled(self.losses, self.contexts, norm, divisor)
         contexts = scaled_contexts(self.contexts, norm)
-        return dataclasses.replace(self, contexts=contexts, losses=losses, about=about.strip())
+        return self.replace(contexts=contexts, losses=losses, about=about.strip())
+
+
+def _feedback(given: Any, actions: ActionSet) -> FeedbackModel:
+    if isinstance(given, str):
+        given = _NAMED_FEEDBACK[checks.one_of("feedback", given, tuple(_NAMED_FEEDBACK))]
+    checks.instance("feedback", given, FeedbackModel, "jb.feedback.FullInformation()")
+    if isinstance(kinds := given.kinds_on(actions), str):
+        raise TypeError(f'The kinds of feedback must be a tuple: write kinds = ("{kinds}",).')
+    return given
+
+
+def _metrics(given: Any) -> dict[str, Metric]:
+    example = "jb.metrics.Sum(lambda step: step.action)"
+    metrics = checks.instance("metrics", given or {}, Mapping, f'{{"pulls": {example}}}')
+    for name, metric in metrics.items():
+        if not (isinstance(name, str) and name) or name in _TAKEN_NAMES or name[:6] == "trace:":
+            raise ValueError(f"metrics cannot use the name {name!r}. Give it a text of your own.")
+        checks.instance(f"metrics[{name!r}]", metric, Metric, example)
+    return dict(metrics)
 
 
 @on_host()

@@ -1,6 +1,7 @@
 """Whether a learner can play in an environment, and what to use if it cannot."""
 
 import contextlib
+import inspect
 from collections.abc import Iterator
 
 import jax
@@ -11,7 +12,6 @@ from jaxbandits.actions.base import MOST_LISTED_ACTIONS, NotOffered
 from jaxbandits.game import delays, weighting
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Game
-from jaxbandits.identity import parts
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.trees import as_traced
 from jaxbandits.learners import FromNumPy, Learner
@@ -52,17 +52,29 @@ def _can_run(name: str, env: Environment) -> bool:
     return "listed" not in learner.needs or env.actions.count <= MOST_LISTED_ACTIONS
 
 
-def _require(label: str, learner: Learner, env: Environment) -> None:
-    checks.one_of(f"The feedback of {label}", learner.feedback, ("semi", "full"))
-    if learner.feedback == "semi" and env.feedback == "full" and env.actions.m > 1:
+def _lacking(kind: str, kinds: tuple[str, ...], env: Environment) -> str:
+    if kind == "semi" and kinds == ("full",):
         others = "Exp3Tensor, ComBand or RealLinExp3"
         if env.contexts.per_arm:
             others = 'feedback="semi": no built-in learner uses arm features without it'
-        raise ValueError(
-            f"{label} needs the loss of each sub-action, and this environment shows only their "
-            f"sum. Use {others}."
+        return (
+            f"the loss of each sub-action, and this environment shows only their sum. Use {others}."
         )
-    if isinstance(learner, learners.BestPolicy):
+    return (
+        f"the feedback {kind!r}, and this environment gives only {', '.join(map(repr, kinds))}. "
+        "Change the learner's feedback, or give the environment another feedback model."
+    )
+
+
+def _require(label: str, learner: Learner, env: Environment) -> None:
+    if (kind := learner.feedback) not in (kinds := env.feedback.kinds_on(env.actions)):
+        raise ValueError(f"{label} needs {_lacking(kind, kinds, env)}")
+    if hasattr(learner, "observe") and "losses" in inspect.signature(learner.observe).parameters:
+        raise TypeError(
+            f"{label} defines observe, but what a learner sees is up to the environment. Give that "
+            "a model from jb.feedback, and name its kind in the learner's feedback."
+        )
+    if isinstance(learner, learners.BestPolicy) or learner.stops:
         env.require_losses(label)
     every = within(learner)
     if any(isinstance(part, FromNumPy) for part in every[1:]):
@@ -89,7 +101,7 @@ def _require(label: str, learner: Learner, env: Environment) -> None:
         )
     if delays.longest(env.delay) and any(part.handles_delay is False for part in every):
         raise ValueError(
-            f"{label} must hear each round before it plays the next, so it cannot run under a "
+            f"{label} must observe each round before it plays the next, so it cannot run under a "
             "delay. Use FTRLLC, RealLinExp3, CO2FTRL or Exp3."
         )
 
@@ -105,9 +117,9 @@ def game(
     made = Game(env, problem, learner, rounds, traced)
     if not problem.delay:
         return made
-    inner, seen = as_played(learner, problem)
+    inner, _ = as_played(learner, problem)
     with checks.explaining_traces(learner.name):
-        is_unknown = inner.handles_delay is None and not parts.is_ours(type(inner))
+        is_unknown = inner.handles_delay is None and made.checks_actions
         if isinstance(inner, FromNumPy):
             if inner.handles_delay is None and weighting.may_weigh_in_python(inner.make):
                 raise ValueError(
@@ -116,11 +128,11 @@ def game(
                     "and not the latest. If it does, or has no importance weight, give its class "
                     "handles_delay = True."
                 )
-        elif is_unknown and weighting.weighs_by_todays_state(*as_traced((inner, seen))):
+        elif is_unknown and weighting.weighs_by_todays_state(as_traced(made)):
             raise ValueError(
                 f"{inner.name} draws at random, and its update divides by something from its "
                 "state. Under a delay that state is no longer the one that drew the action. Return "
-                "the chance as Decision(action, marginals, memo=chance), and divide by "
+                "the probability p as Decision(action, marginals, memo=p), and divide by "
                 "feedback.memo. If it uses no importance weight, give its class handles_delay = "
                 "True."
             )

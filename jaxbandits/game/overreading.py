@@ -5,6 +5,7 @@ code expects several independent ones.
 """
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -39,6 +40,7 @@ def require_enough(game: Game) -> None:
     readers = [
         (env.contexts, env.contexts, env.contexts.draws, _contexts),
         (env.losses, env.losses, env.losses.draws(problem), _losses),
+        (env.feedback, env.feedback, env.feedback.draws(problem), _feedback),
         (game.learner, (game.learner, env.actions), game.learner.draws(problem), _learner),
     ]
     for part, code, count, reader in readers:
@@ -60,12 +62,16 @@ def _losses(game: Game, seed: UInt32[Array, ""], uniforms: Float[Array, " draws"
     return losses.sample(game.problem, state, t, context, uniforms)
 
 
-def _learner(game: Game, seed: UInt32[Array, ""], uniforms: Float[Array, " draws"]) -> Any:
+def _response(stream: int, game: Game, seed: UInt32[Array, ""], own: Float[Array, " draws"]) -> Any:
     carry, t = game.start(seed), 1 + (seed % game.problem.horizon).astype(jnp.int32)
-    shown = game.show(t, carry, game.draw(seed, t))
-    round = game.round(seed, t, uniforms, shown.context, shown.available)
-    decision = game.decide(carry.learner, round, shown)
-    return decision, game.learn(carry.learner, round, game.learner.observe(decision, shown.losses))
+    uniforms = game.draw(seed, t) | {stream: own}
+    step = game.act(seed, carry, game.rounds.show(carry.world, t, uniforms), uniforms)
+    state = game.learn(carry.learner, game.round(seed, step, uniforms), step)
+    return step.decision, step.feedback, state
+
+
+_feedback = functools.partial(_response, randomness.FEEDBACK)
+_learner = functools.partial(_response, randomness.LEARNER)
 
 
 def _overreading(reader: Reader, game: Game, count: int) -> str:

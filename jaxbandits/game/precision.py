@@ -18,8 +18,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxbandits.game import declarations, probes
 from jaxbandits.game.environment import Environment
-from jaxbandits.identity import objects, parts
-from jaxbandits.identity.reach import Reach
+from jaxbandits.identity import parts
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.learners.base import within
 from jaxbandits.losses import LossProcess
@@ -44,13 +43,10 @@ def working_in(x64: bool, *code: Any) -> Iterator[None]:
     """Inside, JAX has that precision, for tracing these parts.
 
     The user's own `jit` may keep a NumPy array that they read in one precision, and hand it to the
-    other. So JAX's caches are cleared on the way in and out, if they read any.
+    other. So JAX's caches are cleared on the way in and out, if any part is theirs.
     """
-    reach = Reach()
-    if x64 != jax.config.values["jax_enable_x64"]:
-        objects.fingerprint(parts.foreign(code), reach)
     with contextlib.ExitStack() as stack:
-        if reach.has_float64:
+        if x64 != jax.config.values["jax_enable_x64"] and parts.foreign(code):
             jax.clear_caches()
             stack.callback(jax.clear_caches)
         stack.enter_context(jax.enable_x64(x64))

@@ -15,7 +15,6 @@ from jaxtyping import Array, Int, UInt32
 
 from jaxbandits.contexts import Context
 from jaxbandits.identity import parts, traces
-from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import branches, careful, randomness
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.interrupts import interruptible
@@ -58,8 +57,9 @@ def _traced_anew(function: Callable[[Any], Any], data: Any) -> Any:
     with careful.usual_promotion():
         traced, shapes = jax.make_jaxpr(careful.afresh(function), return_shape=True)(data)
     traced = careful.detached(traced)
-    key = traces.fingerprint(traced, reach := Reach())
-    trace = _Trace(object() if reach.callbacks or reach.doubts else key, traced)
+    untracked: list[str] = []
+    key = traces.fingerprint(traced, untracked)
+    trace = _Trace(object() if untracked else key, traced)
     results = interruptible(_compiled(trace), *jax.tree.leaves(data))
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 

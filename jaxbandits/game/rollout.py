@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxbandits.game.play import Carry, Played
+from jaxbandits.kernels import branches
 from jaxbandits.kernels.trees import blank_rows, with_row
 
 Readings = dict[str, Float[Array, "..."]]
@@ -30,10 +31,30 @@ class Chunk(NamedTuple):
     history: Played | None
 
 
+def each_round(
+    one_round: Callable[[Int[Array, ""], tuple[Carry, Any]], tuple[Carry, Any]],
+    first: Int[Array, ""],
+    last: Int[Array, ""],
+    loop: tuple[Carry, Any],
+) -> tuple[Carry, Any]:
+    """The rounds after `first`, up to `last` or until the seed stops."""
+    if loop[0].stopped_in is None:
+        return lax.fori_loop(first + 1, last + 1, one_round, loop)
+
+    def until_stopped(*given: Any) -> Any:
+        return lax.while_loop(
+            lambda at: (at[0] <= last) & (at[1][0].stopped_in == 0),
+            lambda at: (at[0] + 1, one_round(*at)),
+            given,
+        )[1]
+
+    return branches.guarded(until_stopped)(first + 1, loop)
+
+
 def advance(
     steps: Steps, carry: Carry, stops: Int[Array, " slots"], used: Int[Array, ""], history: int
 ) -> Chunk:
-    """Play from round stops[0] + 1 to stops[used], and read the regrets at each stop on the way.
+    """Play from round stops[0] + 1 to stops[used], and read the metrics at each stop on the way.
 
     With no stop `used`, it gives the first carry in place of this one. The bounds are traced, so
     one program serves every horizon and chunk length. No chunk may be longer than `history`, unless
@@ -46,7 +67,7 @@ def advance(
 
     def one_stop(i: Int[Array, ""], chunk: Chunk) -> Chunk:
         first, last = (lax.dynamic_index_in_dim(stops, j, keepdims=False) for j in (i, i + 1))
-        carry, kept = lax.fori_loop(first + 1, last + 1, one_round, (chunk.carry, chunk.history))
+        carry, kept = each_round(one_round, first, last, (chunk.carry, chunk.history))
         return Chunk(carry, with_row(chunk.readings, i, steps.read(last, carry)), kept)
 
     blank = Chunk(
@@ -59,4 +80,5 @@ def advance(
 
 def with_comparators(carry: Carry, comparators: Float[Array, "recorded d ..."]) -> Carry:
     """The first carry of a second pass."""
-    return carry._replace(ledger=carry.ledger._replace(comparators=comparators))
+    regret = carry.metrics["regret"]._replace(thetas=comparators)
+    return carry._replace(metrics=carry.metrics | {"regret": regret})

@@ -57,9 +57,7 @@ def distinct_probabilities(
     return found
 
 
-def phase(
-    available: Chances, phases: Float[ArrayLike, "phases K"], t: Int[Array, ""]
-) -> Float[Array, " phases"]:
+def phase(available: Any, phases: Any, t: Int[Array, ""]) -> Float[Array, " phases"]:
     """One-hot: which of the `distinct_probabilities` holds in round t."""
     distances = jnp.abs(phases - _chances(available, t)).sum(1)
     return sampling.first(distances == distances.min())

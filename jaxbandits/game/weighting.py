@@ -1,5 +1,6 @@
 """Reads from a learner's code whether its importance weights would be wrong under a delay."""
 
+import dataclasses
 import dis
 import inspect
 import types
@@ -11,54 +12,45 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from jaxbandits.game import contract
-from jaxbandits.kernels import careful, randomness
-from jaxbandits.learners import Learner
-from jaxbandits.problem import Decision, Problem, Round
+from jaxbandits.game.play import Carry, Game
+from jaxbandits.kernels import careful
+from jaxbandits.problem import Step
 
 _DIVISORS = {"div": 1, "rsqrt": 0, "triangular_solve": 0, "lu": 0, "cholesky": 0, "svd": 0}
 _PYTHON_DIVISORS = {"/", "/=", "divide", "reciprocal", "inv", "pinv", "solve"}
 _PYTHON_DRAWS = {*dir(np.random.Generator), "choices", "rand", "rvs", "sample"} - {*dir(object)}
 
 
-def weighs_by_todays_state(learner: Learner, problem: Problem) -> bool:
+def weighs_by_todays_state(game: Game) -> bool:
     """Whether it draws at random, and `update` divides by what it computes from the floats of its
     state, while the decision's memo reaches no divisor.
     """
-    contexts, K = problem.contexts, problem.actions.K
+    seed, t = jnp.uint32(0), jnp.int32(1)
 
-    def round_from(seed: Any) -> Round:
-        source, t = randomness.source(seed, randomness.LEARNER), jnp.int32(1)
-        context = contexts.sample(jnp.zeros(contexts.draws))
-        uniforms = source.uniforms(learner.draws(problem))
-        return Round(t, context, uniforms, source, available=jnp.ones(K, bool))
+    def act(own: Any, carry: Carry) -> tuple[Any, Step]:
+        step = game.rounds.show(carry.world, t, game.draw(seed, t))
+        step = game.act(own, carry, step, game.draw(own, t))
+        return step.action, step._replace(instance=None)
 
-    def first() -> Any:
-        key = randomness.source(jnp.uint32(0), randomness.LEARNER_INIT).key()
-        return contract.checked_first_state(learner, learner.init(problem, key))
+    def update(state: Any, memo: Any, step: Step) -> Any:
+        step = step._replace(feedback=dataclasses.replace(step.feedback, memo=memo, heard=True))
+        return game.learn(state, game.round(seed, step, game.draw(seed, t)), step)
 
-    def act(seed: Any, state: Any) -> Decision:
-        decision = learner.act(problem, state, round_from(seed))
-        return contract.checked_decision(learner, decision, problem)
-
-    def update(state: Any, memo: Any) -> Any:
-        feedback = learner.observe(Decision(jnp.ones(K), None, memo), jnp.ones(K))
-        return learner.update(problem, state, round_from(jnp.uint32(0)), feedback)
-
-    state, seed = jax.eval_shape(careful.afresh(first)), jnp.uint32(0)
-    acting, decision = jax.make_jaxpr(careful.afresh(act), return_shape=True)(seed, state)
-    updating = jax.make_jaxpr(careful.afresh(update))(state, decision.memo).jaxpr
+    carry = jax.eval_shape(careful.afresh(game.start), seed)
+    acting, (_, step) = jax.make_jaxpr(careful.afresh(act), return_shape=True)(seed, carry)
+    state, memo = carry.learner, step.decision.memo
+    updating = jax.make_jaxpr(careful.afresh(update))(state, memo, step).jaxpr
     floats = [jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(state)]
-    memos = len(jax.tree.leaves(decision.memo))
-    is_random = _follow(acting.jaxpr, [True] + [False] * len(floats))[0][0]
-    by_state = _follow(updating, floats + [False] * memos)[1]
-    by_memo = _follow(updating, [False] * len(floats) + [True] * memos)[1]
+    memos = [jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(memo)]
+    is_random = _follow(acting.jaxpr, [True])[0][0]
+    by_state = _follow(updating, floats)[1]
+    by_memo = _follow(updating, [False] * len(floats) + memos)[1]
     return is_random and by_state and not by_memo
 
 
 def _follow(jaxpr: Any, marked: Sequence[bool]) -> tuple[list[bool], bool]:
-    """Which results depend on the `marked` inputs, and whether any divisor does."""
-    reached = {var for var, is_marked in zip(jaxpr.invars, marked, strict=True) if is_marked}
+    """Which results depend on the first inputs that are `marked`, and whether any divisor does."""
+    reached = {var for var, is_marked in zip(jaxpr.invars, marked, strict=False) if is_marked}
     divides = False
 
     def depend(atoms: Sequence[Any]) -> list[bool]:

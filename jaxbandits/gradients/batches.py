@@ -19,6 +19,7 @@ from jaxtyping import Array, Int, Shaped, UInt32
 from jaxbandits.engine.base import Lanes
 from jaxbandits.engine.devices import Hardware
 from jaxbandits.kernels.interrupts import cancelling, interruptible
+from jaxbandits.support.checks import is_traced, namespace
 
 _MOST_IN_A_CALL = 256  # lanes of a kernel
 
@@ -43,15 +44,6 @@ class Own(NamedTuple):
             return xp.moveaxis(xp.asarray(x)[within], 0, -1)
 
         return jax.tree.map(taken, self)
-
-
-def is_traced(*values: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
-
-
-def namespace(*values: Any) -> Any:
-    """NumPy for concrete values, as JAX would compile each operation."""
-    return jnp if is_traced(values) else np
 
 
 def on_xla(function: Lanes, width: int, shared: Any, own: Own) -> Any:

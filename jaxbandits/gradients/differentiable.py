@@ -15,14 +15,14 @@ from jaxtyping import Array, Float, UInt32
 from jaxbandits.engine.choice import Request
 from jaxbandits.engine.devices import Hardware
 from jaxbandits.game.play import Game
-from jaxbandits.game.precision import working_in
 from jaxbandits.gradients import dispatch, programs
-from jaxbandits.gradients.batches import Own, is_traced, namespace
+from jaxbandits.gradients.batches import Own
 from jaxbandits.gradients.programs import Plan, Shared, Tangent
 from jaxbandits.gradients.rules import Outcome
 from jaxbandits.gradients.tunable import ceilings
 from jaxbandits.kernels.trees import in_working_precision, is_data
-from jaxbandits.runner.program import split
+from jaxbandits.runner.program import require_metric, split
+from jaxbandits.support.checks import is_traced, namespace
 
 Traced = dict[int, Array]
 """Some of a game's arrays, by their places among them all."""
@@ -41,6 +41,7 @@ class Method:
     """
 
     horizon: int
+    metric: str
     rule: str
     step: float
     engine: Request
@@ -52,17 +53,15 @@ class Method:
 
 def regrets(method: Method, game: Game, seeds: UInt32[Any, " seeds"]) -> Float[Array, " seeds"]:
     """A NumPy array if nothing is traced."""
-    with working_in(method.x64, game):
-        program, arrays = split(game)
-    leaves = [(path, leaf) for path, leaf in jax.tree.leaves_with_path(game) if is_data(leaf)]
-    paths = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in leaves]
-    traced = {i: in_working_precision(x) for i, (_, x) in enumerate(leaves) if is_traced(x)}
-    own = tuple(sorted({*traced, *program.parted(range(len(arrays))).own}))
+    program, arrays = split(game, x64=method.x64)
+    require_metric([program], method.metric)
+    leaves = filter(is_data, jax.tree.leaves(game))
+    traced = {i: in_working_precision(x) for i, x in enumerate(leaves) if is_traced(x)}
     runs = _Runs(
         method,
-        Plan(program, own, method.engine),
+        Plan(program, method.metric),
         [None if i in traced else x for i, x in enumerate(arrays)],
-        ceilings(game.learner, (path.removeprefix("learner.") for path in paths)),
+        ceilings(game.learner, (path.removeprefix("learner.") for path in program.paths)),
     )
     return _regrets(runs, traced, seeds) if traced else runs.regrets({}, seeds)
 
@@ -78,7 +77,7 @@ class _Runs:
 
     def regrets(self, traced: Traced, seeds: Array) -> Float[Array, " seeds"]:
         tangent = self.method.reversible.get(self.plan)
-        return self._at(_one_point(traced), seeds, tangent).regret[0]
+        return self._at(_one_point(traced), seeds, tangent).value[0]
 
     def tangent(self, moving: tuple[int, ...], traced: Traced, seeds: Array) -> tuple[Any, Slopes]:
         known = self.method.reversible
@@ -112,7 +111,7 @@ class _Runs:
         upper = xp.where(is_high, 1 - (1 - flat) * math.exp(-step), upper)
         lower = xp.where(is_high, xp.maximum(1 - (1 - flat) * math.exp(step), 0), lower)
         points = xp.vstack([flat, xp.where(alone, upper, flat), xp.where(alone, lower, flat)])
-        finals = self._at(_one_point(traced) | unflattened(points), seeds).regret
+        finals = self._at(_one_point(traced) | unflattened(points), seeds).value
         above, below = finals[1 : 1 + len(flat)], finals[1 + len(flat) :]
         return finals[0], unflattened((above - below).T / (upper - lower))
 
@@ -120,18 +119,16 @@ class _Runs:
         self, points: Traced, seeds: Array, tangent: Tangent | None = None, reverses: bool = False
     ) -> Outcome:
         """By point and seed. Each traced array has one row for all `points`, or a row for each."""
-        shared, own = self.plan.split(self.arrays)
-        real = jax.dtypes.canonicalize_dtype(float)
-        with self.plan.program.in_its_precision():
-            rows = [
-                in_working_precision(points[i]) if x is None else x[None]
-                for i, x in zip(self.plan.own, own, strict=True)
-            ]
+        program, real = self.plan.program, jax.dtypes.canonicalize_dtype(float)
+        shared, own = program.parted(list(enumerate(self.arrays)))
+        with jax.enable_x64(program.x64):
+            rows = [in_working_precision(points[i]) if x is None else x[None] for i, x in own]
             outcome = dispatch.run(
-                self.plan._replace(tangent=tangent),
+                dataclasses.replace(self.plan, tangent=tangent),
+                self.method.engine,
                 self.method.hardware,
                 self.method.calls,
-                Shared(shared, np.int32(self.method.horizon), np.bool_(reverses)),
+                Shared([x for _, x in shared], np.int32(self.method.horizon), np.bool_(reverses)),
                 Own(namespace(seeds).asarray(seeds)[None], [x[:, None] for x in rows]),
             )
         return jax.tree.map(lambda x: x.astype(real), outcome)

@@ -3,55 +3,74 @@
 import contextlib
 import functools
 import math
+import warnings
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxbandits.engine import choice, devices
 from jaxbandits.engine.base import Lanes, equal_part
-from jaxbandits.engine.devices import Hardware, Kind
-from jaxbandits.gradients import batches, programs
+from jaxbandits.engine.devices import Card, Hardware, Kind
+from jaxbandits.gradients import batches
 from jaxbandits.gradients.batches import Own
-from jaxbandits.gradients.programs import Compiled, Plan, Shared
+from jaxbandits.gradients.programs import Plan, Shared
 from jaxbandits.gradients.rules import Outcome
-from jaxbandits.runner import forecast
+from jaxbandits.runner import executables, forecast
+from jaxbandits.runner.executables import Executable
 from jaxbandits.runner.forecast import Site
+from jaxbandits.runner.program import Data
+from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.checks import is_traced
 
 _XLA_LANES_ON_A_CPU, _XLA_LANES_ON_A_GPU = 64, 1024
 _XLA_BATCH_BYTES = 2**28
 _REVERSE_COST = 4  # plain rounds, for one with its tangent
 
 
-def run(plan: Plan, hardware: Hardware, calls: int, shared: Shared, own: Own) -> Outcome:
+def run(
+    plan: Plan, engine: choice.Request, hardware: Hardware, calls: int, shared: Shared, own: Own
+) -> Outcome:
     """Every lane's outcome, without its state. So many such `calls` will share the compiling."""
-    compiled = programs.compiled(plan, shared, own)
-    rounds = calls * int(shared.horizon) * (_REVERSE_COST if shared.reverses else 1)
-    work = forecast.Work(plan.program, math.prod(own.lanes), rounds)
-    site = forecast.site(work, hardware, plan.engine, compiled.trouble)
+    sample = Data(shared.arrays, [_example(x, own.seed.ndim)[..., None] for x in own.arrays])
+
+    def trouble(card: Card | None) -> str:
+        return executables.compiled(plan, "auto", sample, card).planned.trouble
 
     def run_on(kind: Kind, hindrance: str) -> Outcome:
         where = site._replace(kind=kind, hindrance=hindrance or site.hindrance)
-        return _run_at(where, compiled, plan, hardware, shared, own)
+        return _run_at(where, plan, sample, hardware, shared, own)
 
+    rounds = calls * int(shared.horizon) * (_REVERSE_COST if shared.reverses else 1)
+    work = forecast.Work(plan.program, math.prod(own.lanes), rounds)
+    site = forecast.site(work, hardware, engine, trouble)
     return devices.surviving(site.kind, run_on)
 
 
+def _example(rows: Any, lane_axes: int) -> np.ndarray:
+    """The first lane's value, or if that is traced one that suits a rate and a probability."""
+    if is_traced(rows):
+        return np.full(rows.shape[lane_axes:], 0.25).astype(rows.dtype)
+    return np.asarray(rows[(0,) * lane_axes])
+
+
 def _run_at(
-    site: Site, compiled: Compiled, plan: Plan, hardware: Hardware, shared: Shared, own: Own
+    site: Site, plan: Plan, sample: Data, hardware: Hardware, shared: Shared, own: Own
 ) -> Outcome:
     is_caller_on_gpu = devices.current().platform != "cpu"
     with contextlib.ExitStack() as borrowed:
         each, on_xla = {}, False
         for _ in range(hardware.gpus if site.kind == "gpu" else 1):
             card = borrowed.enter_context(devices.borrowed(hardware.wish, site.kind))
-            chosen = compiled.ready(site.engine, card)
-            compiled.tell(choice.warning(chosen.trouble))
+            compiled = executables.compiled(plan, site.engine, sample, card)
+            chosen = compiled.ready(sample)
+            _warn_once(compiled, choice.warning(chosen.trouble))
             each[devices.current()] = lanes = _stateless(chosen.lanes)
             on_xla |= chosen.engine == "xla"
-        compiled.tell(forecast.warning(site.hindrance))
+        _warn_once(compiled, forecast.warning(site.hindrance))
         # A callback must not wait for XLA, so that joins the caller's program, wherever it runs.
-        if on_xla and batches.is_traced(own) and (card or is_caller_on_gpu):
-            joined = _stateless(compiled.few_launches)
+        if on_xla and is_traced(own) and (card or is_caller_on_gpu):
+            joined = _stateless(compiled.for_gpu)
             return batches.on_xla(joined, _xla_width(plan, own, _XLA_LANES_ON_A_GPU), shared, own)
         if on_xla and card is None:
             return batches.on_xla(lanes, _xla_width(plan, own, _XLA_LANES_ON_A_CPU), shared, own)
@@ -62,6 +81,12 @@ def _run_at(
         play = functools.partial(batches.on_gpus, each, real.itemsize == 8, shared)
     slopes: Any = [plan.program.shapes[i] for i in (plan.tangent.moving if plan.tangent else ())]
     return batches.outside_xla(play, Outcome(jax.ShapeDtypeStruct((), real), slopes), own)  # type: ignore[arg-type]
+
+
+def _warn_once(compiled: Executable, warning: str) -> None:
+    if warning not in compiled.warned:
+        compiled.warned.add(warning)
+        warnings.warn(f"expected_regret {warning}", RunWarning, stacklevel=2)
 
 
 def _stateless(lanes: Lanes) -> Lanes:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxbandits.engine import choice, devices
 from jaxbandits.estimators.summed import Summed
-from jaxbandits.game import declarations, environment, fit
+from jaxbandits.game import declarations, environment, fit, regret
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Game
 from jaxbandits.game.precision import Chooser, Precision, working_in
@@ -51,6 +51,7 @@ class Objective:
         device: str = "auto",
         calls: int = 1,
         precision: Precision = "auto",
+        metric: str | None = None,
     ) -> None:
         hardware = devices.survey(devices.wish(devices.checked(device)))
         is_set = jax.config.values["jax_enable_x64"]
@@ -65,9 +66,11 @@ class Objective:
             self.learner = _checked(learner, env).resolve(self.problem)
             fit.game(env, self.problem, self.learner)
         asked = checks.one_of("rule", rule, ("auto", "tangent", "differences"))
+        metric = metric or regret.main_metric(env)
         self.method = differentiable.Method(
             int(self.problem.horizon),
-            _rule(env, self.problem, self.learner, asked),
+            metric,
+            _rule(env, self.problem, self.learner, metric, asked),
             checks.positive_number("step", step),
             choice.checked(engine),
             hardware,
@@ -92,6 +95,7 @@ def expected_regret(
     *,
     horizon: int,
     seeds: Seeds,
+    metric: str | None = None,
     rule: Rule = "auto",
     step: float = STEP,
     per_seed: bool = False,
@@ -109,6 +113,7 @@ def expected_regret(
         learner: A learner, whose hyperparameters may be traced.
         horizon: The number of rounds.
         seeds: A count, or the seeds themselves, which may be traced.
+        metric: Another metric that is a single number, to take the place of the regret.
         rule: "tangent" or "differences". By default, the one that `rule_for` names.
         step: For differences, the step in the logarithm of each hyperparameter.
         per_seed: Return each seed's regret, so that `jacfwd` gives each seed's gradient.
@@ -116,14 +121,14 @@ def expected_regret(
         engine: As in `simulate`.
         device: As in `simulate`. Under `jit`, the XLA engine runs where the rest of that does.
     """
-    objective = Objective(env, learner, horizon, rule, step, engine, device, precision=precision)
+    objective = Objective(env, learner, horizon, rule, step, engine, device, 1, precision, metric)
     regrets = objective.regrets(seeds)
     return jnp.asarray(regrets if per_seed else regrets.mean())
 
 
-def rule_for(env: Environment, learner: Learner, *, horizon: int) -> str:
+def rule_for(env: Environment, learner: Learner, *, horizon: int, metric: str | None = None) -> str:
     """The rule used by default: "tangent" where it applies, and else "differences"."""
-    return Objective(env, learner, horizon).method.rule
+    return Objective(env, learner, horizon, metric=metric).method.rule
 
 
 @careful.eagerly()
@@ -134,6 +139,7 @@ def estimate(
     *,
     horizon: int,
     seeds: int | Iterable[int],
+    metric: str | None = None,
     rule: Rule = "auto",
     step: float = STEP,
     precision: Precision = "auto",
@@ -141,7 +147,7 @@ def estimate(
     device: devices.Request = "auto",
 ) -> pd.DataFrame:
     """For each of `names`: d regret / d ln(value), its standard error, and the rule used."""
-    objective = Objective(env, learner, horizon, rule, step, engine, device, precision=precision)
+    objective = Objective(env, learner, horizon, rule, step, engine, device, 1, precision, metric)
     tunable = Tunable(learner, names, objective.problem)
     start = dict(sorted(tunable.start.items()))
     flat = np.concatenate([value.ravel() for value in start.values()])
@@ -203,13 +209,8 @@ def _opened(schedule: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return _Opened(traced.jaxpr, list(traced.consts)) if is_closed else schedule
 
 
-def _rule(env: Environment, problem: Problem, learner: Learner, asked: str) -> str:
+def _rule(env: Environment, problem: Problem, learner: Learner, metric: str, asked: str) -> str:
     inner, seen = as_played(learner, problem)
-    theta = jax.eval_shape(
-        lambda: env.losses.theta(
-            env.losses.init(problem, jax.random.key(0, impl="threefry2x32")), jnp.int32(1)
-        )
-    )
     obstacle = None
     if not (
         isinstance(inner, EstimatingLearner)
@@ -217,8 +218,12 @@ def _rule(env: Environment, problem: Problem, learner: Learner, asked: str) -> s
         and isinstance(inner.estimator, Summed)
     ):
         obstacle = "a smooth policy with the estimator Exact or PlugIn"
-    elif theta is None or env.losses.adaptive:
+    elif not env.losses.is_linear or env.losses.adaptive:
         obstacle = "linear losses that do not adapt to the learner"
+    elif env.extras.keys() - {"metrics"} or learner.stops:
+        obstacle = "the default cost and feedback, and no stopping rule"
+    elif metric not in ("regret", "dynamic_regret"):
+        obstacle = "the regret or the dynamic regret as its metric"
     elif problem.delay:
         obstacle = "feedback without a delay"
     elif inner.solves_psi and _rows_of_psi(inner, seen) > LARGEST_FACTORED:

@@ -1,4 +1,4 @@
-"""One seed's final regret, and its gradient by the tangent. Any engine runs them."""
+"""One seed's final metric, and its gradient by the tangent. Any engine runs them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,9 +10,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxbandits.game.endings import last_round
 from jaxbandits.game.play import Carry, Game
-from jaxbandits.game.rollout import Steps, with_comparators
+from jaxbandits.game.regret import COMPARATOR
+from jaxbandits.game.rollout import Steps, each_round, with_comparators
 from jaxbandits.kernels.trees import blank_rows, either, row, with_row
+from jaxbandits.problem import Truth
 
 GameAt = Callable[[Sequence[Array]], Game]
 """The game, given the hyperparameters that are being differentiated."""
@@ -29,9 +32,9 @@ _LEAST_BLOCKS = 16
 
 
 class Outcome(NamedTuple):
-    """A run's regret, its gradient in each array that moves, and the learner's last state."""
+    """A run's metric, its gradient in each array that moves, and the learner's last state."""
 
-    regret: Float[Array, ""]
+    value: Float[Array, ""]
     gradient: list[Array]
     state: Any = None
 
@@ -54,11 +57,11 @@ def _power_of_two(least: float) -> int:
     return 1 << (math.ceil(least) - 1).bit_length()
 
 
-def plain(steps: Steps, horizon: Int[Array, ""]) -> Outcome:
-    def one_pass(first: Carry, _: Bool[Array, ""]) -> tuple[Carry, list[Array]]:
-        return lax.fori_loop(jnp.int32(1), horizon + 1, lambda *at: steps.play(*at)[0], first), []
+def plain(steps: Steps, horizon: Int[Array, ""]) -> Pass:
+    def one_round(t: Int[Array, ""], loop: tuple[Carry, Any]) -> tuple[Carry, Any]:
+        return steps.play(t, loop[0])[0], []
 
-    return _passes(steps, horizon, one_pass)
+    return lambda first, _: each_round(one_round, jnp.int32(0), horizon, (first, []))
 
 
 def tangent(
@@ -68,8 +71,8 @@ def tangent(
     horizon: Int[Array, ""],
     room: Memory,
     wanted: Bool[Array, ""],
-) -> Outcome:
-    """The regret and, if it is `wanted`, its gradient: reverse mode through the expected loss of
+) -> Pass:
+    """With the regret's gradient, if it is `wanted`: reverse mode through the expected loss of
     each round, with the estimator's tangent. The comparator does not depend on the learner.
 
     Of n blocks, it visits 0, 1, ..., n − 1, ..., 1, 0. Every visit plays its block, and those from
@@ -112,7 +115,7 @@ def tangent(
         )
         return final, gradient
 
-    return _passes(steps, horizon, one_pass)
+    return one_pass
 
 
 def pull_back(
@@ -125,9 +128,10 @@ def pull_back(
     def step(state: Any, values: Sequence[Array]) -> tuple[Any, Float[Array, ""]]:
         game, moved = game_at(values), carry._replace(learner=eqx.combine(state, carry.learner))
         uniforms = game.draw(seed, t)
-        shown = game.show(t, moved, uniforms)
-        moved, decision = game.respond(seed, t, moved, uniforms, shown, with_tangent=True)
-        return floats(moved.learner), shown.means @ jnp.asarray(decision.marginals)
+        shown = game.rounds.show(moved.world, t, uniforms)
+        truth = Truth(jnp.asarray(shown.theta), jnp.asarray(game.problem.contexts.mean))
+        moved, played = game.respond(seed, moved, shown, uniforms, truth)
+        return floats(moved.learner), shown.means @ played.decision.marginals
 
     return jax.vjp(step, floats(carry.learner), list(values))[1]((later, jnp.ones(())))
 
@@ -136,17 +140,26 @@ def floats(state: Any) -> Any:
     return eqx.filter(state, eqx.is_inexact_array)
 
 
-def _passes(steps: Steps, horizon: Int[Array, ""], one_pass: Pass) -> Outcome:
-    """One pass, or two if the ledger needs a first to find the comparator."""
+def passes(steps: Steps, horizon: Int[Array, ""], one_pass: Pass, metric: str) -> Outcome:
+    """One pass, or two if the regret needs a first to find the comparator."""
     first = steps.start()
 
-    def against(comparators: Any, is_last: Bool[Array, ""]) -> tuple[Any, Outcome]:
-        last, gradient = one_pass(with_comparators(first, comparators), is_last)
+    def run(carry: Carry, is_last: Bool[Array, ""]) -> tuple[Any, Outcome]:
+        last, gradient = one_pass(carry, is_last)
         readings = steps.read(horizon, last)
-        found = None if comparators is None else readings["comparator"][None]
-        return found, Outcome(readings["regret"], gradient, last.learner)
+        rounds = last_round(horizon, last.stopped_in)
+        derived = {
+            "dynamic_regret": readings.get("regret"),
+            "loss_per_round": readings["loss"] / rounds,
+        }
+        return readings.get(COMPARATOR), Outcome(
+            (derived | readings)[metric], gradient, last.learner
+        )
 
-    if first.ledger.comparators is None:
-        return against(None, jnp.bool_(True))[1]
-    both = lax.scan(against, first.ledger.comparators, jnp.array([False, True]))[1]
+    def against(comparator: Array, is_last: Bool[Array, ""]) -> tuple[Any, Outcome]:
+        return run(with_comparators(first, comparator[None]), is_last)
+
+    if COMPARATOR not in first.metrics:
+        return run(first, jnp.bool_(True))[1]
+    both = lax.scan(against, first.metrics[COMPARATOR][0], jnp.array([False, True]))[1]
     return jax.tree.map(lambda x: x[1], both)

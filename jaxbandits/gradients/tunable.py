@@ -8,11 +8,11 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxbandits.gradients.batches import namespace
 from jaxbandits.kernels import careful
 from jaxbandits.learners import Learner, ScheduleOf
 from jaxbandits.problem import Problem
 from jaxbandits.support import parameters
+from jaxbandits.support.checks import namespace
 
 Point = dict[str, Any]
 """An array of floats for each hyperparameter, by its path."""
@@ -21,9 +21,13 @@ Point = dict[str, Any]
 def ceilings(learner: Learner, paths: Iterable[str]) -> list[float]:
     """1 for a probability or the values of its schedule. Nothing else has an upper limit."""
     probabilities = {
-        f"{owner}.{name}".lstrip(".")
+        f"{path}.{name}".lstrip(".")
         for owner, part in [("", learner), *parameters.walk(learner)]
         if isinstance(part, Learner)
+        for path in (
+            owner,
+            owner.replace("corral", "base"),
+        )  # the argument of Epochs, and its field
         for name in part.at_most_one
     }
     schedules = tuple(f"{path}." for path in probabilities)

@@ -44,6 +44,7 @@ class Tuned:
         initial_regret: The given learner's, on the same seeds.
         history: For each step: the values, the regret there, and whether the step was skipped.
         rule: The gradient rule used.
+        metric: What was tuned. The fields above hold it in place of the regret.
     """
 
     learner: Learner
@@ -52,12 +53,13 @@ class Tuned:
     initial_regret: float
     history: pd.DataFrame = dataclasses.field(repr=False)
     rule: str
+    metric: str
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The regret at each step, with the tuned values on a second, logarithmic axis."""
         from jaxbandits.plots import studies
 
-        return studies.descent(self.history, ax=ax)
+        return studies.descent(self.history, self.metric, ax=ax)
 
 
 @code_unchanged()
@@ -67,6 +69,7 @@ def tune(
     names: Sequence[str],
     *,
     horizon: int,
+    metric: str | None = None,
     optimizer: Any = None,
     steps: int = 40,
     seeds: int = 64,
@@ -88,6 +91,8 @@ def tune(
         learner: The start. What it leaves out comes from theory, for the first environment.
         names: Hyperparameters, nested ones too. A schedule's name stands for all its floats.
         horizon: The number of rounds.
+        metric: Another metric that is a single number, to take the place of the regret. It is
+            raised if it has `higher_is_better`, and otherwise lowered.
         optimizer: Any optax optimiser, with a line search too. By default Adam, with steps that
             fall from 0.4.
         steps: The number of steps.
@@ -107,10 +112,11 @@ def tune(
     seeds = checks.whole_number("seeds", seeds, 1, 100_000)
     test_seeds = checks.whole_number("test_seeds", test_seeds, 1, 1_000_000)
     objectives = [
-        Objective(one, learner, horizon, rule, STEP, engine, device, steps, precision)
+        Objective(one, learner, horizon, rule, STEP, engine, device, steps, precision, metric)
         for one in envs
     ]
     tunable = Tunable(learner, names, objectives[0].problem)
+    sign = envs[0].sign(metric)
     if optimizer is None:
         optimizer = optax.adam(optax.cosine_decay_schedule(0.4, steps, 0.05), b1=0.5, b2=0.8)
 
@@ -120,14 +126,14 @@ def tune(
         return sum(others, first) / len(objectives) if others else first
 
     def objective(free: Point, numbers: Any) -> Float[Array, ""]:
-        return regrets(tunable.learner_at(tunable.bounded(free)), numbers).mean()
+        return sign * regrets(tunable.learner_at(tunable.bounded(free)), numbers).mean()
 
     @np.errstate(all="ignore")
     def measured(free: Point, numbers: Any) -> tuple[float, Point]:
         """`objective` and its gradient, with the arithmetic in NumPy, which compiles nothing."""
         values = tunable.bounded(free)
         finals, pull_back = jax.vjp(lambda at: regrets(tunable.learner_at(at), numbers), values)
-        (gradient,) = pull_back(np.full(seeds, 1 / seeds, finals.dtype))
+        (gradient,) = pull_back(np.full(seeds, sign / seeds, finals.dtype))
         return float(np.asarray(finals).mean()), tunable.unbounded_gradient(values, gradient)
 
     def plain(free: Point) -> Point:
@@ -147,7 +153,7 @@ def tune(
             if skipped:
                 free = sound
             else:
-                sound, free = free, descent.step(free, regret, gradient, numbers)
+                sound, free = free, descent.step(free, sign * regret, gradient, numbers)
             advance(1)
 
     history, tuned = pd.DataFrame(rows).rename_axis("step"), tunable.learner_at(plain(free))
@@ -171,10 +177,13 @@ def tune(
             stacklevel=2,
         )
         after = np.full_like(after, np.nan)
-    if np.isfinite(before).all() and statistics.mean_interval(after - before)["ci_low"] > 0:
+    if (
+        np.isfinite(before).all()
+        and statistics.mean_interval(sign * (after - before))["ci_low"] > 0
+    ):
         warnings.warn(
-            f"Tuning raised the regret on unseen seeds, from {before.mean():,.1f} to "
-            f"{after.mean():,.1f}. Keep the start, or try more seeds or smaller steps.",
+            f"Tuning {'raised' if sign > 0 else 'lowered'} the {metric or 'regret'} on unseen "
+            f"seeds, from {before.mean():,.4g} to {after.mean():,.4g}. Keep the start, or try more seeds or smaller steps.",
             RunWarning,
             stacklevel=2,
         )
@@ -186,4 +195,5 @@ def tune(
         float(before.mean()),
         history,
         "/".join(sorted({one.method.rule for one in objectives})),
+        objectives[0].method.metric,
     )

@@ -1,1 +1,1 @@
-"""What a run is known by: built-in parts by name, JAX code by its trace, the rest by state."""
+"""What a run is known by: built-in parts by their names, and the user's JAX code by its trace."""

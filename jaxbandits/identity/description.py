@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Any
 
+import cloudpickle
 import equinox as eqx
 import jax
 import numpy as np
@@ -17,6 +18,11 @@ _LATER_ARGUMENTS = {"TsallisINF": ("reduced_variance",)}  # named only when set,
 
 def digest(description: Any) -> str:
     return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def pickled_digest(value: Any) -> str:
+    """Of any object's state. Equal objects may differ in it, as sets do between processes."""
+    return hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
 
 
 def describe(value: Any, _within: tuple[int, ...] = ()) -> Any:

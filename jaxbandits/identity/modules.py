@@ -1,8 +1,6 @@
-"""Which modules are the user's own, and a stamp for the present edition of any module."""
+"""Which modules are the user's own."""
 
-import ast
 import functools
-import hashlib
 import importlib.metadata
 import os
 import sys
@@ -56,40 +54,3 @@ def is_users_python(name: str | None) -> bool:
 def _file(name: str | None) -> Path | None:
     path = getattr(sys.modules.get(name or ""), "__dict__", {}).get("__file__")
     return Path(path) if path else None
-
-
-def stamp(name: str) -> str:
-    """A hash of a user's module without its comments, or of an installed package's release.
-
-    A script or a notebook has none: it also holds the call that runs the study.
-    """
-    path = _file(name)
-    if name not in sys.modules or not is_users(name):
-        return _release(name.partition(".")[0])
-    if name == "__main__" or path is None or not path.is_file():
-        return ""
-    return _content(path.read_bytes(), path.suffix == ".py")
-
-
-@functools.lru_cache(maxsize=256)
-def _content(source: bytes, is_python: bool) -> str:
-    try:
-        meaning = ast.dump(ast.parse(source)).encode() if is_python else source
-    except SyntaxError:  # half edited, and so not what was imported
-        meaning = source
-    return hashlib.sha256(meaning).hexdigest()
-
-
-_distributions = functools.cache(importlib.metadata.packages_distributions)
-
-
-@functools.cache
-def _release(package: str) -> str:
-    """With the list of its files if it came from a folder or git, where versions say little."""
-    found = map(importlib.metadata.distribution, sorted({*_distributions().get(package, ())}))
-    return " ".join(
-        one.version + _content((one.read_text("RECORD") or "").encode(), False)
-        if one.read_text("direct_url.json") and package != "jaxbandits"
-        else one.version
-        for one in found
-    )

@@ -2,6 +2,8 @@
 
 import functools
 import hashlib
+import inspect
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -10,22 +12,19 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from jaxbandits.identity import objects
-from jaxbandits.identity.reach import Reach
-
 # These label an operation or tell how to differentiate it, and change no value.
 _UNREAD = frozenset({"name", "policy", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"})
 _PARTITIONABLE = "jax_threefry_partitionable"
 
 
-def fingerprint(traced: Any, reach: Reach) -> str:
+def fingerprint(traced: Any, untracked: list[str]) -> str:
     """A hash of a closed jaxpr. Names, comments, unused values and `jit` leave it as it is.
 
-    Its calls back into Python are hashed apart, into `reach`.
+    For all that a trace cannot show, such as a callback, it adds a reason to `untracked`.
     """
     shapes = [str(var.aval) for var in traced.jaxpr.invars]
     effects: list[str] = []
-    results = _results(traced, [_hash("input", i) for i in range(len(shapes))], effects, reach)
+    results = _results(traced, [_hash("input", i) for i in range(len(shapes))], effects, untracked)
     return _hash(shapes, results, effects)
 
 
@@ -33,28 +32,30 @@ def _hash(*pieces: Any) -> str:
     return hashlib.sha256(ascii(pieces).encode()).hexdigest()
 
 
-def _results(traced: Any, inputs: Sequence[str], effects: list[str], reach: Reach) -> list[str]:
+def _results(
+    traced: Any, inputs: Sequence[str], effects: list[str], untracked: list[str]
+) -> list[str]:
     """A hash for each result, of the operation that gives it and of that one's operands."""
     jaxpr = traced.jaxpr
     known = dict(zip(jaxpr.invars, inputs, strict=True))
     for var, value in zip(jaxpr.constvars, traced.consts, strict=True):
-        known[var] = _constant(value, var.aval, reach)
+        known[var] = _constant(value, var.aval, untracked)
 
     def hashed(atom: Any) -> str:
         is_literal = isinstance(atom, core.Literal)
-        return _constant(atom.val, atom.aval, reach) if is_literal else known[atom]
+        return _constant(atom.val, atom.aval, untracked) if is_literal else known[atom]
 
     for eqn in jaxpr.eqns:
         name, operands = eqn.primitive.name, [hashed(atom) for atom in eqn.invars]
         if name == "jit":
-            results = _results(eqn.params["jaxpr"], operands, effects, reach)
+            results = _results(eqn.params["jaxpr"], operands, effects, untracked)
         else:
             if name == "ffi_call" or eqn.primitive not in _standard_primitives(len(sys.modules)):
-                reach.doubts.append(f"it uses the operation {name}, whose code a trace cannot show")
+                untracked.append(f"it uses the operation {name}, whose code a trace cannot show")
             if "callback" in eqn.params:
-                reach.callbacks.append(objects.fingerprint(eqn.params["callback"], reach))
+                untracked.append("it calls back into Python")
             settings = [
-                (key, _setting(eqn.params[key], reach))
+                (key, _setting(eqn.params[key], untracked))
                 for key in sorted(eqn.params.keys() - _UNREAD - {"callback"})
             ]
             if name.startswith("random_"):  # the setting under which it was traced decides its bits
@@ -67,32 +68,25 @@ def _results(traced: Any, inputs: Sequence[str], effects: list[str], reach: Reac
     return [hashed(atom) for atom in jaxpr.outvars]
 
 
-def _constant(value: Any, aval: Any, reach: Reach) -> str:
+def _constant(value: Any, aval: Any, untracked: list[str]) -> str:
     if isinstance(value, jax.core.Tracer | jax.Ref):
-        reach.doubts.append("it closes over an array whose value can change")
+        untracked.append("it closes over an array whose value can change")
         return ""
     is_key = jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key)
-    if not is_key and (array := np.asarray(value)).ndim == 0:
-        return _number(aval, array.dtype, array.tobytes())
-    return _hash(str(aval), objects.fingerprint(value if is_key else array, Reach()))
+    array = np.asarray(jax.random.key_data(value) if is_key else value)
+    return _hash(str(aval), str(array.dtype), hashlib.sha256(array.tobytes()).hexdigest())
 
 
-@functools.lru_cache(maxsize=4096)
-def _number(aval: Any, dtype: np.dtype, data: bytes) -> str:
-    """A trace has hundreds of them, and few differ."""
-    return _hash(str(aval), objects.fingerprint(np.frombuffer(data, dtype).reshape(()), Reach()))
-
-
-def _setting(value: Any, reach: Reach) -> Any:
+def _setting(value: Any, untracked: list[str]) -> Any:
     if isinstance(value, core.ClosedJaxpr):
-        return fingerprint(value, reach)
+        return fingerprint(value, untracked)
     if isinstance(value, core.Jaxpr):
-        return fingerprint(core.ClosedJaxpr(value, ()), reach)
+        return fingerprint(core.ClosedJaxpr(value, ()), untracked)
     if isinstance(value, tuple | list):
-        return [_setting(one, reach) for one in value]
-    if isinstance(value, np.dtype | core.AbstractToken | jax.core.ShapedArray):
-        return str(value)
-    return value if type(value) in (int, bool, type(None)) else objects.fingerprint(value, reach)
+        return [_setting(one, untracked) for one in value]
+    if inspect.isroutine(value):  # one of JAX's own, or one whose jaxpr stands beside it
+        return value.__qualname__
+    return re.sub(" at 0x[0-9a-f]+", "", repr(value))
 
 
 @functools.lru_cache(maxsize=1)

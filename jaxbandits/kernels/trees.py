@@ -28,6 +28,15 @@ def in_working_precision(leaf: Any) -> Any:
     return array.astype(dtype, copy=False)
 
 
+def path_name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def by_path(tree: Any) -> dict[str, Any]:
+    """The leaves, by dotted names such as "base.eta"."""
+    return {path_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
 def blank_rows(count: int, shapes: Any) -> Any:
     return jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), shapes)
 

@@ -29,6 +29,7 @@ from jaxbandits.learners.schedules import Schedule, ScheduleOf
 from jaxbandits.learners.separable import LBINFV, Hybrid
 from jaxbandits.learners.square_cb import SquareCB
 from jaxbandits.learners.stable import StableLearner
+from jaxbandits.learners.wrapper import Wrapper
 from jaxbandits.learners.yardsticks import BestPolicy, Uniform
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 
@@ -79,4 +80,5 @@ __all__ = [
     "TsallisINF",
     "Tuning",
     "Uniform",
+    "Wrapper",
 ]

@@ -1,6 +1,7 @@
 """The protocol that every learner follows."""
 
 import abc
+import inspect
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import equinox as eqx
@@ -8,13 +9,14 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxbandits.actions import Distribution
+from jaxbandits.contexts import Context
 from jaxbandits.estimators import Estimator
 from jaxbandits.kernels import randomness, sampling
 from jaxbandits.learners.assumptions import bounded_losses
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks, parameters
 
-FeedbackKind = Literal["semi", "full"]
+FeedbackKind = str
 FeatureUse = Literal["used", "ignored", "refused"]
 
 
@@ -22,9 +24,12 @@ class Learner(eqx.Module):
     """An algorithm, written for one seed as three pure functions: `init`, `act` and `update`.
 
     Fields are hyperparameters. Those that are floats or arrays are traced, so changing them
-    compiles nothing. `feedback` is "semi" to see the loss of each played sub-action, or "full" to
-    see only their sum. `at_most_one` names the fields that are probabilities, which gradients and
+    compiles nothing. `at_most_one` names the fields that are probabilities, which gradients and
     tuning then keep in range.
+
+    `feedback` names what it needs from the environment: "semi" for the loss of each sub-action
+    played, "full" for only their sum, "graph" for those that a feedback graph reveals,
+    "full_information" for all of them, or a kind of your own feedback model.
 
     Five attributes say where it can play. `needs` names the methods of an action set that it
     calls, among those that a set may lack. `arm_features` is "used", "ignored" or "refused".
@@ -127,11 +132,30 @@ class Learner(eqx.Module):
     def update(self, problem: Problem, state: Any, round: Round, feedback: Feedback) -> Any:
         """The next state."""
 
-    def observe(self, decision: Decision, losses: Float[Array, " K"]) -> Feedback:
-        """The part of a round's losses that this learner's kind of feedback reveals."""
-        played = decision.action * losses
-        loss = played if self.feedback == "semi" else played.sum()
-        return Feedback(decision.action, loss, decision.memo)
+    def stop(self, problem: Problem, state: Any, t: Int[Array, ""]) -> Any:
+        """True ends this seed after round t. Defining it adds the metric "stopping_time"."""
+        return False
+
+    def recommend(self, problem: Problem, state: Any, context: Context) -> Float[Array, " K"]:
+        """The action that it takes to be best. Defining it adds "simple_regret" and "error"."""
+        raise TypeError(f"{self.name} defines no recommend.")
+
+    @property
+    def stops(self) -> bool:
+        """Whether it has a stopping rule."""
+        return overrides(self, Learner, "stop")
+
+    @property
+    def recommends(self) -> bool:
+        """Whether it can recommend an action."""
+        return overrides(self, Learner, "recommend")
+
+
+def overrides(learner: Learner, parent: type, method: str) -> bool:
+    """A field may have the name of a method, as in `stop: int = 100`."""
+    own = getattr(type(learner), method, None)
+    is_field = method in learner.__dataclass_fields__
+    return not is_field and inspect.unwrap(own) is not inspect.unwrap(getattr(parent, method))  # type: ignore[arg-type]
 
 
 class EstimatingLearner(Learner):
@@ -159,6 +183,10 @@ class UnitLossLearner(Learner):
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return bounded_losses(problem)
+
+    def revision(self, problem: Problem) -> int:
+        """Its second revision changed only the runs with unbounded noise."""
+        return 1 + (problem.bounds.usual is not None)
 
 
 def checked_estimator(estimator: Estimator | None) -> Estimator | None:

@@ -37,6 +37,8 @@ class CombLinTS(Learner):
     feedback: ClassVar[FeedbackKind] = "semi"
     handles_delay: ClassVar[bool | None] = True
 
+    revision: ClassVar[int] = 2
+
     def __init__(self, noise: float | None = None, prior: float | None = None) -> None:
         self.noise = None if noise is None else checks.positive_number("noise", noise)
         self.prior = None if prior is None else checks.positive_number("prior", prior)

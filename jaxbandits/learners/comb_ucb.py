@@ -36,6 +36,8 @@ class CombUCB1(Learner):
     handles_delay: ClassVar[bool | None] = True
     arm_features: ClassVar[FeatureUse] = "ignored"
 
+    revision: ClassVar[int] = 3
+
     def __init__(self, scale: float = 1.0) -> None:
         self.scale = checks.real_number("scale", scale)
 

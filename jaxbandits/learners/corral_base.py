@@ -11,9 +11,10 @@ from jaxbandits.actions import Arms
 from jaxbandits.kernels import weights
 from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.learners.assumptions import require_arms
-from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner
+from jaxbandits.learners.base import FeatureUse, FeedbackKind
 from jaxbandits.learners.predictors import Predictor, or_zero
 from jaxbandits.learners.stable import StableLearner
+from jaxbandits.learners.wrapper import Wrapper
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
 from jaxbandits.support.parameters import updated
@@ -63,7 +64,7 @@ class Memo(NamedTuple):
     chances: weights.Pair
 
 
-class CorralBase(Learner):
+class CorralBase(Wrapper):
     """What Algorithms 4 and 5 share. The base's proposal is played with probability q."""
 
     base: StableLearner
@@ -75,6 +76,7 @@ class CorralBase(Learner):
     predictor: Predictor | None
     feedback: ClassVar[FeedbackKind] = "semi"
     arm_features: ClassVar[FeatureUse] = "refused"
+    stops = recommends = False  # its base is overruled, and may lack an arm
     handles_sleep: ClassVar[bool] = False
     handles_delay: ClassVar[bool | None] = False  # its bonuses need each round's chance at once
 
@@ -107,7 +109,7 @@ class CorralBase(Learner):
     def name(self) -> str:
         return f"Corral({self.base.name})"
 
-    def _base_problem(self, problem: Problem) -> Problem:
+    def base_problem(self, problem: Problem) -> Problem:
         return dataclasses.replace(
             problem, actions=Arms(problem.actions.K - (self.mode == "exclude"))
         )
@@ -117,7 +119,7 @@ class CorralBase(Learner):
         checks.whole_number("candidate", self.candidate, 0, problem.actions.K - 1)
         if self.mode == "exclude" and problem.actions.K == 1:
             raise ValueError('mode="exclude" leaves the base no arm when K = 1. Use mode="all".')
-        inner = self._base_problem(problem)
+        inner = self.base_problem(problem)
         base = self.base.resolve(inner)
         c1, c2 = (max(1.0, c) for c in base.stability(inner))  # a base with one arm has zeros
         predictor = self.predictor and self.predictor.resolve(problem)
@@ -129,11 +131,11 @@ class CorralBase(Learner):
             predictor=predictor,
         )
 
-    def broken_assumptions(self, problem: Problem) -> list[str]:
-        return self.base.broken_assumptions(self._base_problem(problem))
+    def base_state(self, state: State) -> Any:
+        return state.base
 
     def draws(self, problem: Problem) -> int:
-        return self.base.draws(self._base_problem(problem)) + 1
+        return super().draws(problem) + 1
 
     def constants(self) -> tuple[Float[ArrayLike, ""], Float[ArrayLike, ""]]:
         """c₁ and c₂, scaled."""
@@ -160,7 +162,7 @@ class CorralBase(Learner):
         self, problem: Problem, state: State
     ) -> tuple[Float[Array, " K"], Float[Array, "K k"]]:
         """The candidate, and in columns the base's arms, as one-hot vectors."""
-        arms, own = jnp.arange(problem.actions.K), jnp.arange(self._base_problem(problem).actions.K)
+        arms, own = jnp.arange(problem.actions.K), jnp.arange(self.base_problem(problem).actions.K)
         if self.mode == "exclude":
             own += own >= state.candidate
         return (arms == state.candidate).astype(float), (arms[:, None] == own).astype(float)
@@ -179,7 +181,7 @@ class CorralBase(Learner):
         self, problem: Problem, predictor: Any, candidate: Int[Array, ""], key: PRNGKeyArray
     ) -> State:
         """A first state, but for the predictor's."""
-        base, zero = self.base.init(self._base_problem(problem), key), jnp.zeros(())
+        base, zero = self.base.init(self.base_problem(problem), key), jnp.zeros(())
         return State(
             base,
             predictor,
@@ -201,7 +203,7 @@ class CorralBase(Learner):
             problem, state, round.t, jnp.asarray(2.0 * (self.predictor is not None))
         )
         proposal = self.base.act(
-            self._base_problem(problem),
+            self.base_problem(problem),
             state.base,
             self._base_round(problem, state, round, lowest[0]),
         )
@@ -234,7 +236,7 @@ class CorralBase(Learner):
             proposal.action, proposal.action * jnp.where(heard, loss, 0), proposal.memo, heard
         )
         base = self.base.update(
-            self._base_problem(problem),
+            self.base_problem(problem),
             state.base,
             self._base_round(problem, state, round, q),
             told,
@@ -247,7 +249,4 @@ class CorralBase(Learner):
     def trace(
         self, problem: Problem, state: State, t: Int[Array, ""]
     ) -> dict[str, Float[ArrayLike, ""]]:
-        return self.base.trace(self._base_problem(problem), state.base, t) | {
-            "q": state.q,
-            "candidate": state.candidate,
-        }
+        return super().trace(problem, state, t) | {"q": state.q, "candidate": state.candidate}

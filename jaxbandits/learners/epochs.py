@@ -1,7 +1,8 @@
 """The reduction from best of both worlds to Corral, and the paper's two complete stacks."""
 
 import dataclasses
-from typing import ClassVar, NamedTuple, Self
+import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +12,14 @@ from jaxbandits.estimators import Estimator
 from jaxbandits.kernels import randomness
 from jaxbandits.learners import corral_base
 from jaxbandits.learners.adaptive_real_lin_exp3 import AdaptiveRealLinExp3
-from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.learners.corral import Corral
 from jaxbandits.learners.corral_base import CorralBase, Mode
 from jaxbandits.learners.data_dependent_corral import DataDependentCorral
 from jaxbandits.learners.mwu_lc import MWULC
 from jaxbandits.learners.predictors import Predictor
+from jaxbandits.learners.wrapper import Wrapper
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
-from jaxbandits.support.parameters import updated
 
 
 class State(NamedTuple):
@@ -31,7 +31,7 @@ class State(NamedTuple):
     switches: Int[Array, ""]
 
 
-class Epochs(Learner):
+class Epochs(Wrapper):
     """Algorithm 3 of Kuroki et al. (2023), around a `Corral` or a `DataDependentCorral`.
 
     The first candidate is drawn uniformly. An epoch of n rounds ends once n is at least twice the
@@ -41,33 +41,31 @@ class Epochs(Learner):
 
     Departures: the paper leaves c₂ open up to a constant; this is Corral's. In an epoch t counts
     from 1, while T stays the whole horizon. The loss predictor is kept across epochs.
+
+    Args:
+        corral: The learner that plays each epoch.
     """
 
-    corral: CorralBase
-    feedback: ClassVar[FeedbackKind] = "semi"
+    base: CorralBase
 
     def __init__(self, corral: CorralBase) -> None:
-        self.corral = checks.instance(
-            "corral", corral, CorralBase, "jb.learners.Corral(jb.learners.AdaptiveRealLinExp3())"
-        )
+        example = "jb.learners.Corral(jb.learners.AdaptiveRealLinExp3())"
+        self.base = checks.instance("corral", corral, CorralBase, example)
+
+    corral = property(lambda self: self.base, lambda self, one: vars(self).update(base=one))
+
+    def revision(self, problem: Problem) -> int:
+        """Rivals tie only if an epoch never plays its candidate, which is rare over 16 rounds."""
+        return 1 + bool(2 * math.log(problem.horizon) * self.corral.constants()[1] < 16)
 
     @property
     def name(self) -> str:
         return f"BoBW-{self.corral.base.name.removeprefix('Adaptive-')}"
 
-    def resolve(self, problem: Problem) -> Self:
-        return updated(self, corral=self.corral.resolve(problem))
-
-    def broken_assumptions(self, problem: Problem) -> list[str]:
-        return self.corral.broken_assumptions(problem)
-
     def hyperparameters(self) -> dict[str, object]:
         return {
             name: value for name, value in super().hyperparameters().items() if name != "candidate"
         }
-
-    def draws(self, problem: Problem) -> int:
-        return self.corral.draws(problem)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         K = problem.actions.K
@@ -119,7 +117,13 @@ def _one_of(rivals: Bool[Array, " K"], round: Round) -> Int[Array, ""]:
 def BoBWRealLinExp3(
     mode: Mode = "all", scale: float = 1.0, estimator: Estimator | None = None
 ) -> Epochs:
-    """Algorithms 3, 4 and 6 together (the paper's Proposition 8). `scale=0.1` is practical."""
+    """Algorithms 3, 4 and 6 together (the paper's Proposition 8).
+
+    Args:
+        mode: As in `Corral`.
+        scale: As in `Corral`. 0.1 is practical.
+        estimator: As in `AdaptiveRealLinExp3`.
+    """
     return Epochs(Corral(AdaptiveRealLinExp3(estimator), mode, scale))
 
 
@@ -135,6 +139,15 @@ def BoBWMWULC(
     """Algorithms 3, 5 and 1 together (the paper's Theorem 1).
 
     `eta_scale=100, c1=36, c2=6, predictor=Ridge()` are practical.
+
+    Args:
+        mode: As in `DataDependentCorral`.
+        scale: As in `DataDependentCorral`.
+        eta_scale: As in `MWULC`.
+        c1: As in `DataDependentCorral`.
+        c2: As in `DataDependentCorral`.
+        predictor: As in `DataDependentCorral`.
+        estimator: As in `MWULC`.
     """
     return Epochs(
         DataDependentCorral(

@@ -1,11 +1,13 @@
 """A plain Python class as a learner."""
 
 import inspect
-from typing import Any
+from typing import Any, ClassVar
 
+import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxbandits.contexts import Context
 from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
@@ -15,6 +17,10 @@ class Slot(Learner):
     """What the compiled round sees of a `FromNumPy` learner: a place for the action it chose."""
 
     feedback: FeedbackKind  # type: ignore[misc]
+    stops: bool = False
+    recommends: bool = False
+
+    revision: ClassVar[int] = 2
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, " K"]:
         return jnp.zeros(problem.actions.K)
@@ -27,35 +33,53 @@ class Slot(Learner):
     ) -> Float[Array, " K"]:
         return state
 
+    def recommend(self, problem: Problem, state: Array, context: Context) -> Float[Array, " K"]:
+        return state
+
 
 class FromNumPy(Slot):
     """Runs a class with mutable state beside the JAX learners, on the same contexts and losses.
 
     For each seed the simulator builds `make(problem, rng, **parameters)`, where `rng` is a NumPy
     generator. In each round it calls `act(x)`, which returns a 0/1 vector or an arm's number, and
-    then `update(x, action, loss)`. `loss` is the K-vector of the losses played under "semi"
-    `feedback`, and their sum under "full". Each seed gets its own copy of the parameters,
-    and its own stream from any other generator of NumPy's or Python's that the class uses. Its
-    final state is the object's numerical attributes.
+    then `update(x, action, loss)`. Each seed gets its own copy of the parameters, and its own
+    stream from any other generator of NumPy's or Python's that the class uses. Its final state is
+    the object's numerical attributes.
 
     On arm features `x` is the table [K, d]. If `act` has an argument `available`, it gets the mask
-    of the sub-actions that are awake. Under a delay `update` is called late, with the `x` and the
-    `action` of its own round.
+    of the sub-actions that are awake. If `update` has an argument `observed` or `info`, it gets
+    that field of the `Feedback`. Under a delay `update` is called late, with the `x` and the
+    `action` of its own round. The class may also define `stop()` and `recommend(x)`.
 
     It runs at Python's speed, and has no gradients or checkpoints within a run.
+
+    Args:
+        make: The class.
+        feedback: The kind of feedback that it needs, as for any `Learner`.
+        version: A text or a number that you change whenever the class's behaviour changes. A store
+            reuses its runs only under the same version, and without one it reuses none.
+        parameters: The further arguments of the class.
     """
 
-    make: type
-    parameters: dict[str, Any]
+    make: type = eqx.field(kw_only=True)
+    version: str | None = eqx.field(kw_only=True)
+    parameters: dict[str, Any] = eqx.field(kw_only=True)
 
-    def __init__(self, make: type, feedback: FeedbackKind = "semi", **parameters: Any) -> None:
+    def __init__(
+        self, make: type, feedback: FeedbackKind = "semi", version: Any = None, **parameters: Any
+    ) -> None:
         if not (isinstance(make, type) and hasattr(make, "act") and hasattr(make, "update")):
             raise TypeError(
                 "make must be a class, not an instance, with the methods act and update; got "
                 f"{make!r}."
             )
         self.make, self.parameters = make, parameters
-        self.feedback = checks.one_of("feedback", feedback, ("semi", "full"))
+        self.feedback = checks.instance("feedback", feedback, str, '"semi"')
+        self.version = None if version is None else str(version)
+        self.stops, self.recommends = (callable(getattr(make, x, 0)) for x in ("stop", "recommend"))
+
+    def slot(self) -> Slot:
+        return Slot(self.feedback, self.stops, self.recommends)
 
     @property
     def name(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbandits.kernels import randomness, ridge
@@ -37,6 +38,9 @@ class _LeastSquares(Learner):
         self, problem: Problem, round: Round, means: Float[Array, " K"], widths: Float[Array, " K"]
     ) -> Decision:
         """From xᵀθ_k and √(xᵀG_k⁻¹x)."""
+
+    def revision(self, problem: Problem) -> int:
+        return 2 + self._is_long
 
     def resolve(self, problem: Problem) -> Self:
         return updated(self, _is_long=problem.horizon > ridge.LONG_RUN)
@@ -124,3 +128,8 @@ class LinTS(_LeastSquares):
         costs = means + self.scale * widths * randomness.normals(round.uniforms)
         # Costs tie where the noise vanishes, and there its uniforms are free to serve as lots.
         return Decision(least_awake(problem, round, costs, round.uniforms))
+
+    def revision(self, problem: Problem) -> int:
+        """Its second revision changed only the runs that can meet a tie."""
+        can_tie = self.scale == 0 or not np.any(getattr(problem.contexts, "points", [1]), -1).all()
+        return 3 if self._is_long else 1 + bool(can_tie)

@@ -9,16 +9,15 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxbandits.contexts import FiniteContexts
+from jaxbandits.contexts import Context, FiniteContexts
 from jaxbandits.contexts.finite import MOST_SUMMED_POINTS
-from jaxbandits.identity import objects
-from jaxbandits.identity.reach import Reach
-from jaxbandits.kernels.trees import as_wide_as, with_row
-from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner
+from jaxbandits.identity.description import pickled_digest
+from jaxbandits.kernels.trees import as_wide_as, path_name, row, with_row
+from jaxbandits.learners.base import FeatureUse, Learner
+from jaxbandits.learners.wrapper import Wrapper
 from jaxbandits.problem import Decision, Feedback, Problem, Round
-from jaxbandits.support import checks
 from jaxbandits.support.parameters import updated
 
 
@@ -29,31 +28,25 @@ class Copies(NamedTuple):
     rounds: Int[Array, " contexts"]
 
 
-class OnePerContext(Learner):
+class OnePerContext(Wrapper):
     """One copy of `base` for each of finitely many contexts (Zierahn et al. 2023, Section 6).
 
     A copy plays only the rounds that show its context, and counts only those whose feedback
     it has had. Since its context never changes, it is shown the constant context 1. What `base`
     leaves to theory is tuned for the copy's expected share of the horizon, and so differs by
-    context when their weights do.
+    context when their weights do. It stops once every copy would.
 
     Attributes:
         base: The learner to copy. Once resolved, it is tuned for the commonest context.
         by_context: Set by `resolve`: the leaves of `base` that differ by context, as arrays.
     """
 
-    base: Learner
     by_context: Any
     _draws: int
     arm_features: ClassVar[FeatureUse] = "refused"
 
     def __init__(self, base: Learner) -> None:
-        self.base = checks.instance("base", base, Learner, "jb.learners.ComBand()")
-        self.by_context, self._draws = None, 0
-
-    @property
-    def feedback(self) -> FeedbackKind:  # type: ignore[override]
-        return self.base.feedback
+        self.base, self.by_context, self._draws = base, None, 0
 
     @property
     def name(self) -> str:
@@ -145,14 +138,31 @@ class OnePerContext(Learner):
 
     def update(self, problem: Problem, state: Copies, round: Round, feedback: Feedback) -> Copies:
         number, own, local = self._turn(problem, state, round)
-        heard = local.t
+        observed = local.t
         if problem.delay:
             memo, drawn_at = feedback.memo
             feedback = dataclasses.replace(feedback, memo=memo)
             local = dataclasses.replace(local, t=drawn_at)
         with self._explaining_sizes():
             own = self._copy(number).update(self._local(problem, number), own, local, feedback)
-        return with_row(state, number, as_wide_as(state, Copies(own, heard)))
+        return with_row(state, number, as_wide_as(state, Copies(own, observed)))
+
+    def trace(self, problem: Problem, state: Copies, t: Int[Array, ""]) -> dict[str, Any]:
+        return {}
+
+    def stop(self, problem: Problem, state: Copies, t: Int[Array, ""]) -> Any:
+        def one(number: Int[Array, ""], own: Copies) -> Any:
+            return self._copy(number).stop(self._local(problem, number), *own)
+
+        return jnp.all(jax.vmap(one)(jnp.arange(len(state.rounds)), state) & (state.rounds > 0))
+
+    def recommend(self, problem: Problem, state: Copies, context: Context) -> Float[Array, " K"]:
+        number = cast(FiniteContexts, problem.contexts).group(cast(Array, context.index))
+        own, one = row(state.states, number), Context(jnp.ones(1), jnp.int32(0))
+        return self._copy(number).recommend(self._local(problem, number), own, one)
+
+    stops = property(lambda self: self.base.stops)
+    recommends = property(lambda self: self.base.recommends)
 
 
 def _differences(copies: list[Learner], which: Int[np.ndarray, " contexts"]) -> Any:
@@ -162,7 +172,7 @@ def _differences(copies: list[Learner], which: Int[np.ndarray, " contexts"]) -> 
         if getattr(path[-1], "name", "") == "_is_long":  # the longest run's precautions suit all
             return None
         if not all(map(eqx.is_array_like, values)):
-            if len({objects.fingerprint(value, Reach()) for value in values}) > 1:
+            if len({pickled_digest(value) for value in values}) > 1:
                 raise _cannot_differ(copies[0], path, "as text or as a function")
             return None
         if any(isinstance(value, jax.core.Tracer) for value in values):
@@ -178,7 +188,7 @@ def _differences(copies: list[Learner], which: Int[np.ndarray, " contexts"]) -> 
 
 
 def _cannot_differ(base: Learner, path: Any, how: str) -> ValueError:
-    name = jax.tree_util.keystr(path, simple=True, separator=".") or "a hyperparameter"
+    name = path_name(path) or "a hyperparameter"
     return ValueError(
         f"{base.name}.resolve tunes {name} for each context's share of the horizon, but it is used "
         f"{how}, and the copies of OnePerContext can differ only in numbers. Give {base.name} one "

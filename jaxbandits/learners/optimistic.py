@@ -89,6 +89,8 @@ class _Recursive(_Optimistic):
     def init(self, problem: Problem, key: PRNGKeyArray) -> Fit:
         return embedding.first_fit(problem, self.ridge)
 
+    revision: ClassVar[int] = 2
+
     def act(self, problem: Problem, state: Fit, round: Round) -> Decision:
         phi = embedding.vectors(problem, round)
         means = embedding.predictions(phi, state.thetas)

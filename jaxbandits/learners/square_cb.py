@@ -36,6 +36,8 @@ class SquareCB(Learner):
     feedback: ClassVar[FeedbackKind] = "semi"
     handles_delay: ClassVar[bool | None] = True
 
+    revision: ClassVar[int] = 2
+
     def __init__(self, gamma: float | None = None, ridge: float = 1.0) -> None:
         self.gamma = None if gamma is None else checks.real_number("gamma", gamma)
         self.ridge = checks.positive_number("ridge", ridge)

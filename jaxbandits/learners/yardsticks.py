@@ -73,6 +73,11 @@ class BestPolicy(_Unmoved):
                 "An adaptive adversary has no best policy in advance, so BestPolicy cannot play "
                 "it. Use Uniform as a yardstick."
             )
+        if not (losses.stationary or problem.cost.is_additive):
+            raise ValueError(
+                "Under changing losses, the best policy is known only for an additive cost. Use "
+                "Uniform as a yardstick, and dynamic regret as the metric."
+            )
         marks = None if problem.phases is None else phase
         if (theta := summed_theta(losses, instance, problem.horizon, marks)) is not None:
             return {"theta": theta}
@@ -95,5 +100,5 @@ class BestPolicy(_Unmoved):
             if "theta" in state
             else state["means"][cast(Array, context.index)]
         )
-        action = problem.actions.minimise(problem.among_awake(costs, round.available))
+        action = problem.cost.best(problem.actions, problem.among_awake(costs, round.available))
         return Decision(action, action)

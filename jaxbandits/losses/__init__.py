@@ -15,6 +15,7 @@ from jaxbandits.losses.linear import (
 )
 from jaxbandits.losses.noise import Gaussian, StudentT
 from jaxbandits.losses.piecewise import Piecewise
+from jaxbandits.losses.prior import Prior
 from jaxbandits.losses.redrawn import CoinFlips, Proportional
 from jaxbandits.losses.table import Table
 from jaxbandits.problem import LossBounds
@@ -33,6 +34,7 @@ __all__ = [
     "LossProcess",
     "Past",
     "Piecewise",
+    "Prior",
     "Proportional",
     "RandomBernoulli",
     "Reactive",

@@ -41,6 +41,11 @@ class LossProcess(eqx.Module):
         return type(self).update is not LossProcess.update
 
     @property
+    def is_linear(self) -> bool:
+        """Whether it has a Θ."""
+        return type(self).theta is not LossProcess.theta
+
+    @property
     def is_determined(self) -> bool:
         """Whether it is known that equal contexts always get equal realised losses."""
         return False
@@ -63,6 +68,10 @@ class LossProcess(eqx.Module):
     def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
         """One seed's state, such as the instance that it drew."""
         return None
+
+    def instance_of(self, state: Any) -> Any:
+        """What `step.instance` holds."""
+        return self if state is None else state
 
     def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d *K"] | None:
         """E[Θ_t] for round t, counted from 1, or None if the losses are not linear.

@@ -4,7 +4,6 @@ On arm features, a vector θ stands wherever a matrix Θ does.
 """
 
 import abc
-import math
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
@@ -68,7 +67,7 @@ class _Stacked(Noisy):
         if len({array.shape for array in arrays.values()}) > 1:
             shapes = " and ".join(str(array.shape) for array in arrays.values())
             raise ValueError(f"{' and '.join(arrays)} must have the same shape, got {shapes}.")
-        self.thetas = np.stack(list(arrays.values()))
+        self.thetas = checks.namespace(arrays).stack(list(arrays.values()))
         self.noise = checked_noise(noise)
 
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
@@ -189,12 +188,9 @@ class Switching(_Stacked):
         if (after is None) == (every is None):
             raise ValueError("Give either after=[rounds] or every=rounds, to say when to switch.")
         self.every = None if every is None else round_count("every", every)
-        self.after = None
-        if after is not None:
-            rounds = [round_count("each of after", t, 0) for t in np.asarray(after).ravel()]
-            self.after = np.array(rounds, np.int32)
-            if np.any(np.diff(self.after) <= 0):
-                raise ValueError(f"after must be in rising order, got {self.after.tolist()}.")
+        self.after = rounds = None if after is None else round_counts(after)
+        if isinstance(rounds, np.ndarray) and np.any(np.diff(rounds) <= 0):
+            raise ValueError(f"after must be in rising order, got {rounds.tolist()}.")
 
     def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d *K"]:
         phase = (
@@ -246,18 +242,22 @@ class Corrupted(_Stacked):
         noise: GivenNoise = 0.0,
     ) -> None:
         self._set(noise, theta=theta, corrupted=corrupted)
-        affordable = checks.real_number("budget", budget) / max(self._cost(), 1e-30)
-        self.rounds = np.asarray(min(math.floor(affordable * (1 + 1e-12)), _LAST_ROUND), np.int32)
+        xp = checks.namespace(self.thetas, budget)
+        affordable = checks.real_number("budget", budget) / xp.maximum(self._cost(), 1e-30)
+        self.rounds = xp.asarray(xp.minimum(affordable * (1 + 1e-12), _LAST_ROUND), np.int32)
 
-    def _cost(self) -> float:
-        return float(np.linalg.norm(self.thetas[1] - self.thetas[0], axis=0).max())
+    def _cost(self) -> Any:
+        change = self.thetas[1] - self.thetas[0]
+        return checks.namespace(change).linalg.norm(change, axis=0).max()
 
     def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d *K"]:
         return jnp.where(t <= self.rounds, self.thetas[1], self.thetas[0])
 
     def uncorrupted(self, horizon: int) -> tuple[LossProcess, float]:
         clean = Shared if self.thetas.ndim == 2 else Linear
-        return clean(self.thetas[0], self.noise), min(int(self.rounds), horizon) * self._cost()
+        return clean(self.thetas[0], self.noise), min(
+            int(self.rounds), horizon
+        ) * self._cost().item()
 
 
 class Function(Noisy):
@@ -296,4 +296,10 @@ class Function(Noisy):
 
 def round_count(name: str, value: Any, low: int = 1) -> Int[np.ndarray, ""]:
     """A count of rounds as an array, so that changing it compiles nothing."""
-    return np.asarray(checks.whole_number(name, value, low, _LAST_ROUND), np.int32)
+    whole = value if checks.is_traced(value) else checks.whole_number(name, value, low, _LAST_ROUND)
+    return checks.namespace(whole).asarray(whole, np.int32)
+
+
+def round_counts(after: Any) -> Any:
+    xp = checks.namespace(after)
+    return xp.array([round_count("each of after", t, 0) for t in xp.array(after).ravel()], np.int32)

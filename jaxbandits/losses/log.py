@@ -1,7 +1,7 @@
 """Logged events, in which only the played arm's loss is known, and a seed's way through them."""
 
 import math
-from typing import ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,30 +14,58 @@ from jaxbandits.contexts import Context, Contexts, FiniteContexts
 from jaxbandits.kernels import randomness
 from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.losses.base import LossProcess
-from jaxbandits.problem import LossBounds, Problem
+from jaxbandits.metrics import Metric
+from jaxbandits.problem import LossBounds, Problem, Step
 
 _DEVIATIONS = 4  # below the expected number of matches: about one seed in 30,000 falls shorter
 
 
 BLOCKS, BY_BLOCK, TREND = 32, "loss_by_block", "loss_trend"
-"""Two readings tell how much a seed's loss owes to the luck of the log: that loss in each of so
+"""Two metrics tell how much a seed's loss owes to the luck of the log: that loss in each of so
 many random blocks of the events, and how it changed as the learner learnt.
 """
 
 
 class Cursor(NamedTuple):
-    """A seed is at `event`, after `passed` others, and moves on by `stride`.
-
-    `totals` are compensated sums for each block: the loss of the seed's rounds, and their number.
-    `timed` is that of each round's loss times the rounds before it.
-    """
+    """A seed is at `event`, after `passed` others, and moves on by `stride`."""
 
     event: Int[Array, ""]
     passed: Int[Array, ""]
     stride: Int[Array, ""]
     key: UInt32[Array, " 2"]
-    totals: Float[Array, "2 2 blocks"] | None
-    timed: Float[Array, " 2"]
+
+
+class LossByBlock(Metric):
+    """For each block of events, the loss of its rounds less what as many average rounds lost."""
+
+    def init(self, env: Any) -> Float[Array, "2 2 blocks"]:
+        return jnp.zeros((2, 2, BLOCKS))
+
+    def update(self, env: Any, state: Array, step: Step) -> Float[Array, "2 2 blocks"]:
+        block = randomness.mixed(step.instance.event.astype(jnp.uint32)) % BLOCKS
+        marks = (jnp.arange(BLOCKS, dtype=jnp.uint32) == block).astype(float)
+        return compensated_add(state, jnp.stack([marks * (step.losses @ step.action), marks]))
+
+    def read(self, env: Any, state: Array) -> Float[Array, " blocks"]:
+        losses, counts = state.sum(0)
+        return losses - counts * (losses.sum() / counts.sum())
+
+
+class LossTrend(Metric):
+    """The loss with each round weighted by its number, less the plain loss. For a learner with no
+    state, which learns nothing, it is 0.
+    """
+
+    def init(self, env: Any) -> Float[Array, "2 3"]:
+        return jnp.zeros((2, 3))
+
+    def update(self, env: Any, state: Array, step: Step) -> Float[Array, "2 3"]:
+        loss = (step.losses @ step.action) * bool(jax.tree.leaves(step.state))
+        return compensated_add(state, jnp.stack([loss, (step.t - 1) * loss, 1.0]))
+
+    def read(self, env: Any, state: Array) -> Float[Array, ""]:
+        loss, timed, rounds = state.sum(0)
+        return (2 * timed + loss) / rounds - loss
 
 
 class Offers(NamedTuple):
@@ -76,6 +104,7 @@ class Log(LossProcess):
     K: int
     rejects: bool  # whether any propensity is above the least
     stationary: ClassVar[bool] = True
+    revision: ClassVar[int] = 2
 
     @property
     def expected_rounds(self) -> float:
@@ -114,9 +143,7 @@ class Log(LossProcess):
         if self.strides is not None:
             first = lax.rem(words[0], jnp.uint32(len(self.arms))).astype(jnp.int32)
             stride = jnp.asarray(self.strides)[lax.rem(words[1], jnp.uint32(len(self.strides)))]
-        return self._kept(
-            Cursor(first, jnp.int32(0), stride, words, jnp.zeros((2, 2, BLOCKS)), jnp.zeros(2))
-        )
+        return self._kept(Cursor(first, jnp.int32(0), stride, words))
 
     def is_spent(self, cursor: Cursor) -> Bool[Array, ""]:
         return cursor.passed >= len(self.arms)
@@ -128,17 +155,6 @@ class Log(LossProcess):
         if self.offers is None:
             return None
         return jnp.asarray(self.offers.sets)[jnp.asarray(self.offers.which)[cursor.event]]
-
-    def readings(self, cursor: Cursor, learns: bool) -> dict[str, Float[Array, "..."]]:
-        """For each block, the loss of its rounds less what as many average rounds lost. And the
-        loss with each round weighted by its number, less the plain loss, or 0 if nothing `learns`.
-        """
-        losses, counts = cast(Array, cursor.totals).sum(0)
-        loss, rounds = losses.sum(), counts.sum()
-        return {
-            BY_BLOCK: losses - counts * (loss / rounds),
-            TREND: learns * ((2 * cursor.timed.sum() + loss) / rounds - loss),
-        }
 
     def mean(self, state: Cursor, t: Int[Array, ""], context: Context) -> Float[Array, " K"]:
         """The logged loss for the logged arm, and NaN once the log is spent. The rest are 0."""
@@ -153,13 +169,6 @@ class Log(LossProcess):
         return self._kept(self._moved(cursor, ~ends)), ends
 
     def update(self, state: Cursor, context: Context, action: Float[Array, " K"]) -> Cursor:
-        block = randomness.mixed(state.event.astype(jnp.uint32)) % BLOCKS
-        marks = (jnp.arange(BLOCKS, dtype=jnp.uint32) == block).astype(float)
-        totals, loss = cast(Array, state.totals), jnp.asarray(self.losses)[state.event]
-        state = state._replace(
-            totals=compensated_add(totals, jnp.stack([marks * loss, marks])),
-            timed=compensated_add(state.timed, totals[:, 1].sum() * loss),
-        )
         return self._kept(self._moved(state, ~self.is_spent(state)))
 
     def _action(self, cursor: Cursor) -> Float[Array, " K"]:
@@ -181,7 +190,4 @@ class Log(LossProcess):
             kept = self.least / jnp.asarray(self.propensities)[at.event]
             return (uniform >= kept) & ~self.is_spent(at)
 
-        found = lax.while_loop(
-            is_rejected, lambda at: self._moved(at), cursor._replace(totals=None)
-        )
-        return found._replace(totals=cursor.totals)
+        return lax.while_loop(is_rejected, lambda at: self._moved(at), cursor)

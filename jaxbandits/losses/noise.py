@@ -68,7 +68,7 @@ class StudentT(Noise):
     def __init__(self, df: float, scale: float = 1.0) -> None:
         self.df = checks.positive_number("df", df)
         self.scale = checks.real_number("scale", scale)
-        if self.df <= 1:
+        if isinstance(self.df, float) and self.df <= 1:
             raise ValueError(f"df must be above 1, or the losses have no mean; got {df!r}.")
 
     def draws(self, K: int) -> int:

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
 from jaxbandits.losses.base import LossProcess, bounds_between, check_shape
+from jaxbandits.losses.linear import round_counts
 from jaxbandits.problem import LossBounds, Problem
 from jaxbandits.support import checks
 
@@ -41,13 +42,13 @@ class Piecewise(LossProcess):
         within: LossBounds,
     ) -> None:
         self.thetas = checks.finite_array("thetas", thetas, "phases, d, K", "phases, d")
-        rounds = [checks.whole_number("each of after", t, 0, 2**31 - 1) for t in np.ravel(after)]  # type: ignore[call-overload]
-        if len(rounds) != len(self.thetas) - 1 or sorted(rounds) != rounds:
+        self.after = rounds = round_counts(after)
+        falls = isinstance(rounds, np.ndarray) and np.any(np.diff(rounds) < 0)
+        if len(rounds) != len(self.thetas) - 1 or falls:
             raise ValueError(
                 f"after must hold {len(self.thetas) - 1} rounds that never fall, one fewer than "
-                f"thetas; got {rounds}."
+                f"thetas; got {after}."
             )
-        self.after = np.array(rounds, np.int32)
         self.within = checks.instance("within", within, LossBounds, "jb.losses.LossBounds(0, 1)")
         within.typical.require_finite_range("Piecewise")
 

@@ -66,6 +66,10 @@ class Scaled(LossProcess):
         return self.inner.adaptive
 
     @property
+    def is_linear(self) -> bool:
+        return self.inner.is_linear
+
+    @property
     def misreports(self) -> bool:  # type: ignore[override]
         return self.inner.misreports
 
@@ -90,6 +94,9 @@ class Scaled(LossProcess):
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
         return self.inner.init(self._problem(problem), key)
+
+    def instance_of(self, state: Any) -> Any:
+        return self.inner.instance_of(state)
 
     def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d *K"] | None:
         theta = self.inner.theta(state, t)

@@ -25,6 +25,10 @@ class Wrapper(LossProcess):
         return self.process.adaptive
 
     @property
+    def is_linear(self) -> bool:
+        return self.process.is_linear
+
+    @property
     def misreports(self) -> bool:  # type: ignore[override]
         return self.process.misreports
 
@@ -39,6 +43,9 @@ class Wrapper(LossProcess):
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
         return self.process.init(problem, key)
+
+    def instance_of(self, state: Any) -> Any:
+        return self.process.instance_of(state)
 
     def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d *K"] | None:
         return self.process.theta(state, t)

@@ -20,8 +20,7 @@ from jaxbandits.game.environment import Environment
 from jaxbandits.identity.description import describe
 from jaxbandits.plots import style
 from jaxbandits.results.readings import among
-from jaxbandits.results.records import HISTORY
-from jaxbandits.results.result import Result
+from jaxbandits.results.records import HISTORY, Manifest
 from jaxbandits.support import checks, labels
 
 _MOST_NAMED = 40  # nodes
@@ -31,7 +30,7 @@ _SHADES = colors.ListedColormap(colormaps["YlOrRd"](np.linspace(0.3, 1, 128)))
 
 
 def network(
-    result: Result,
+    result: Any,
     env: Environment,
     learner: str | None = None,
     *,
@@ -49,7 +48,8 @@ def network(
         context: Count only the rounds that show this row of finite contexts.
         start: The first round to count.
     """
-    checks.instance("result", result, Result, "jb.simulate(env, learner, horizon=T, history=True)")
+    if not isinstance(getattr(result, "_manifest", None), Manifest):
+        raise TypeError(f"result must be what jb.simulate returns, got {type(result).__name__}.")
     if not isinstance(graph := environment.checked(env).actions, Paths | Routes | SpanningTrees):
         raise ValueError(
             f"env must be on a graph: Paths, Routes or SpanningTrees. Its actions are "
@@ -96,7 +96,7 @@ def network(
 
 
 def play_shares(
-    result: Result, env: Environment, learner: str | None, context: int | None, start: int
+    result: Any, env: Environment, learner: str | None, context: int | None, start: int
 ) -> tuple[str, Float[np.ndarray, " K"]]:
     """A run's name, and the share of the rounds counted in which it played each sub-action."""
     if result.environments:

@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxbandits.results import statistics, summaries
-from jaxbandits.results.readings import Metric, Readings
+from jaxbandits.results.readings import Readings
 from jaxbandits.support.lazy import pd
 
 
-def winners(readings: Readings, metric: Metric) -> list[int]:
-    return _winners(summaries.finals(readings, metric))
+def winners(readings: Readings, metric: str, quantile: float | None) -> list[int]:
+    return _winners(summaries.finals(readings, metric, quantile))
 
 
 def _winners(finals: pd.DataFrame) -> list[int]:
     return sorted(statistics.best_first(finals).drop_duplicates("learner").index)
 
 
-def on_edges(readings: Readings, metric: Metric) -> Iterator[str]:
+def on_edges(readings: Readings, metric: str, quantile: float | None) -> Iterator[str]:
     """A line such as "CO2-FTRL, eta = 0.1" for each winner at an open end of some axis."""
-    finals = summaries.finals(readings, metric)
-    runs, means = readings.runs, finals["mean"].tolist()
+    finals = summaries.finals(readings, metric, quantile)
+    runs, means = readings.runs, finals["score"].tolist()
     for place in _winners(finals):
         best = runs[place]
         if not best.point or math.isnan(means[place]):

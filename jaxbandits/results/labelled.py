@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from jaxbandits.game.play import TRACE
 from jaxbandits.results.readings import Readings
-from jaxbandits.results.records import HISTORY, READINGS
+from jaxbandits.results.records import HISTORY, INSTANCE, READINGS
 from jaxbandits.support.labels import Math
 from jaxbandits.support.lazy import xr
 
@@ -25,12 +26,30 @@ def _of_log(readings: Readings) -> dict[str, bool]:
 
 def kept_curves(readings: Readings, metric: str) -> xr.DataArray | None:
     """Those of a metric, if this environment has it."""
-    is_optional = metric in ("hindsight_regret", "skipped_rounds")
-    if (is_optional and metric not in readings.kept(READINGS)) or (
-        readings.log_rounds and metric.endswith("regret")
+    if metric not in readings.metrics:
+        return None
+    if metric == "loss_per_round":
+        rounds = np.fmin(readings.rounds, curves(readings, "stopping_time"))
+        return (curves(readings, "loss") / rounds).rename(metric).assign_attrs(_of_log(readings))
+    return curves(readings, readings.name_of(metric, allows_arrays=True)).rename(metric)
+
+
+def instance(readings: Readings, name: str) -> xr.DataArray | None:
+    """One array of what each seed drew from a `Prior`. All runs that have it agree."""
+    if not (
+        found := [
+            x for one in readings.records if (x := one.arrays.get(INSTANCE + name)) is not None
+        ]
     ):
         return None
-    return curves(readings, readings.name_of(metric)).rename(metric)
+    values = functools.reduce(np.fmax if found[0].dtype.kind == "f" else np.maximum, found)
+    return xr.DataArray(
+        values, {"seed": readings.seeds}, ["seed", *_axes(name, values.ndim - 1)], name
+    )
+
+
+def _axes(name: str, count: int) -> list[str]:
+    return [f"{name}_{i}" for i in range(count)]
 
 
 def stacked(parts: Mapping[Any, Any]) -> Any:
@@ -76,6 +95,7 @@ def by_run(readings: Readings, metric: str, learners: Sequence[str] | None) -> x
     maths = [name for name in found.learners if isinstance(name, Math)]
     attrs: dict[str, Any] = {"partial": found.partial} | ({"labels": maths} if maths else {})
     attrs |= {"survivors": True} if readings.of_survivors else {}
+    attrs |= {"is_rate": True} if found.is_rate else {}
     records, name = (
         dict(zip(readings.names, readings.records, strict=True)),
         readings.name_of(metric),
@@ -110,4 +130,5 @@ def _on_grid(readings: Readings, name: str, *last_axes: str) -> xr.DataArray:
             )
         ] = array
     labels = {axis: list(places) for axis, places in axes.items()} | {"seed": readings.seeds}
-    return xr.DataArray(values, labels, [*labels, *last_axes])
+    others = _axes(name.removeprefix(READINGS), values.ndim - len(labels) - len(last_axes))
+    return xr.DataArray(values, labels, [*labels, *last_axes, *others])

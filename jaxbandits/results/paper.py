@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxbandits.results import summaries, tables
-from jaxbandits.results.readings import Metric, Readings
+from jaxbandits.results.readings import Readings
 from jaxbandits.support import labels, text
 from jaxbandits.support.lazy import pd
 
@@ -14,7 +14,7 @@ from jaxbandits.support.lazy import pd
 def table(
     parts: Mapping[Any, Readings],
     format: tables.Format,
-    metric: Metric,
+    metric: str,
     baseline: str | None = None,
     confidence: float = 0.95,
     *,
@@ -27,10 +27,12 @@ def table(
         name: summaries.summary(one, metric, confidence).set_axis(one.names)
         for name, one in parts.items()
     }
+    is_rate = any(one.is_rate(metric) for one in parts.values())
 
     def cells(rows: pd.DataFrame, column: str = "mean") -> list[str]:
         written = {
-            name: tables.with_interval(row[column], row.ci_high) + _count(row, most, None in parts)
+            name: tables.with_interval(row[column], *row[["ci_high", "ci_low"][: 1 + is_rate]])
+            + _count(row, most, None in parts)
             for name, row in rows.iterrows()
         }
         return [written.get(name, "") for name in names]
@@ -54,7 +56,7 @@ def table(
         if paired:
             body.append((labels.joined(heading, ":"), *[""] * len(parts)))
             body += [row for row in zip(names, *paired, strict=True) if row[0] != baseline]
-    note = _note(parts, metric, confidence, most, bool(paired))
+    note = _note(parts, metric, confidence, most, bool(paired), is_rate)
     # As objects, or pandas would turn a Math into plain text.
     whole = pd.DataFrame(body, columns=pd.Index(head, dtype=object), dtype=object)
     return tables.render(whole, format, note)
@@ -64,11 +66,18 @@ def _count(row: pd.Series, most: int, has_column: bool) -> str:
     """What follows a cell that lacks some seeds."""
     if pd.isna(row.get("mean", 0)) and row.failed_seeds:
         return f" ({row.failed_seeds:,.0f} failed)"
+    if pd.isna(row.get("mean", 0)) and row.get("unstopped_seeds"):
+        return f" ({row.unstopped_seeds:,.0f} not stopped)"
     return f" (n = {row.seeds:,.0f})" * (not has_column and 0 < row.seeds < most)
 
 
 def _note(
-    parts: Mapping[Any, Readings], metric: Metric, confidence: float, seeds: int, is_paired: bool
+    parts: Mapping[Any, Readings],
+    metric: str,
+    confidence: float,
+    seeds: int,
+    is_paired: bool,
+    is_rate: bool,
 ) -> list[str]:
     """In short lines, which widen no table much."""
     horizon, *others = {int(one.rounds[-1]) for one in parts.values()}
@@ -80,10 +89,11 @@ def _note(
         dict.fromkeys(f"{x:.3g}" for x in sorted(meetings)[:: max(len(meetings) - 1, 1)])
     )
     has_log = any(one.log_rounds for one in parts.values())
+    interval = "with its {} binomial interval." if is_rate else "± half its {} confidence interval."
     return [
         f"Mean {name} at {when} over {seeds:,} seed{'s' * (seeds > 1)}"
         + ("," if seeds > 1 else "."),
-        *[f"± half its {100 * confidence:g}% confidence interval."] * (seeds > 1),
+        *[interval.format(f"{100 * confidence:g}%")] * (seeds > 1),
         *["Intervals include the sampling error of the log."] * (has_log and seeds > 1),
         *["Where rows are drawn with replacement,", f"each is met {times} times on average."]
         * bool(times),

@@ -1,7 +1,7 @@
 """A study's numbers as plain arrays, with the seeds that failed told from those unfinished."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -12,17 +12,11 @@ from jaxbandits.results import faults
 from jaxbandits.results.records import READINGS, STATE, Manifest, Record, Run
 from jaxbandits.support import labels, text
 
-Metric = Literal[
-    "regret", "hindsight_regret", "dynamic_regret", "loss", "loss_per_round", "skipped_rounds"
-]
-
-_ALWAYS = ("regret", "loss", "loss_per_round")
-
 
 class Curves(NamedTuple):
-    """A metric or a trace of some runs. The `failed` ones have no statistics, and are all NaN.
+    """A metric or a trace of some runs. Those in `missing` have no statistics, for that reason.
 
-    On a log, `by_block` is what `statistics.mean_interval` needs.
+    `by_block` and `is_rate` are what `statistics.mean_interval` needs.
     """
 
     metric: str
@@ -30,14 +24,16 @@ class Curves(NamedTuple):
     rounds: Int[np.ndarray, " recorded"]
     values: Float[np.ndarray, "learners seeds recorded"]
     partial: bool
-    failed: Sequence[str] = ()
+    missing: Mapping[str, str] = {}
     by_block: Float[np.ndarray, "learners seeds recorded blocks"] | None = None
+    is_rate: bool = False
 
 
 class Readings:
     """The records of one environment's runs, in the order of its manifest.
 
     Attributes:
+        metric: The default one.
         log_rounds: If it replays a log, the most rounds that the log could give.
         rows: If it draws the rows of a data set with replacement, their number.
         of_survivors: Whether statistics leave failed seeds out, where they are otherwise missing.
@@ -52,6 +48,10 @@ class Readings:
         self._failure_of_set = provenance.get("failure", "")
         self.rows: int | None = provenance.get("rows")
         self.log_rounds: int | None = provenance.get("log_rounds")
+        self.metric: str = provenance.get(
+            "metric", "loss_per_round" if self.log_rounds else "regret"
+        )
+        self._own_metrics: dict[str, bool] = provenance.get("higher_is_better", {})
 
     @property
     def names(self) -> list[str]:
@@ -71,31 +71,50 @@ class Readings:
         """What follows `prefix` in the names of the arrays that any run has."""
         return list(dict.fromkeys(name for record in self.records for name in record.named(prefix)))
 
-    def name_of(self, metric: str) -> str:
+    @property
+    def metrics(self) -> list[str]:
+        """Those that any run has, or before any has a result, those that all will have."""
+        kept = [x for x in self.kept(READINGS) if x not in (BY_BLOCK, TREND) and TRACE not in x]
+        derived = ["loss", "loss_per_round", *["dynamic_regret"] * (not self.log_rounds)]
+        return list(dict.fromkeys([self.metric, *derived, *kept, *self._own_metrics]))
+
+    def name_of(self, metric: str, allows_arrays: bool = False) -> str:
         """The name under which a metric or a trace is kept."""
-        name = metric if metric in text.METRIC_NAMES else TRACE + metric
-        if self.log_rounds and name.endswith("regret") and metric in text.METRIC_NAMES:
+        if self.log_rounds and metric.endswith("regret") and metric in text.METRIC_NAMES:
             raise ValueError(
                 f"A log has no {metric}, as it does not tell what the other arms would have lost. "
                 'Use metric="loss_per_round".'
             )
-        if name == "dynamic_regret":
-            if not self.has_dynamic_regret:
-                raise ValueError(
-                    "Some of these seeds were stored by a release that kept no dynamic regret. Run "
-                    "them again, with a new store or none."
-                )
-            return "regret" if self.stationary else name
-        known = [one for one in self.kept(READINGS) if one not in (BY_BLOCK, TREND)]
-        if name not in _ALWAYS and known and name not in known:
-            derived = ["loss_per_round", *["dynamic_regret"] * (not self.log_rounds)]
-            names = dict.fromkeys(one.removeprefix(TRACE) for one in [*known, *derived])
+        if metric == "dynamic_regret" and not self.has_dynamic_regret:
             raise ValueError(
-                f"metric must be one of {list(names)}, got {metric!r}. Hindsight regret needs "
-                "finite contexts, no sleeping sub-actions, and on Routes no loss below 0. Traces "
-                "need traces=True."
+                "Some of these seeds were stored by a release that kept no dynamic regret. Run "
+                "them again, with a new store or none."
             )
-        return name
+        name = metric if metric in self.metrics else TRACE + metric
+        if metric not in (names := self.metrics + self.kept(READINGS + TRACE)) and self.kept(
+            READINGS
+        ):
+            raise ValueError(
+                f"metric must be one of {names}, got {metric!r}. Hindsight regret needs finite "
+                "contexts, an additive cost, no sleeping sub-actions, and on Routes no loss below "
+                "0. Traces need traces=True."
+            )
+        if not allows_arrays and any(self.raw(one, name).ndim > 2 for one in self.records):
+            raise ValueError(
+                f"{metric!r} is an array, and statistics need a single number for each seed. Read "
+                f"it from result.metrics[{metric!r}], or add a metric for one of its entries."
+            )
+        return "regret" if name == "dynamic_regret" and self.stationary else name
+
+    def sign(self, metric: str) -> int:
+        """−1 for a metric of which more is better, and otherwise 1."""
+        return -1 if self._own_metrics.get(metric) else 1
+
+    def is_rate(self, name: str) -> bool:
+        """Whether it is the error, or a metric of the user's that is only ever 0 or 1."""
+        return name in ("error", *self._own_metrics) and all(
+            np.isin(np.nan_to_num(self.raw(one, name)), (0, 1)).all() for one in self.records
+        )
 
     @property
     def has_dynamic_regret(self) -> bool:
@@ -106,13 +125,17 @@ class Readings:
 
     def raw(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
         if name == "loss_per_round":
-            return self.raw(record, "loss") / self.rounds
+            return self.raw(record, "loss") / np.fmin(
+                self.rounds, self.raw(record, "stopping_time")
+            )
         blank = np.broadcast_to(np.nan, (len(self.seeds), len(self.rounds)))
         return record.arrays.get(READINGS + name, blank)
 
+    def _played(self, record: Record) -> Bool[np.ndarray, "seeds recorded"]:
+        return self.rounds <= record.reached[:, None]
+
     def _broken(self, record: Record) -> Bool[np.ndarray, "seeds recorded"]:
-        played = self.rounds <= record.reached[:, None]
-        return ~np.isfinite(self.raw(record, "loss" if self.log_rounds else "regret")) & played
+        return ~np.isfinite(self.raw(record, self.metric)) & self._played(record)
 
     def failed(self, record: Record) -> Bool[np.ndarray, " seeds"]:
         return self._broken(record).any(1)
@@ -126,8 +149,34 @@ class Readings:
         return np.where(self.failed(record)[:, None], np.nan, self.raw(record, name))
 
     def counted(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
-        """What enters the statistics."""
-        return self.sound(record, name) + (np.nan if self.lacks_statistics(record) else 0)
+        """What enters the statistics. A round in which some seed has no value has none either."""
+        lacks = self._lacking(record, name).any(0) | self.lacks_statistics(record)
+        return np.where(lacks, np.nan, self.sound(record, name))
+
+    def _lacking(self, record: Record, name: str) -> Bool[np.ndarray, "seeds recorded"]:
+        """Where a seed that has played, and not failed, has no value."""
+        is_sound = self._played(record) & ~self.failed(record)[:, None]
+        return is_sound & ~np.isfinite(self.raw(record, name))
+
+    def unstopped(self, record: Record) -> Bool[np.ndarray, " seeds"]:
+        """The seeds that have a stopping rule, and reached the horizon without stopping."""
+        has_rule = READINGS + "stopping_time" in record.arrays
+        return self._lacking(record, "stopping_time")[:, -1] & has_rule
+
+    def censored(
+        self, record: Record, name: str, later: float = np.inf
+    ) -> Float[np.ndarray, " seeds"]:
+        """The `counted` final values, with `later` for a stopping time that was not reached."""
+        if name != "stopping_time" or self.lacks_statistics(record):
+            return self.counted(record, name)[:, -1]
+        return np.where(self.unstopped(record), later, self.sound(record, name)[:, -1])
+
+    def why_missing(self, record: Record, name: str) -> str:
+        """Why a run has no final mean, if that is worth a note."""
+        if self.lacks_statistics(record):
+            return "failed"
+        count = np.sum(self.unstopped(record) & self._lacking(record, name)[:, -1])
+        return f"{count:,} not stopped" * bool(count)
 
     def by_block(
         self, record: Record, name: str
@@ -150,8 +199,9 @@ class Readings:
         shown = self.names if learners is None else among(learners, records)
         values = np.array([self.counted(records[one], name) for one in shown])
         shape = len(shown), len(self.seeds), len(self.rounds)
-        failed = [one for one in shown if self.lacks_statistics(records[one])]
-        found = Curves(metric, shown, self.rounds, values.reshape(shape), self.partial, failed)
+        missing = {one: why for one in shown if (why := self.why_missing(records[one], name))}
+        found = Curves(metric, shown, self.rounds, values.reshape(shape), self.partial, missing)
+        found = found._replace(is_rate=self.is_rate(name))
         if not self.log_rounds:
             return found
         return found._replace(by_block=np.array([self.by_block(records[x], name) for x in shown]))
@@ -208,20 +258,35 @@ class Readings:
             f"interval and comparisons are missing.{others * (not failed.all())}"
         )
 
-    def caps(self) -> list[str]:
-        """A sentence for each run in which a loop of the learner stopped at its cap."""
-        counts = {
-            name: np.nan_to_num(self.sound(one, "capped_rounds")).max(1)
-            for name, one in zip(self.names, self.records, strict=True)
-            if READINGS + "capped_rounds" in one.arrays
-        }
-        return [
-            f"{name} stopped resampling at its cap in {rounds.sum():,.0f} rounds of "
-            f"{np.count_nonzero(rounds):,} seeds. Those estimates of a loss are too low. To avoid "
-            "that, raise cap."
-            for name, rounds in counts.items()
-            if rounds.any()
-        ]
+    def cautions(self) -> Iterator[str]:
+        """A sentence for each run with seeds that did not stop, no value, or a loop at its cap."""
+        for name, record in zip(self.names, self.records, strict=True):
+            if (unstopped := self.unstopped(record)).any():
+                yield (
+                    f"{name}: {unstopped.sum():,} of {len(self.seeds):,} seeds had not stopped by "
+                    "the horizon, so the mean stopping time is missing. To get it, raise the horizon."
+                )
+            for metric in sorted(record.named(READINGS).keys() & {"error", *self._own_metrics}):
+                finals = self.raw(record, metric)[:, -1].reshape(len(self.seeds), -1)
+                excused = self.failed(record) | unstopped & (metric == "error")
+                if (
+                    bad := ~np.isfinite(finals).all(1) & self._played(record)[:, -1] & ~excused
+                ).any():
+                    why = " It recommended something outside the action set." * (metric == "error")
+                    yield (
+                        f"{name}: {metric} is not finite for {bad.sum():,} seeds, such as "
+                        f"{self.seeds[bad][0]}, so its statistics are missing.{why}"
+                    )
+            has_caps = READINGS + "capped_rounds" in record.arrays
+            if (
+                has_caps
+                and (rounds := np.nan_to_num(self.sound(record, "capped_rounds")).max(1)).any()
+            ):
+                yield (
+                    f"{name} stopped resampling at its cap in {rounds.sum():,.0f} rounds of "
+                    f"{np.count_nonzero(rounds):,} seeds. Those estimates of a loss are too low. To "
+                    "avoid that, raise cap."
+                )
 
 
 def among(learners: Sequence[str], choices: Iterable[str]) -> list[str]:

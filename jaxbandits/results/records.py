@@ -9,11 +9,11 @@ import jaxlib
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxbandits.identity.description import describe, digest
+from jaxbandits.results import upgrade
 from jaxbandits.support import labels, version
 
-# The three kinds of array in a record, by the start of their names.
-READINGS, HISTORY, STATE = "readings/", "history/", "state"
+# The kinds of array in a record, by the start of their names.
+READINGS, HISTORY, INSTANCE, STATE = "readings/", "history/", "instance/", "state"
 _LABELS = ("learner", "environment")
 _COMMON = ("traces", "history", "final_states", "versions", "device")
 
@@ -68,9 +68,8 @@ class Run(NamedTuple):
         return self._asdict() | ({"maths": maths} if maths else {})
 
     @classmethod
-    def from_json(cls, given: dict[str, Any], provenance: dict[str, Any]) -> "Run":
-        device = older_device(provenance, given.get("engine", "xla"))
-        fields = {"device": device, "precision": provenance["precision"], **given}
+    def from_json(cls, given: dict[str, Any]) -> "Run":
+        fields = dict(given)
         for field in fields.pop("maths", ()):
             fields[field] = labels.trusted(fields[field])
         fields["hyperparameters"] = {  # JSON has no tuples
@@ -85,11 +84,6 @@ class Makers(NamedTuple):
 
     engines: Sequence[str] = ()
     devices: Sequence[str] = ()
-
-
-def older_device(about: dict[str, Any], engine: str) -> str:
-    """For a file that does not say. Only XLA could leave the CPU, for the device that it names."""
-    return "gpu" if engine == "xla" and not about.get("device", "cpu").startswith("cpu") else "cpu"
 
 
 class Manifest(NamedTuple):
@@ -140,7 +134,7 @@ class Manifest(NamedTuple):
     @classmethod
     def from_json(cls, given: dict[str, Any]) -> "Manifest":
         return cls(
-            [Run.from_json(run, given["provenance"]) for run in given["runs"]],
+            [Run.from_json(run) for run in upgrade.study(given)["runs"]],
             np.array(given["seeds"], np.int64),
             np.array(given["rounds"], np.int64),
             given["provenance"],
@@ -152,15 +146,6 @@ class Manifest(NamedTuple):
             engine, device = map("+".join, record.makers())
             runs.append(run._replace(engine=engine or run.engine, device=device or run.device))
         return self._replace(runs=runs)
-
-    def gives_its_keys(self) -> bool:
-        """Whether the keys follow by the rule of release 0.1.0, whose files had no checksum."""
-        names = ("environment", "precision", "numerics", "traces", "history", "final_states")
-        shared = digest([{name: self.provenance[name] for name in names}, self.rounds.tolist()])
-        return all(
-            run.key == digest([shared, run.settings, describe(run.hyperparameters)])
-            for run in self.runs
-        )
 
 
 def machine() -> dict[str, Any]:

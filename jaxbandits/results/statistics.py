@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 from jaxtyping import Float
 
@@ -10,7 +12,7 @@ from jaxbandits.support.lazy import pd, scipy
 
 _MOST_AMPLIFIED = 3  # for one learner, the most that was measured is about 2
 _SECOND_ORDER = 1.25  # chosen by experiment, on two nearly equal arms
-QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
+QUANTILES = 0.05, 0.25, 0.5, 0.75, 0.95
 
 
 def mean_interval(
@@ -18,11 +20,13 @@ def mean_interval(
     confidence: float = 0.95,
     by_block: Float[np.ndarray, "seeds *shape blocks"] | None = None,
     least: Float[np.ndarray, "*shape"] | float = 0,
+    is_rate: bool = False,
 ) -> dict[str, np.ndarray]:
     """The mean over seeds with Student's t interval, which is NaN with fewer than two seeds.
 
     If the seeds replay one log, `by_block` has their residuals in random blocks of its events, and
     the interval covers the luck of that log too. The variance that this adds is at `least` so much.
+    If the mean `is_rate`, that of values 0 and 1, the interval is Clopper and Pearson's (1934).
     """
     if not 0 < checks.real_number("confidence", confidence, 0, 1) < 1:
         raise ValueError(f"confidence must lie strictly between 0 and 1, got {confidence}.")
@@ -37,12 +41,30 @@ def mean_interval(
         spread = own**2 / freedom + shared**2 / np.minimum(by_block.shape[-1] - 1, 2 * freedom)
         freedom = np.where(spread > 0, error**4 / np.where(spread > 0, spread, 1), freedom)  # Welch
     half = scipy.special.stdtrit(freedom, (1 + confidence) / 2) * error
-    return {
-        "mean": mean,
-        "ci_low": mean - half,
-        "ci_high": mean + half,
-        "std": deviation,
-        "seeds": count,
+    low, high = mean - half, mean + half
+    if is_rate and by_block is None:
+        ones, tail = np.nansum(values, axis=0) + 0 * mean, (1 - confidence) / 2
+        low = np.where(ones == 0, 0, scipy.special.betaincinv(ones, count - ones + 1, tail))
+        high = np.where(
+            ones == count, 1, scipy.special.betaincinv(ones + 1, count - ones, 1 - tail)
+        )
+    return {"mean": mean, "ci_low": low, "ci_high": high, "std": deviation, "seeds": count}
+
+
+def rate_difference(
+    differences: Float[np.ndarray, "seeds *shape"], confidence: float
+) -> dict[str, np.ndarray]:
+    """`mean_interval` for paired values 0 and 1, by Bonett and Price (2012).
+
+    It adds a pair in favour of each side, so that no interval has zero width.
+    """
+    found = mean_interval(differences, confidence)
+    count = found["seeds"] + 2 + 0 * found["mean"]
+    centre, unequal = np.nansum(differences, 0) / count, (np.nansum(differences**2, 0) + 2) / count
+    half = scipy.special.ndtri((1 + confidence) / 2) * np.sqrt((unequal - centre**2) / count)
+    return found | {
+        "ci_low": np.maximum(centre - half, -1),
+        "ci_high": np.minimum(centre + half, 1),
     }
 
 
@@ -107,18 +129,23 @@ def variance_of_learning(
     return np.maximum(first, (_SECOND_ORDER * undecided * own["std"]) ** 2)
 
 
-def best_first(intervals: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `mean_interval`, by the fewest lost seeds and then the least mean."""
-    return intervals.sort_values(["seeds", "mean"], ascending=[False, True], kind="stable")
+def best_first(finals: pd.DataFrame) -> pd.DataFrame:
+    """Rows of `summaries.finals`, by the fewest lost seeds and then the best score."""
+    return finals.sort_values(["seeds", "score"], ascending=[False, True], kind="stable")
 
 
-def quantiles(values: Float[np.ndarray, " seeds"]) -> dict[str, float]:
-    """The `QUANTILES` of the finite values."""
-    finite = values[np.isfinite(values)]
-    levels = (
-        np.quantile(finite, list(QUANTILES.values())) if len(finite) else [np.nan] * len(QUANTILES)
-    )
-    return dict(zip(QUANTILES, map(float, levels), strict=True))
+def quantile_name(level: float) -> str:
+    return "median" if level == 0.5 else f"q{100 * level:02.10g}"
+
+
+@np.errstate(invalid="ignore")
+def quantiles(values: Float[np.ndarray, " seeds"], levels: Iterable[float]) -> dict[str, float]:
+    """An infinite value stands for one that is larger than the rest, but unknown."""
+    known, found = values[~np.isnan(values)], {}
+    for level in (checks.real_number("A quantile", one, 0, 1) for one in levels):
+        value = np.quantile(known, level) if len(known) else np.nan
+        found[quantile_name(level)] = float(value if np.isfinite(value) else np.nan)
+    return found
 
 
 def exponent(x: Float[np.ndarray, " n"], y: Float[np.ndarray, " n"]) -> float:

@@ -14,9 +14,9 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxbandits.identity.description import digest
-from jaxbandits.results import archive
+from jaxbandits.results import archive, upgrade
 from jaxbandits.results.archive import DamagedFile, UnreadableFile
-from jaxbandits.results.records import Makers, Manifest, Record, older_device
+from jaxbandits.results.records import Makers, Manifest, Record
 from jaxbandits.support import disk
 from jaxbandits.support.alerts import RunWarning
 
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     seeds: Int[np.ndarray, " n"]
     t: int
     arrays: dict[str, np.ndarray]
-    carry: list[np.ndarray] | None
+    carry: dict[str, np.ndarray] | None
     makers: Makers = Makers()
 
 
@@ -133,8 +133,7 @@ class Store:
                 manifest = Manifest.from_json(content)
                 if _name_of(manifest) != name:
                     raise ValueError("it is not the study that its name says")
-                if archive.CHECKSUM not in content and not manifest.gives_its_keys():
-                    raise ValueError("its settings do not give its runs' keys")
+                upgrade.verify_study(content)
                 return manifest
         raise ValueError(
             f"{self.folder} holds no study{f' named {name!r}' * bool(name)}. It has: "
@@ -169,7 +168,7 @@ class Store:
 
     def save(self, key: str, batch: Batch, about: dict[str, Any]) -> None:
         stem = self.folder / "runs" / key / digest(batch.seeds.tolist())
-        carry = {f"{_CARRY}{i}": leaf for i, leaf in enumerate(batch.carry or ())}
+        carry = {_CARRY + path: leaf for path, leaf in (batch.carry or {}).items()}
         # Two names, so that a slower process never puts an unfinished batch over a finished one.
         done, part = stem.with_suffix(".done.npz"), stem.with_suffix(".part.npz")
         try:
@@ -198,12 +197,10 @@ def _read_batch(path: Path, key: str) -> Batch:
         about, arrays = archive.read_arrays(path)
         if about.get("key", key) != key:
             raise ValueError(f"it belongs to the run {about['key']}")
-        count = sum(name.startswith(_CARRY) for name in arrays)
-        carry = [arrays.pop(f"{_CARRY}{i}") for i in range(count)]
-        engines = about.get("engines", ["xla"])  # older releases had no other
-        makers = Makers(
-            engines, about.get("devices", [older_device(about, one) for one in engines])
-        )
+        names = [name for name in arrays if name.startswith(_CARRY)]
+        carry = {name.removeprefix(_CARRY): arrays.pop(name) for name in names}
+        about = upgrade.batch(about)
+        makers = Makers(about["engines"], about["devices"])
         return Batch(arrays.pop("seeds"), about["round"], arrays, carry or None, makers)
 
 

@@ -12,13 +12,18 @@ from jaxbandits.support.lazy import pd
 Format = Literal["latex", "markdown", "csv"]
 
 
-def with_interval(mean: float, ci_high: float) -> str:
-    """The mean ± the half-width, rounded to the half-width's second digit, or to whole numbers."""
-    half = ci_high - mean
+def with_interval(mean: float, ci_high: float, ci_low: float = math.nan) -> str:
+    """The mean ± the half-width, rounded to the half-width's second digit, or to whole numbers.
+
+    If `ci_low` is given, the interval is written out, as it need not be symmetric.
+    """
+    half = ci_high - mean if math.isnan(ci_low) else (ci_high - ci_low) / 2
     if math.isnan(mean):
         return "n/a"
     scale = half if half > 0 else abs(mean) / 100
     digits = min(6, max(0, 1 - math.floor(math.log10(scale)))) if scale > 0 else 0
+    if not math.isnan(ci_low):
+        return f"{mean:.{digits}f} [{ci_low:.{digits}f}, {ci_high:.{digits}f}]"
     return f"{mean:,.{digits}f}" + ("" if math.isnan(half) else f" ± {half:,.{digits}f}")
 
 

@@ -1,37 +1,34 @@
 """What the runner asks of an engine, and those that run a program of JAX."""
 
 import abc
-import collections
 import contextlib
-import functools
+import dataclasses
 import math
 import threading
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Int, UInt32
 
-from jaxbandits.engine import choice, xla
 from jaxbandits.engine.base import Lanes, equal_part
 from jaxbandits.engine.choice import Choice, Request
 from jaxbandits.engine.devices import Card, Hardware, Kind
-from jaxbandits.engine.on_gpu import OnGpu
 from jaxbandits.game import rollout
 from jaxbandits.game.play import Carry
 from jaxbandits.game.rollout import Chunk
 from jaxbandits.kernels import loops
 from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.loops import Style
+from jaxbandits.runner import executables
+from jaxbandits.runner.executables import Executable
 from jaxbandits.runner.footprint import Footprint
 from jaxbandits.runner.program import Data, Program
 from jaxbandits.runner.tracing import ROUND, SEED, Traces
 
 STOPS = 32  # the most readings in one chunk
 SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 128
-MOST_KEPT = 64  # compiled programs, besides those of the study in hand
 _MOST_LANES = 256
 _LONGEST_ROUND = 0.01  # seconds, for a batch: Ctrl-C waits for whole rounds
 _CACHED_ENTRIES = 2**17  # XLA's widest array should take at most half of a core's own cache
@@ -50,7 +47,6 @@ class Playing(NamedTuple):
     Attributes:
         advance: Plays from the first of the given rounds to the last, and reads at all but the
             first. Its tables may have rows to spare.
-        unforeseen: Names what the user's Python has read that the run's key does not cover.
         least_seconds: For how long a chunk must play to be worth its copying.
         chosen: What runs, if that is not what the engine planned.
         states: Each lane's state, if the carry does not hold it.
@@ -58,7 +54,6 @@ class Playing(NamedTuple):
 
     start: Callable[[], Carry]
     advance: Callable[[Carry, Int[np.ndarray, " stops"]], Chunk]
-    unforeseen: Callable[[], Sequence[str]] = tuple
     least_seconds: float = 0
     chosen: Choice | None = None
     states: Callable[[], list[dict[str, np.ndarray]]] | None = None
@@ -112,20 +107,62 @@ def block_size(seeds: int) -> int:
     return min(max(2 ** (seeds.bit_length() - 3), SMALLEST_BLOCK), _LARGEST_BLOCK, seeds)
 
 
-class _Compiled(Engine):
-    def __init__(self, traces: Traces, chosen: Choice, history: int) -> None:
-        super().__init__(traces)
-        self._chosen, self.trouble = chosen, chosen.trouble
-        self._table_bytes = _table_bytes(traces, history)
-        self._has_users_code = traces.has_users_code
+@dataclasses.dataclass(frozen=True)
+class Chunks:
+    """The routine that plays a chunk of rounds, and keeps so many of them as `history`."""
 
-    def _loaded(self) -> Choice:
-        return self._chosen
+    program: Program
+    history: int
+    is_brief: ClassVar[bool] = True
+
+    @property
+    def lane_bytes(self) -> int:
+        traces = self.program.traces()
+        return traces.footprint.seed_bytes + _table_bytes(traces, self.history)
+
+    def __call__(self, shared: Any, own: Any) -> Chunk:
+        (tables, stops, used), (values, seed, carry), program = shared, own, self.program
+        steps = program.traces(loops.style.value).steps(program.joined(Data(tables, values)), seed)
+        return rollout.advance(steps, carry, stops, used, self.history)
+
+    def shapes(self, style: Style = Style.KERNEL) -> tuple[Any, Any]:
+        program, stops = self.program, jax.ShapeDtypeStruct((STOPS + 1,), np.int32)
+        shared, own = program.parted(program.shapes)
+        return (shared, stops, ROUND), (own, SEED, program.traces(style).start.shapes)
+
+    def trial(self, sample: Data, lanes: Lanes) -> None:
+        own = [np.repeat(one[..., :1], _TRIAL_SEEDS, -1) for one in sample.own]
+        seeds = np.arange(_TRIAL_SEEDS, dtype=np.uint32)
+        playing = _playing(
+            lanes, self.program.traces().start.shapes, Data(sample.shared, own), seeds
+        )
+        state = playing.start()
+        for t in range(_TRIAL_ROUNDS):
+            state = playing.advance(state, np.array([t, t + 1])).carry
+
+
+class _Compiled(Engine):
+    """Those of one executable are equal."""
+
+    def __init__(self, executable: Executable, history: int) -> None:
+        super().__init__(executable.traces)
+        self.executable, (self.name, _, self.trouble) = executable, executable.planned
+        self._table_bytes = _table_bytes(executable.traces, history)
+
+    def __eq__(self, other: object) -> bool:
+        return self.executable is getattr(other, "executable", None)
+
+    def __hash__(self) -> int:
+        return hash(self.executable)
+
+    def load(self) -> None:
+        self.executable.load()
 
     @contextlib.contextmanager
     def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
-        if (chosen := self._loaded()).engine == "kernel":
-            playing = _playing(chosen.lanes, self.carry, data, seeds, self._has_users_code)
+        if (chosen := self.executable.ready(data)).engine == "kernel":
+            may_stall = self.executable.traces.has_users_code
+            playing = _playing(_stopped_together(chosen.lanes), self.carry, data, seeds, may_stall)
             yield playing._replace(chosen=chosen)
             return
         with self._turn_at_lapack():
@@ -134,16 +171,7 @@ class _Compiled(Engine):
 
 
 class _Kernel(_Compiled):
-    """Its machine code is made late, while Python traces the next program."""
-
-    name = "kernel"
     any_batch = True
-
-    def __init__(
-        self, traces: Traces, chosen: Choice, history: int, load: Callable[[Choice], Choice]
-    ) -> None:
-        super().__init__(traces, chosen, history)
-        self._load, self._loading = load, threading.Lock()
 
     def batch_size(self, demand: Demand) -> int:
         """Whole vectors, in equal batches, as many of them for each worker."""
@@ -152,18 +180,8 @@ class _Kernel(_Compiled):
         vectors = math.ceil(demand.lanes / width / demand.workers)
         return width * equal_part(vectors, max(int(most // width), 1))
 
-    def _loaded(self) -> Choice:
-        with self._loading:
-            self._chosen = self._load(self._chosen)
-        return self._chosen
-
-    def load(self) -> None:
-        self._loaded()
-
 
 class _Xla(_Compiled):
-    name = "xla"
-
     def batch_size(self, demand: Demand) -> int:
         """It depends on neither the workers nor the other learners, so they change no rounding."""
         most = max(_BATCH_BYTES // (self.footprint.seed_bytes + self._table_bytes), 1)
@@ -173,32 +191,48 @@ class _Xla(_Compiled):
         return min(block_size(demand.seeds), 2 ** (most.bit_length() - 1))
 
 
-class _Gpu(Engine):
+class _Gpu(_Compiled):
     """The kernel, on each card where it passes its trial; or XLA."""
 
     device = "gpu"
     any_batch = True
 
-    def __init__(self, program: Program, request: Request, history: int, card: Card) -> None:
-        super().__init__(traces := program.traces())
-        tables = _table_bytes(traces, history)
-        function = functools.partial(one_lane, program, history)
-        plain = xla.for_gpu(function), self.footprint.seed_bytes + tables
-        self._on_gpu = OnGpu(request, function, lane_shapes(program), card, *plain)
-        self._copied_bytes = 2 * _bytes(self.carry) + tables
-        self.name, _, self.trouble = self._on_gpu.planned
+    @property
+    def _copied_bytes(self) -> int:
+        return 2 * _bytes(self.carry) + self._table_bytes
 
     def batch_size(self, demand: Demand) -> int:
-        most = min(self._on_gpu.most, max(_COPIED_BYTES // self._copied_bytes, 1))
+        most = min(self.executable.on_gpu.most, max(_COPIED_BYTES // self._copied_bytes, 1))  # type: ignore[union-attr]
         return _equal_shares(demand.lanes, demand.hardware.gpus, most)
 
     @contextlib.contextmanager
     def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
-        trial = functools.partial(_trial, self.carry, data)
-        chosen = self._on_gpu.proven(trial, self._turn_at_lapack())
+        chosen = self.executable.ready(data, self._turn_at_lapack())
         seconds = len(seeds) * self._copied_bytes / _COPIED_BYTES_A_SECOND
-        playing = _playing(chosen.lanes, self.carry, data, seeds)
+        playing = _playing(_stopped_together(chosen.lanes), self.carry, data, seeds)
         yield playing._replace(least_seconds=seconds, chosen=chosen)
+
+
+def of(chunks: Chunks, request: Request, sample: Data, card: Card | None) -> Engine:
+    """On that `card`, or else the CPU. A user's code is tried on the first lane of `sample`."""
+    found = executables.compiled(chunks, request, sample, card)
+    on_cpu = _Kernel if found.planned.engine == "kernel" else _Xla
+    return (on_cpu if card is None else _Gpu)(found, chunks.history)
+
+
+def _stopped_together(lanes: Lanes) -> Lanes:
+    """A vector of seeds plays until the last of them stops, so those that run on are put together."""
+
+    def taken(tree: Any, order: Int[np.ndarray, " lanes"]) -> Any:
+        return jax.tree.map(lambda x: np.take(x, order, -1), tree)
+
+    def call(shared: Any, own: Any) -> Any:
+        if (running := own[-1].is_running).all():
+            return lanes(shared, own)
+        order = np.argsort(~running, kind="stable")
+        return taken(lanes(shared, taken(own, order)), np.argsort(order))
+
+    return call
 
 
 def _equal_shares(lanes: int, devices: int, most: int) -> int:
@@ -224,79 +258,9 @@ def _playing(
     return Playing(start, advance)
 
 
-def _trial(shapes: Carry, sample: Data, lanes: Lanes) -> None:
-    own = [np.repeat(one[..., :1], _TRIAL_SEEDS, -1) for one in sample.own]
-    seeds = np.arange(_TRIAL_SEEDS, dtype=np.uint32)
-    playing = _playing(lanes, shapes, Data(sample.shared, own), seeds)
-    state = playing.start()
-    for t in range(_TRIAL_ROUNDS):
-        state = playing.advance(state, np.array([t, t + 1])).carry
-
-
 def _table_bytes(traces: Traces, history: int) -> int:
     return history * _bytes(traces.round.shapes[1]) + STOPS * _bytes(traces.read.shapes)
 
 
 def _bytes(shapes: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
-
-
-_in_use: weakref.WeakValueDictionary[Any, Engine] = weakref.WeakValueDictionary()
-_recent: collections.deque[Engine] = collections.deque()
-_choosing = threading.Lock()
-
-
-def compiled(
-    program: Program, request: Request, history: int, sample: Data, card: Card | None
-) -> Engine:
-    """The engine, on that `card` or else the CPU, for chunks that keep so many rounds of history.
-
-    A user's code is tried on the first lane of `sample`. Equal programs are compiled once, however
-    many threads ask.
-    """
-    key = program, request, history, card, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
-    with _choosing:
-        if (engine := _in_use.get(key)) is None:
-            with program.in_its_precision():
-                _in_use[key] = engine = (
-                    _on_cpu(program, request, history, sample)
-                    if card is None
-                    else _Gpu(program, request, history, card)
-                )
-        if engine in _recent:
-            _recent.remove(engine)
-        _recent.append(engine)
-        while len(_recent) > MOST_KEPT:
-            _recent.popleft()
-    return engine
-
-
-def forget() -> None:
-    """Drop the compiled programs."""
-    with _choosing:
-        _in_use.clear()
-        _recent.clear()
-
-
-def one_lane(program: Program, history: int, shared: Any, own: Any) -> Chunk:
-    (tables, stops, used), (values, seed, carry) = shared, own
-    traces = program.traces(loops.style.value)
-    steps = traces.steps(program.joined(Data(tables, values)), seed)
-    return rollout.advance(steps, carry, stops, used, history)
-
-
-def lane_shapes(program: Program, style: Style = Style.KERNEL) -> tuple[Any, Any]:
-    """Those of the last two arguments of `one_lane`."""
-    data, stops = program.parted(program.shapes), jax.ShapeDtypeStruct((STOPS + 1,), np.int32)
-    return (data.shared, stops, ROUND), (data.own, SEED, program.traces(style).start.shapes)
-
-
-def _on_cpu(program: Program, request: Request, history: int, sample: Data) -> Engine:
-    shared, own = lane_shapes(program, Style.KERNEL if choice.tries_kernel(request) else Style.XLA)
-    trial = None if program.code is None else functools.partial(_trial, own[-1], sample)
-    function = functools.partial(one_lane, program, history)
-    chosen = choice.chosen(request, function, shared, own, trial)
-    if chosen.engine == "kernel":
-        load = functools.partial(choice.loaded, request, function)
-        return _Kernel(program.traces(Style.KERNEL), chosen, history, load)
-    return _Xla(program.traces(Style.XLA), chosen, history)

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import io
-import pickle
 import random
 import threading
 import types
@@ -13,32 +12,42 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandits.identity import objects
-from jaxbandits.identity.objects import SHARED_GENERATORS
-from jaxbandits.identity.reach import Reach
+from jaxbandits.identity.description import pickled_digest
+from jaxbandits.runner import packing
+from jaxbandits.runner.packing import SHARED_GENERATORS
 
 _PYTHONS, _NUMPYS = SHARED_GENERATORS["random"], SHARED_GENERATORS["numpy.random"]
-_OPAQUE = (np.ndarray, jax.Array, type, types.FunctionType, types.ModuleType)
+_CODE = (type, types.FunctionType, types.ModuleType)
 _IN_USE = threading.RLock()
 
 
-def held_by(value: Any) -> list[Any]:
-    """The generators inside an object, as far as pickle can follow it, but for the global two."""
-    found: dict[int, Any] = {}
+def held_by(value: Any, through_code: bool = False) -> list[Any]:
+    """The generators inside an object, as far as pickle can follow it, but for the global two.
 
-    class Finder(pickle.Pickler):
+    With `through_code`, also those among the globals of the user's classes and functions in it.
+    """
+    found: dict[int, Any] = {}
+    opaque = (np.ndarray, jax.Array, random.SystemRandom, *_CODE * (not through_code))
+
+    class Finder(packing.Pickler):
         def persistent_id(self, one: Any) -> int | None:
-            if one is _PYTHONS or one is _NUMPYS or isinstance(one, _OPAQUE):
-                return 0
-            if isinstance(one, random.SystemRandom):  # it has no state
+            if one is _PYTHONS or one is _NUMPYS or isinstance(one, opaque):
                 return 0
             if isinstance(one, random.Random | np.random.BitGenerator | np.random.RandomState):
                 found[id(one)] = one
             return 0 if isinstance(one, random.Random | np.random.BitGenerator) else None
 
-    for part in vars(value).values() if hasattr(value, "__dict__") else [value]:
-        with contextlib.suppress(Exception):  # such as a lock, or an open file
-            Finder(io.BytesIO()).dump(part)
+        def reducer_override(self, one: Any) -> Any:
+            if (reduced := super().reducer_override(one)) is not NotImplemented:
+                return reduced
+            try:
+                reducer = self.dispatch_table.get(type(one), lambda x: x.__reduce_ex__(4))
+                return NotImplemented if isinstance(one, _CODE) else reducer(one)
+            except Exception:  # such as a lock, or an open file
+                return int, ()
+
+    with contextlib.suppress(Exception):
+        packing.pack(value, Finder) if through_code else Finder(io.BytesIO(), []).dump(value)
     return list(found.values())
 
 
@@ -59,7 +68,7 @@ def _state(generator: Any) -> Any:
 
 def digest(generator: Any) -> str:
     """Of its present state."""
-    return objects.fingerprint(_state(generator), Reach())
+    return pickled_digest(_state(generator))
 
 
 def _set_state(generator: Any, state: Any) -> None:
@@ -100,7 +109,7 @@ class Streams:
 
     def digests(self) -> list[str]:
         """Those of the global two."""
-        return [digest(self._numpys), objects.fingerprint(self._states[-1], Reach())]
+        return [digest(self._numpys), pickled_digest(self._states[-1])]
 
     def __enter__(self) -> None:
         np.random.set_bit_generator(self._numpys)

@@ -1,7 +1,5 @@
 """A run's code for a GPU, to read or to assemble."""
 
-import functools
-
 from jaxbandits.engine.kernel import cuda
 from jaxbandits.engine.kernel.gpu import GpuKernel
 from jaxbandits.game.environment import Environment
@@ -28,6 +26,6 @@ def ptx(env: Environment, learner: Learner, *, horizon: int, arch: str = "sm_90"
     if isinstance(learner, FromNumPy):
         raise ValueError("learner is a FromNumPy learner, which runs in Python and has no PTX.")
     program = Study(env, learner, horizon, 1).jobs[0].setup.program
-    function = functools.partial(engines.one_lane, program, 0)
+    chunks = engines.Chunks(program, 0)
     with program.in_its_precision():
-        return GpuKernel(function, *engines.lane_shapes(program), arch).ptx.decode()
+        return GpuKernel(chunks, *chunks.shapes(), arch).ptx.decode()

@@ -3,25 +3,38 @@
 import copy
 import dataclasses
 import math
+import urllib.parse
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from jax.tree_util import keystr
 from jaxtyping import Int
 
 from jaxbandits.estimators import Estimator
+from jaxbandits.feedback import SemiBandit
 from jaxbandits.game.play import Carry, Game
-from jaxbandits.kernels.trees import in_working_precision, is_data
+from jaxbandits.kernels.trees import by_path
 from jaxbandits.learners.yardsticks import Idle
 from jaxbandits.losses import LossProcess
+from jaxbandits.losses.prior import Drawn
 from jaxbandits.results.faults import FAULT
-from jaxbandits.results.records import HISTORY, READINGS, STATE, Makers, Manifest, Record, Run
+from jaxbandits.results.records import (
+    HISTORY,
+    INSTANCE,
+    READINGS,
+    STATE,
+    Makers,
+    Manifest,
+    Record,
+    Run,
+)
 from jaxbandits.results.store import Batch, Store
 from jaxbandits.runner import tasks
 from jaxbandits.runner.engines import block_size
 from jaxbandits.runner.footprint import Footprint
 from jaxbandits.runner.forecast import USUAL_TURNS
-from jaxbandits.runner.program import carry_of_one_seed
 from jaxbandits.runner.setups import Setup, setup_of
 from jaxbandits.runner.tasks import Report
 from jaxbandits.support import parameters
@@ -31,21 +44,26 @@ class Job:
     """What to run, and the record that its pieces fill.
 
     Attributes:
-        first_pass: The game that finds the comparators, if the ledger needs two passes.
+        first_pass: The game that finds the comparators, if the regret needs two passes.
         homebound: Why no other process can be trusted to run it, if none can.
         size: The seeds in each of its `batches`, which shards share out.
     """
 
-    def __init__(self, run: Run, game: Game, setup: Setup, study: Manifest, name: str) -> None:
-        self.run, self.setup, self.class_name = run, setup, name
+    def __init__(
+        self, run: Run, game: Game, setup: Setup, study: Manifest, varying: Sequence[str]
+    ) -> None:
+        self.run, self.setup = run, setup
         self.seeds, self.rounds, self.provenance = study.seeds, study.rounds, study.provenance
         self.horizon, self.record = int(self.rounds[-1]), Record(len(self.seeds))
-        self.history = tasks.HISTORY_CHUNK * self.provenance["history"]
-        self.first_pass, self.homebound = None, setup.homebound
-        if game.rounds is not None:  # any learner reveals an oblivious adversary's sums
-            stand_in = Game(game.env, game.problem, Idle(), game.rounds)
-            stand_in = parameters.updated(stand_in, own_losses=game.own_losses)
-            self.first_pass = setup if game.env.losses.adaptive else setup_of(stand_in, Idle())
+        rows = tasks.HISTORY_CHUNK_WITH_STOPS if game.stops else tasks.HISTORY_CHUNK
+        self.history, self.homebound = rows * self.provenance["history"], ""
+        self.first_pass = None if game.recorded is None else setup
+        if self.first_pass and not (game.env.losses.adaptive or game.stops):
+            # Any learner reveals an oblivious adversary's sums.
+            env = parameters.updated(game.env, feedback=SemiBandit(), metrics={})
+            self.first_pass = setup_of(
+                Game(env, game.problem, Idle(), game.recorded), Idle(), varying
+            )
         self.estimators = [
             part for _, part in parameters.walk(game.learner) if isinstance(part, Estimator)
         ]
@@ -55,11 +73,14 @@ class Job:
 
     def with_losses(self, losses: LossProcess) -> "Job":
         """A new job, for losses of the same shapes and bounds. It is not for a store."""
-        with jax.enable_x64(self.setup.program.x64):
-            arrays = [in_working_precision(x) for x in jax.tree.leaves(losses) if is_data(x)]
+        given = {f"env.losses.{path}": leaf for path, leaf in by_path(losses).items()}
 
         def changed(setup: Setup) -> Setup:
-            return dataclasses.replace(setup, data=setup.program.with_losses(setup.data, arrays))
+            program, arrays = setup.program, setup.program.joined(setup.data)
+            for i, path in enumerate(program.paths):
+                if path in given:
+                    arrays[i] = np.reshape(given[path], arrays[i].shape).astype(arrays[i].dtype)
+            return dataclasses.replace(setup, data=program.parted(arrays))
 
         job = copy.copy(self)
         job.setup, job.record = changed(self.setup), Record(len(self.seeds))
@@ -87,14 +108,19 @@ class Job:
 
     def _fits(self, batch: Batch) -> bool:
         """A stored carry may not fit this program, as after an upgrade."""
-        wanted = jax.tree.leaves(carry_of_one_seed(self.setup.program))
-        found = [(x.shape[:-1], x.dtype) for x in batch.carry or []]
-        return found == [(x.shape, x.dtype) for x in wanted]
+        found = {path: (x.shape[:-1], x.dtype) for path, x in (batch.carry or {}).items()}
+        return found == {path: (x.shape, x.dtype) for path, x in self.carry_shapes().items()}
+
+    def carry_shapes(self) -> dict[str, Any]:
+        leaves = jax.tree.leaves_with_path(self.setup.program.traces().start.shapes)
+        return {urllib.parse.quote(keystr(path), "[]'"): x for path, x in leaves}
 
     def _resumed(self, batch: Batch) -> "Piece":
-        order = np.argsort(self.seeds)
+        order, stored = np.argsort(self.seeds), batch.carry or {}
         places = order[np.searchsorted(self.seeds, batch.seeds, sorter=order)]
-        return Piece(self, places, batch.t, [x[..., : len(places)] for x in batch.carry or []])
+        return Piece(
+            self, places, batch.t, [stored[x][..., : len(places)] for x in self.carry_shapes()]
+        )
 
 
 class Piece:
@@ -136,9 +162,11 @@ class Piece:
                 for name, values in state.items():
                     record.put(f"{STATE}/{name}", place[None], values[None])
         elif is_finished and job.provenance["final_states"]:
-            for path, values in jax.tree.leaves_with_path(carry.learner):
-                name = f"{STATE}/{jax.tree_util.keystr(path, simple=True, separator='.')}"
-                record.put(name.rstrip("/"), places, seeds_first(values))
+            for path, values in by_path(carry.learner).items():
+                record.put(f"{STATE}/{path}".rstrip("/"), places, seeds_first(values))
+        if isinstance(drawn := carry.world.losses, Drawn):
+            for path, values in drawn.arrays.items():
+                record.put(INSTANCE + path, places, seeds_first(values))
         record.reach(places, t, Makers([report.engine], [report.device]))
         own = None if is_finished else [x[..., lanes] for x in jax.tree.leaves(carry)]
         self.t, self.carry = t, own  # at once, as Ctrl-C may come between any two lines
@@ -152,7 +180,8 @@ class Piece:
         job, places = self.job, self.places
         if self.t > self._saved_round:
             arrays = {name: array[places] for name, array in job.record.arrays.items()}
-            batch = Batch(job.seeds[places], self.t, arrays, self.carry, job.record.makers(places))
+            carry = dict(zip(job.carry_shapes(), self.carry, strict=True)) if self.carry else None
+            batch = Batch(job.seeds[places], self.t, arrays, carry, job.record.makers(places))
             about = {name: job.provenance[name] for name in ("versions", "device")}
             store.save(job.run.key, batch, about)
             self._saved_round = self.t

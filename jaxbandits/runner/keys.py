@@ -1,5 +1,6 @@
 """The key under which a store keeps a run: a hash of all that its numbers depend on, but seeds."""
 
+import hashlib
 import uuid
 from typing import Any
 
@@ -8,9 +9,8 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxbandits.game.play import Game
-from jaxbandits.identity import objects, parts
+from jaxbandits.identity import parts
 from jaxbandits.identity.description import describe, digest
-from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels.trees import in_working_precision, is_data
 from jaxbandits.learners import Learner
 from jaxbandits.runner.setups import Setup
@@ -24,8 +24,8 @@ class Keys:
         self._traced = digest([conditions | {"environment": None}, rounds.tolist()])
 
     def of(self, given: Learner, resolved: Learner, game: Game, setup: Setup) -> str:
-        """Stores depend on the key of built-in parts: it must never change but by `NUMERICS`."""
-        if setup.doubts:
+        """Stores depend on the key of built-in parts: it must never change but by a `revision`."""
+        if setup.untracked:
             return digest(uuid.uuid4().hex)
         code, python = setup.program.code, setup.python_identity()
         in_foreign_env = parts.foreign(game.env)
@@ -36,7 +36,7 @@ class Keys:
         if code is not None:
             leaves = jax.tree.leaves(game if in_foreign_env else game.learner)
             arrays = [in_working_precision(leaf) for leaf in leaves if is_data(leaf)]
-            pieces += [code.digest, code.reach.stamps(), objects.fingerprint(arrays, Reach())]
+            pieces += [code.digest, [hashlib.sha256(x.tobytes()).hexdigest() for x in arrays]]
         pieces += python
         corrections = parts.corrections(game)
         return digest([*pieces, corrections] if corrections else pieces)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import io
+import random
 import sys
 import threading
 import types
@@ -12,9 +13,12 @@ from typing import Any
 
 import cloudpickle
 import equinox as eqx
+import numpy as np
 
 from jaxbandits.identity.modules import is_users_python
-from jaxbandits.identity.objects import SHARED_GENERATORS
+
+SHARED_GENERATORS = {"random": random._inst, "numpy.random": np.random.mtrand._rand}  # type: ignore[attr-defined]
+"""Behind `random.random` and `np.random.rand`. Each process has its own, so none is copied."""
 
 _WHEREABOUTS = ("__name__", "__package__", "__path__", "__file__")
 _REGISTRY = threading.RLock()  # cloudpickle has one, and each worker's tasks are sent by a thread
@@ -26,12 +30,12 @@ class NotTheSame(Exception):
 
 def packed_or_why_not(value: Any) -> bytes | str:
     try:
-        return _pack(value)
+        return pack(value)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
 
 
-def _pack(value: Any) -> bytes:
+def pack(value: Any, pickler: type["Pickler"] | None = None) -> bytes:
     own = [
         module
         for name, module in list(sys.modules.items())
@@ -43,7 +47,7 @@ def _pack(value: Any) -> bytes:
             if module.__name__ not in registered and isinstance(module, types.ModuleType):
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        _Pickler(file, own).dump(value)
+        (pickler or Pickler)(file, own).dump(value)
         return file.getvalue()
 
 
@@ -57,7 +61,7 @@ class _Call:
         return self.reduced
 
 
-class _Pickler(cloudpickle.Pickler):
+class Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, modules: list[types.ModuleType]) -> None:
         super().__init__(file)
         # A module is made empty first, so that modules can import each other, and so that the

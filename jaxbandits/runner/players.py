@@ -1,8 +1,8 @@
 """One seed's object of a `FromNumPy` class."""
 
-import collections
 import contextlib
 import copy
+import inspect
 import numbers
 import types
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxbandits.identity.objects import SHARED_GENERATORS
 from jaxbandits.learners import FromNumPy
 from jaxbandits.problem import Problem
 from jaxbandits.runner import generators
+from jaxbandits.runner.packing import SHARED_GENERATORS
 
 
 class Recipe(NamedTuple):
@@ -26,15 +26,27 @@ class Recipe(NamedTuple):
     shared: Sequence[Any]
 
 
-class Turn(NamedTuple):
-    """One seed's round, as the environment drew it."""
+class Arrival(NamedTuple):
+    """The arguments of one call of `update`."""
 
-    t: int
+    x: Any
+    action: Any
+    loss: Any
+    observed: Any
+    info: Any
+
+    @staticmethod
+    def at(rows: "Arrival", lane: int, i: int) -> "Arrival":
+        return jax.tree.map(lambda x: x[lane, i].copy(), rows)
+
+
+class Turn(NamedTuple):
+    """One seed's round: what it was shown, whether it acted, and the feedback that arrived."""
+
     x: Float[np.ndarray, "*K d"]
-    losses: Float[np.ndarray, " K"]
     awake: Bool[np.ndarray, " K"]
-    skipped: bool
-    delay: int
+    acts: bool
+    due: list[Arrival]
 
 
 def own_copy(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -51,7 +63,8 @@ class Player:
         self._learner, self._problem, shared = recipe
         self._shared = shared
         self._is_told_what_is_awake = self._learner.handles_sleep
-        self._due: dict[int, list[Any]] = collections.defaultdict(list)
+        asked = inspect.signature(self._learner.make.update).parameters  # type: ignore[attr-defined]
+        self._extras = [name for name in ("observed", "info") if name in asked]
         parameters, rng = own_copy(self._learner.parameters), np.random.default_rng(seed)
         generators.reseed(generators.held_by(parameters), seed)
         with generators.lent(shared):  # which each seed must find as they were
@@ -71,40 +84,40 @@ class Player:
         kept = [*fixed, *jax.tree.leaves(problem), *SHARED_GENERATORS.values()]
         return copy.deepcopy(self, {id(part): part for part in kept})
 
-    def choice(
-        self, x: Float[np.ndarray, "*K d"], awake: Bool[np.ndarray, " K"]
-    ) -> Float[np.ndarray, " K"]:
-        with self._streams:
-            return self._choice(x, awake)
-
-    def _choice(
-        self, x: Float[np.ndarray, "*K d"], awake: Bool[np.ndarray, " K"]
-    ) -> Float[np.ndarray, " K"]:
-        told = {"available": awake.copy()} if self._is_told_what_is_awake else {}
-        choice, K = self._object.act(x, **told), len(awake)
-        action = np.asarray(choice)
+    def _vector(self, method: str, choice: Any) -> Float[np.ndarray, " K"]:
+        action, K = np.asarray(choice), self._problem.actions.K
         if action.ndim == 0 and action.dtype.kind in "iu" and 0 <= choice < K:
             action = np.arange(K) == choice
         if action.shape != (K,):
             raise TypeError(
-                f"{self._learner.name}.act must return a 0/1 vector of length K = {K}, or an "
+                f"{self._learner.name}.{method} must return a 0/1 vector of length K = {K}, or an "
                 f"arm's number below K; got {choice!r}."
             )
         return action.astype(float)
 
-    def play(
-        self, turn: Turn, chosen: Float[np.ndarray, " K"] | None = None
+    def act(
+        self, x: Float[np.ndarray, "*K d"], awake: Bool[np.ndarray, " K"]
     ) -> Float[np.ndarray, " K"]:
-        """It acts, unless it has `chosen` already, and then learns what is due."""
-        action, x = np.zeros(len(turn.losses)), turn.x.copy()
+        told = {"available": awake.copy()} if self._is_told_what_is_awake else {}
         with self._streams:
-            if not turn.skipped:
-                action = self._choice(x, turn.awake) if chosen is None else chosen
-                is_semi = self._learner.feedback == "semi"
-                loss = action * turn.losses if is_semi else action @ turn.losses
-                self._due[turn.t + turn.delay].append((x, action.copy(), loss))
-            for feedback in self._due.pop(turn.t, ()):
-                self._object.update(*feedback)
+            return self._vector("act", self._object.act(x.copy(), **told))
+
+    def learn(self, due: list[Arrival]) -> bool:
+        """It returns whether the learner then stops."""
+        with self._streams:
+            for one in due:
+                self._object.update(*one[:3], **{name: getattr(one, name) for name in self._extras})
+            return self._learner.stops and bool(self._object.stop())
+
+    def recommend(self, x: Float[np.ndarray, "*K d"]) -> Float[np.ndarray, " K"]:
+        """A copy is asked, so that which rounds are recorded changes no draw."""
+        twin = self.copy()
+        with twin._streams:
+            return self._vector("recommend", twin._object.recommend(x))
+
+    def play(self, turn: Turn) -> Float[np.ndarray, " K"]:
+        action = self.act(turn.x, turn.awake) if turn.acts else np.zeros(len(turn.awake))
+        self.learn(copy.deepcopy(turn.due))
         return action
 
     def generator_states(self) -> set[str]:

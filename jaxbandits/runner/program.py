@@ -12,18 +12,19 @@ import jax
 import numpy as np
 
 from jaxbandits.game import overreading
-from jaxbandits.game.play import Carry, Game
+from jaxbandits.game.play import TRACE, Game
 from jaxbandits.game.precision import working_in
 from jaxbandits.identity import parts
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.loops import Style
-from jaxbandits.kernels.trees import in_working_precision, is_data
+from jaxbandits.kernels.trees import in_working_precision, is_data, path_name
 from jaxbandits.runner import tracing
 from jaxbandits.runner.packing import NotTheSame, packed_or_why_not
+from jaxbandits.support import checks
 
 _TRACED: contextvars.ContextVar[dict[Any, "Program"]] = contextvars.ContextVar("traced")
 _COPIES: contextvars.ContextVar[dict[Any, Any]] = contextvars.ContextVar("copies")
-_MOST_OWN_ENTRIES, _MOST_OWN_LOSSES = 8, 4096
+_MOST_OWN_HYPERPARAMETERS, _MOST_OWN_ENTRIES = 8, 4096
 _MOST_TRACED = 256
 _ENOUGH_UNIFORMS: set[tuple[Any, ...]] = set()
 
@@ -42,26 +43,28 @@ class Program:
 
     Attributes:
         edition: For `careful.edition`, so that it compiles the very traces that were hashed.
+        paths: The name of each array in the game, such as "learner.eta".
+        is_own: Whether each lane of a batch has that array for itself.
         x64: Whether it works in float64.
     """
 
-    def __init__(self, outline: Game, is_foreign: bool) -> None:
+    def __init__(self, outline: Game, is_foreign: bool, is_own: tuple[bool, ...]) -> None:
         self._leaves, self._structure = jax.tree.flatten(outline)
         self.shapes = tuple(filter(_is_shape, self._leaves))
         self.edition = object() if is_foreign else None
         self.x64 = outline.problem.horizon.dtype == np.float64  # type: ignore[attr-defined]
-        self._is_own = _own_leaves(outline)
+        self.is_own = is_own
         self._traces = {
             style: tracing.Traces(self.game, self.shapes, self.edition, style, self.x64)
             for style in Style
         }
         self.code = tracing.code_of(self.traces(), outline.learner.name) if is_foreign else None
         if self.code is None:
-            self._identity = (self._structure, *self._leaves)
-        elif self.code.reach.callbacks or self.code.reach.doubts:
+            self._identity = (self._structure, is_own, *self._leaves)
+        elif self.code.untracked:
             self._identity = (self.edition,)  # compiled, it holds objects that may change
         else:
-            self._identity = (self.code.digest, self.code.carry, self._is_own)
+            self._identity = (self.code.digest, self.code.carry, self.is_own)
         self._hash = hash(self._identity)
 
     def __eq__(self, other: object) -> bool:
@@ -74,25 +77,23 @@ class Program:
         return self._traces[style]
 
     def parted(self, arrays: Sequence[Any]) -> Data:
-        pairs = list(zip(arrays, self._is_own, strict=True))
+        pairs = list(zip(arrays, self.is_own, strict=True))
         return Data([x for x, is_own in pairs if not is_own], [x for x, is_own in pairs if is_own])
 
     def joined(self, data: Data) -> list[Any]:
         shared, own = map(iter, data)
-        return [next(own if is_own else shared) for is_own in self._is_own]
-
-    def with_losses(self, data: Data, losses: Sequence[Any]) -> Data:
-        """One run's `data`, with other arrays for its loss process."""
-        arrays = self.joined(data)
-        for place, array in zip(self._places_of_losses, losses, strict=True):
-            arrays[place] = array[..., None] if self._is_own[place] else array
-        return self.parted(arrays)
+        return [next(own if is_own else shared) for is_own in self.is_own]
 
     @functools.cached_property
-    def _places_of_losses(self) -> list[int]:
+    def paths(self) -> list[str]:
         leaves = jax.tree.leaves_with_path(self.game(self.shapes))
-        paths = [path for path, leaf in leaves if _is_shape(leaf)]
-        return [i for i, path in enumerate(paths) if _is_under(path, "env", "losses")]
+        return [path_name(path) for path, leaf in leaves if _is_shape(leaf)]
+
+    def scalar_metrics(self, with_traces: bool = False) -> list[str]:
+        """The names of the game's metrics that are single numbers."""
+        found = [name for name, x in self.traces().read.shapes.items() if not x.shape]
+        names = [name.removeprefix(TRACE) for name in found if with_traces or TRACE not in name]
+        return [*names, "loss_per_round", *["dynamic_regret"] * ("regret" in names)]
 
     def game(self, arrays: Iterable[Any]) -> Game:
         places = [i for i, leaf in enumerate(self._leaves) if _is_shape(leaf)]
@@ -111,7 +112,7 @@ class Program:
         return packed_or_why_not(self.game(self.shapes))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sent, (self._packed, self.code and self.code.digest)
+        return Sent, (self._packed, self.code and self.code.digest, self.is_own)
 
 
 class Sent(NamedTuple):
@@ -119,6 +120,7 @@ class Sent(NamedTuple):
 
     packed: bytes | str
     digest: str | None
+    is_own: tuple[bool, ...]
 
     def opened(self) -> Program:
         """The copy is traced again, as it may import files that differ from those of the sender."""
@@ -130,7 +132,7 @@ def _opened(sent: Sent, precision: np.dtype) -> Program:
     if isinstance(sent.packed, str):
         raise NotTheSame(sent.packed)
     try:
-        program = Program(pickle.loads(sent.packed), sent.digest is not None)
+        program = Program(pickle.loads(sent.packed), sent.digest is not None, sent.is_own)
     except Exception as error:
         raise NotTheSame(f"{type(error).__name__}: {error}") from error
     if (program.code and program.code.digest) != sent.digest:
@@ -138,27 +140,27 @@ def _opened(sent: Sent, precision: np.dtype) -> Program:
     return program
 
 
+def require_metric(programs: Iterable[Program], metric: str, or_trace: bool = False) -> None:
+    """Refuse a metric that is a single number in none of the programs."""
+    if metric not in (names := [x for one in programs for x in one.scalar_metrics(or_trace)]):
+        raise ValueError(
+            f"There is no metric {metric!r} here that is a single number. "
+            f"Choose from: {', '.join(dict.fromkeys(names))}.{' Traces need traces = true.' * or_trace}"
+        )
+
+
 def _is_shape(leaf: Any) -> bool:
     return isinstance(leaf, jax.ShapeDtypeStruct)
 
 
-def _is_under(path: Sequence[Any], *fields: str) -> bool:
-    return tuple(getattr(key, "name", None) for key in path[: len(fields)]) == fields
-
-
-def _own_leaves(outline: Game) -> tuple[bool, ...]:
-    """Which arrays each lane has for itself, so that a grid's points, or a search's candidates,
-    can share a batch.
-    """
-
-    def is_own(path: Any, leaf: jax.ShapeDtypeStruct) -> bool:
-        if path[0].name == "learner":
-            return leaf.dtype.kind == "f" and leaf.size <= _MOST_OWN_ENTRIES
-        is_of_losses = _is_under(path, "env", "losses") or _is_under(path, "problem", "bounds")
-        return outline.own_losses and is_of_losses and leaf.size <= _MOST_OWN_LOSSES
-
-    leaves = jax.tree.leaves_with_path(outline)
-    return tuple(is_own(path, leaf) for path, leaf in leaves if _is_shape(leaf))
+def _is_own(path: str, array: Any, varying: Sequence[str]) -> bool:
+    """So a grid's points, a search's candidates and a gradient's steps can share a batch."""
+    is_hyperparameter = array.dtype.kind == "f" and array.size <= _MOST_OWN_HYPERPARAMETERS
+    return (
+        checks.is_traced(array)
+        or (path.startswith("learner.") and is_hyperparameter)
+        or (path.startswith(tuple(varying)) and array.size <= _MOST_OWN_ENTRIES)
+    )
 
 
 @functools.lru_cache(maxsize=_MOST_TRACED)
@@ -169,7 +171,7 @@ def _first_equal(program: Program) -> Program:
 
 def _converted(leaf: Any) -> Any:
     """`in_working_precision`. A study's runs share one copy of a large table."""
-    if not isinstance(leaf, np.ndarray) or leaf.size <= _MOST_OWN_LOSSES:
+    if not isinstance(leaf, np.ndarray) or leaf.size <= _MOST_OWN_ENTRIES:
         return in_working_precision(leaf)
     copies, key = _COPIES.get({}), (id(leaf), jax.dtypes.canonicalize_dtype(float))
     if key not in copies:
@@ -177,23 +179,32 @@ def _converted(leaf: Any) -> Any:
     return copies[key][1]
 
 
-def split(game: Game) -> tuple[Program, list[Any]]:
-    """The program, and the game's floats and arrays in the working precision."""
-    arrays = []
+def split(
+    game: Game, varying: Sequence[str] = (), x64: bool | None = None
+) -> tuple[Program, list[Any]]:
+    """The program, and the game's floats and arrays. Their precision is by default JAX's.
 
-    def shape(leaf: Any) -> Any:
+    The arrays under the paths in `varying` may differ between the lanes of a batch.
+    """
+    arrays, is_own = [], []
+
+    def shape(path: Any, leaf: Any) -> Any:
         if not is_data(leaf):
             return leaf
         arrays.append(array := _converted(leaf))
+        is_own.append(_is_own(path_name(path), array, varying))
         return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
-    outline = jax.tree.map(shape, game)
+    x64 = jax.config.values["jax_enable_x64"] if x64 is None else x64
+    with jax.enable_x64(x64):
+        outline = jax.tree.map_with_path(shape, game)
     if not (foreign := parts.foreign(game)):
-        return _first_equal(Program(outline, False)), arrays
+        return _first_equal(Program(outline, False, tuple(is_own))), arrays
     leaves, structure = jax.tree.flatten(outline)
     by_value = (jax.ShapeDtypeStruct, int, str)
     key = (
         structure,
+        *is_own,
         *map(id, foreign),
         *((type(leaf), leaf) if isinstance(leaf, by_value) else id(leaf) for leaf in leaves),
     )
@@ -201,8 +212,9 @@ def split(game: Game) -> tuple[Program, list[Any]]:
     with contextlib.suppress(ValueError, TypeError):  # static fields that cannot be compared
         if key in traced:
             return traced[key], arrays
-    program = Program(outline, True)
-    _require_enough_uniforms(game, program, foreign)
+    with working_in(x64, game):
+        program = Program(outline, True, tuple(is_own))
+        _require_enough_uniforms(game, program, foreign)
     with contextlib.suppress(ValueError, TypeError):
         traced[key] = program
     return program, arrays
@@ -240,7 +252,3 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(program, *rest)
 
     return careful.jit(under_edition, 1)
-
-
-def carry_of_one_seed(program: Program) -> Carry:
-    return program.traces().start.shapes

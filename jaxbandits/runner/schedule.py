@@ -42,7 +42,7 @@ _LONG_SECONDS = 600
 
 def run(jobs: Sequence[Job], placement: Placement) -> None:
     """Fill the jobs' records. A task that fails costs only its own unit."""
-    _mind_doubts(jobs, placement)
+    _warn_of_untracked_code(jobs, placement)
     with on_host():
         if not (pieces := _pieces(jobs, placement)):
             return
@@ -77,11 +77,6 @@ def _run(
                 work.do(some, _workers(some, placement, count), advance)
     if work.errors and not any(job.record.reached.any() for job in jobs):
         raise work.errors[0]
-    for name, read in work.unforeseen.items() if placement.store is not None else ():
-        _warn(
-            f"{name} is not stored: it read {read}, whose changes the store could not see. Pass "
-            "what it reads, or a file's whole path, as a parameter."
-        )
     for job in work.kept_home:
         if not job.record.error:
             _warn(
@@ -98,12 +93,13 @@ def _warn(message: str) -> None:
     warnings.warn(message, RunWarning, stacklevel=level)
 
 
-def _mind_doubts(jobs: Sequence[Job], placement: Placement) -> None:
-    doubted = {job.run.learner: job.setup.doubts for job in jobs if job.setup.doubts}
-    for label, why in doubted.items() if placement.store is not None else ():
+def _warn_of_untracked_code(jobs: Sequence[Job], placement: Placement) -> None:
+    reasons = {job.run.learner: job.setup.untracked for job in jobs if job.setup.untracked}
+    for label, each in reasons.items() if placement.store is not None else ():
+        why = "; ".join(each)
         message = f"The store cannot tell whether {label} or its environment has changed: {why}."
         if placement.shard is not None:
-            raise ValueError(f"{message} Its shards would never meet: mend that, or drop shard.")
+            raise ValueError(f"{message} Its shards would never meet: fix that, or drop shard.")
         _warn(f"{message} It is computed again each time.")
 
 
@@ -162,15 +158,12 @@ class _Work:
     """Which units wait, which each worker has in hand, and what there is to tell of them.
 
     Attributes:
-        unforeseen: For each class of `FromNumPy` learner, what it read that its key does not
-            cover. Its later runs may take that from memory, so none of them is stored.
         kept_home: The jobs that ran here, though there were other processes to run them.
     """
 
     def __init__(self, store: Store | None) -> None:
         self.store = store
         self.errors: list[BaseException] = []
-        self.unforeseen: dict[str, str] = {}
         self.kept_home: dict[Job, None] = {}
         self._told: set[str] = set()
         self._engines: set[Engine] = set()
@@ -266,14 +259,12 @@ class _Work:
             for piece in unit.pieces:
                 piece.job.record.error = f"{type(error).__name__}: {error}"
             return False
-        if report.unforeseen:
-            self.unforeseen[unit.job.class_name] = report.unforeseen[0]
         unit.absorb(report)
         self._tell(unit.job, report.warning)
         return not unit.finished
 
     def _save(self, unit: Unit, now: bool) -> None:
-        if self.store is not None and unit.job.class_name not in self.unforeseen:
+        if self.store is not None:
             unit.save(self.store, now)
 
     def _abandon(self, units: list[Unit]) -> None:

@@ -11,13 +11,12 @@ import numpy as np
 from jaxbandits.engine.choice import Request
 from jaxbandits.engine.devices import Card
 from jaxbandits.game.play import Game
-from jaxbandits.identity.reach import Reach
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.runner import engines
 from jaxbandits.runner.engines import Engine
-from jaxbandits.runner.guest import Guest
-from jaxbandits.runner.hosted import Hosted
 from jaxbandits.runner.program import Data, Program, split
+from jaxbandits.runner.python_engine import PythonEngine
+from jaxbandits.runner.python_learners import PythonLearner
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,26 +32,16 @@ class Setup:
     python_seconds: ClassVar[float] = 0
 
     def engine(self, request: Request, history: int, card: Card | None = None) -> Engine:
-        return engines.compiled(self.program.opened(), request, history, self.data, card)
+        return engines.of(engines.Chunks(self.program.opened(), history), request, self.data, card)
 
     def python_identity(self) -> list[Any]:
         """For the store's key: what is known of code that no trace shows."""
         return []
 
-    def _reaches(self) -> list[Reach]:
-        return [] if self.program.code is None else [self.program.code.reach]
-
     @property
-    def doubts(self) -> str:
+    def untracked(self) -> list[str]:
         """Why a change to the user's code in it could go unseen."""
-        return "; ".join(dict.fromkeys(why for one in self._reaches() for why in one.doubts))
-
-    @property
-    def homebound(self) -> str:
-        """Why a copy of it could differ unnoticed, so that no other process may run it."""
-        if imports := [name for one in self._reaches() for name in one.imports]:
-            return f"it imports {min(imports)} inside a function, and not at the top of its file"
-        return ""
+        return [] if self.program.code is None else self.program.code.untracked
 
     @functools.cached_property
     def shared_digest(self) -> bytes:
@@ -72,26 +61,25 @@ class Setup:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _NumPySetup(Setup):
-    guest: Guest
+    learner: PythonLearner
+
     python_seconds: ClassVar[float] = 3e-5
 
     def engine(self, request: Request, history: int, card: Card | None = None) -> Engine:
-        return Hosted(self.program.opened(), self.guest, history)
+        return PythonEngine(self.program.opened(), self.learner, history)
 
     def python_identity(self) -> list[Any]:
-        return [self.guest.digest, self.guest.reach.stamps()]
-
-    def _reaches(self) -> list[Reach]:
-        return [*super()._reaches(), self.guest.reach]
+        return self.learner.identity
 
     @property
-    def homebound(self) -> str:
-        return super().homebound or "; ".join(dict.fromkeys(self.guest.reach.doubts))
+    def untracked(self) -> list[str]:
+        return [*super().untracked, *self.learner.untracked]
 
 
-def setup_of(game: Game, learner: Learner) -> Setup:
-    guest = Guest(learner, game.problem) if isinstance(learner, FromNumPy) else None
-    program, arrays = split(game)
+def setup_of(game: Game, learner: Learner, varying: Sequence[str] = ()) -> Setup:
+    """The arrays under the paths in `varying` may differ between the lanes of a batch."""
+    in_python = PythonLearner(learner, game.problem) if isinstance(learner, FromNumPy) else None
+    program, arrays = split(game, varying)
     shared, own = program.parted(arrays)
     data = Data(shared, [array[..., None] for array in own])
-    return Setup(program, data) if guest is None else _NumPySetup(program, data, guest)
+    return Setup(program, data) if in_python is None else _NumPySetup(program, data, in_python)

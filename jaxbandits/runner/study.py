@@ -18,18 +18,18 @@ import numpy as np
 from jaxbandits.contexts import Rows
 from jaxbandits.engine import devices
 from jaxbandits.engine.choice import Request
-from jaxbandits.game import declarations, environment, fit, ledger
+from jaxbandits.game import declarations, environment, fit, regret
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.precision import Chooser, Precision, checked_precision, working_in
 from jaxbandits.identity.description import describe
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.host import on_host
-from jaxbandits.learners import FromNumPy, Learner
+from jaxbandits.learners import Learner
 from jaxbandits.losses.log import BLOCKS
 from jaxbandits.problem import Problem
+from jaxbandits.result import Result
 from jaxbandits.results import faults, records
 from jaxbandits.results.records import Manifest, Run
-from jaxbandits.results.result import Result
 from jaxbandits.results.store import Store
 from jaxbandits.runner import arguments, program, schedule
 from jaxbandits.runner.arguments import Learners
@@ -38,7 +38,6 @@ from jaxbandits.runner.keys import Keys
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.setups import setup_of
 from jaxbandits.support.alerts import AssumptionWarning, RunWarning
-from jaxbandits.support.parameters import updated
 
 MOST_RESULT_BYTES = 8 * 2**30
 MOST_COMPARATORS = 1000
@@ -173,8 +172,8 @@ def run_studies(studies: Sequence["Study"], placement: Placement) -> None:
 class Study:
     """The checked jobs of one environment, and the result that they add up to.
 
-    With `rivals`, it is one of many in a search. It can then share batches with such studies of
-    other losses, and leaves the declarations to the checks in each round.
+    With `varying`, it is one of many in a search. It can then share batches with the studies that
+    differ from it only in the arrays under those paths, and leaves the declarations to the checks in each round.
     """
 
     @on_host()
@@ -187,12 +186,12 @@ class Study:
         horizon: int,
         seeds: int | Iterable[int],
         record: int | Iterable[int] = 100,
-        rivals: bool = False,
+        varying: Sequence[str] = (),
         precision: Precision = "auto",
         **kept: bool,
     ) -> None:
         self.env, self.problem = env, environment.checked(env).problem(horizon)
-        self.entries, self._rivals = arguments.entries(learners, env), rivals
+        self.entries, self._varying = arguments.entries(learners, env), varying
         self.kept = {name: bool(kept.get(name)) for name in ("traces", "history", "final_states")}
         numbers = arguments.seed_numbers(seeds)
         rounds = arguments.recorded_rounds(record, int(self.problem.horizon))
@@ -203,6 +202,7 @@ class Study:
             "contexts": env.contexts,
             "actions": env.actions,
             "losses": env.losses,
+            **env.extras,
         }
         if self.problem.delay:
             given["delay"] = env.delay
@@ -211,10 +211,16 @@ class Study:
         conditions = {
             "environment": describe(given),
             "precision": "+".join(sorted({f"float{32 << x64}" for x64 in widths})),
-            "numerics": 1,  # part of every stored key; corrections are in identity.parts
+            "numerics": 1,  # part of every stored key; a part's corrections are in its revision
             **self.kept,
         }
         about: dict[str, Any] = {"about": env.about, "stationary": bool(env.losses.stationary)}
+        if (metric := regret.main_metric(env)) != "regret":
+            about["metric"] = metric
+        if env.metrics:
+            about["higher_is_better"] = {
+                k: bool(x.higher_is_better) for k, x in env.metrics.items()
+            }
         if env.log is not None:
             about["log_rounds"] = env.log.rounds
         if isinstance(env.contexts, Rows) and env.contexts.replace:
@@ -233,7 +239,7 @@ class Study:
                     conditions | {"environment": described, "precision": _precision()}, rounds
                 )
                 jobs |= {i: self._job(problem, keys, *entry) for i, entry in own.items()}
-                if x64 == max(widths) and not rivals:
+                if x64 == max(widths) and not varying:
                     declarations.require_true(env, problem)
         self.jobs = [jobs[i] for i in sorted(jobs)]
         self.manifest.runs.extend(job.run for job in self.jobs)
@@ -242,6 +248,19 @@ class Study:
                 "Two runs have the same name. Grid values must differ within six digits, and "
                 "labels from one another."
             )
+        self._add_own_metrics()
+
+    def _add_own_metrics(self) -> None:
+        """To the result's size. Their shapes are known only from the traces."""
+        for name in self.env.metrics:
+            shapes = {job.setup.program.traces().read.shapes[name].shape for job in self.jobs}
+            if len(shapes) > 1 or any(name in run.point for run in self.manifest.runs):
+                raise ValueError(
+                    f"metrics[{name!r}] must have one shape for all learners, and a name that no "
+                    f"grid's axis has. Its shapes are {sorted(shapes)}."
+                )
+            entries = len(self.manifest.seeds) * len(self.manifest.rounds) * math.prod(*shapes)
+            self.result_bytes += 8 * entries * len(self.jobs)
 
     def _job(
         self, problem: Problem, keys: Keys, label: str, point: dict[str, Any], given: Learner
@@ -250,14 +269,10 @@ class Study:
         with fit.offering_others(label, self.env):
             learner = given.resolve(problem)
             game = fit.game(self.env, problem, learner, rounds, self.kept["traces"])
-            if self._rivals and not isinstance(learner, FromNumPy):
-                game = updated(game, own_losses=True)
-            setup = setup_of(game, learner)
-        bound = (
-            learner.regret_bound(problem, rounds.astype(float))
-            if not (problem.actions.is_single or problem.delay or self.env.log)
-            else None
-        )
+            setup = setup_of(game, learner, self._varying)
+        is_changed = problem.delay or self.env.log or self.env.extras.keys() & {"cost", "feedback"}
+        has_bound = not (is_changed or problem.actions.is_single)
+        bound = learner.regret_bound(problem, rounds.astype(float)) if has_bound else None
         run = Run(
             label,
             point,
@@ -271,18 +286,18 @@ class Study:
             theorem=learner.bound_source,
             precision=_precision(),
         )
-        return Job(run, game, setup, self.manifest, given.name)
+        return Job(run, game, setup, self.manifest, self._varying)
 
     def _checked_size(self, seeds: int, recorded: int, x64: bool) -> int:
         env = self.env
-        if ledger.needs_two_passes(env) and recorded > MOST_COMPARATORS:
+        if regret.needs_two_passes(env) and recorded > MOST_COMPARATORS:
             raise ValueError(
                 f"record must be at most {MOST_COMPARATORS:,} rounds for changing losses on "
                 "continuous contexts or with sleeping sub-actions, where each has a best policy of "
                 "its own to follow."
             )
         most = environment.MOST_COMPARATOR_ENTRIES // math.prod(
-            ledger.comparator_shape(self.problem)
+            regret.comparator_shape(self.problem)
         )
         if self.problem.phases is not None and recorded > most:
             raise ValueError(
@@ -300,6 +315,10 @@ class Study:
                 f"{MOST_RESULT_BYTES // 2**30}. Use {fix} or fewer seeds."
             )
         return size
+
+    def require_metric(self, metric: str, or_trace: bool = False) -> None:
+        if metric != regret.main_metric(self.env):  # which needs no trace to tell
+            program.require_metric((job.setup.program for job in self.jobs), metric, or_trace)
 
     def register(self, store: Store | None) -> str | None:
         return None if store is None else store.register(self.manifest)

@@ -4,7 +4,6 @@ import dataclasses
 import math
 import threading
 import time
-from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from jaxtyping import Float, Int
 
 from jaxbandits.engine import choice, devices
 from jaxbandits.engine.devices import Card, Kind, Wish
-from jaxbandits.game import rollout
+from jaxbandits.game import regret, rollout
 from jaxbandits.game.play import Carry, Played
 from jaxbandits.runner import forecast
 from jaxbandits.runner.engines import STOPS, Engine, Playing, Seeds
@@ -23,6 +22,7 @@ from jaxbandits.runner.setups import Setup
 
 CHUNK_SECONDS = 0.25  # how long Ctrl-C may have to wait
 HISTORY_CHUNK = 1024
+HISTORY_CHUNK_WITH_STOPS = 32  # the engines then copy the whole table in each round
 
 
 class Position(NamedTuple):
@@ -46,7 +46,6 @@ class Report(NamedTuple):
     engine: str = ""
     device: str = ""
     warning: str = ""
-    unforeseen: Sequence[str] = ()
     states: list[dict[str, np.ndarray]] | None = None
 
 
@@ -55,7 +54,7 @@ class Task:
     """Calling it plays chunks until the horizon, or until its `seconds` are up.
 
     Attributes:
-        first_pass: The game that finds the comparators, if the ledger needs two passes.
+        first_pass: The game that finds the comparators, if the regret needs two passes.
         history: The most rounds in a chunk if their history is kept, or else 0.
         stop: In a thread, this ends it after the chunk in hand.
     """
@@ -94,13 +93,12 @@ class Task:
                 report = self._chunks(playing, carry, t, chunk, seconds, self.history)
                 if playing.states is not None:
                     report = report._replace(states=playing.states() if self.final_states else [])
-        report.readings.pop("comparator", None)
+        report.readings.pop(regret.COMPARATOR, None)
         name, own_trouble = _what_ran(engine, playing)
         return report._replace(
             engine=name,
             device=engine.device,
             warning=choice.warning(own_trouble or trouble) or forecast.warning(hindrance),
-            unforeseen=playing.unforeseen(),
         )
 
     @property
@@ -120,7 +118,7 @@ class Task:
             self._require_wanted()
             report = self._chunks(playing, playing.start(), 0, self.position.chunk, math.inf, 0)
         self._require_wanted()
-        return report.readings["comparator"], _what_ran(engine, playing)[1]
+        return report.readings[regret.COMPARATOR], _what_ran(engine, playing)[1]
 
     def _chunks(
         self, playing: Playing, carry: Carry, t: int, chunk: int, seconds: float, history: int
@@ -129,7 +127,13 @@ class Task:
         readings, histories, deadline = [], [], time.perf_counter() + seconds
         wanted = max(CHUNK_SECONDS, playing.least_seconds)
         while True:
-            stops, recorded = _stops(self.rounds, t, min(chunk, history or chunk))
+            most = chunk
+            if (
+                carry.stopped_in is not None
+            ):  # seeds that have stopped are sorted out between chunks
+                soon = max(t // 8, chunk // 200, 32)
+                most = min(chunk, soon) if carry.is_running.any() else int(self.rounds[-1])
+            stops, recorded = _stops(self.rounds, t, min(most, history or most))
             began, length = time.perf_counter(), int(stops[-1]) - t
             carry, read, played = playing.advance(carry, stops)
             pace = length / max(time.perf_counter() - began, 1e-4)

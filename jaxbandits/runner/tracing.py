@@ -11,11 +11,10 @@ import numpy as np
 from jax.extend import core
 
 from jaxbandits.engine import kernel
-from jaxbandits.game.play import Carry, Game
+from jaxbandits.game.play import Game
 from jaxbandits.game.rollout import Steps
 from jaxbandits.identity import traces
 from jaxbandits.identity.description import digest
-from jaxbandits.identity.reach import Reach
 from jaxbandits.kernels import branches, careful, loops
 from jaxbandits.kernels.loops import Style
 from jaxbandits.runner.footprint import Footprint, calls_lapack, footprint
@@ -40,9 +39,9 @@ class Traced:
         results = core.jaxpr_as_fun(self.jaxpr)(*jax.tree.leaves(arguments))
         return jax.tree.unflatten(jax.tree.structure(self.shapes), results)
 
-    def digest(self, reach: Reach) -> str:
+    def digest(self, untracked: list[str]) -> str:
         paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(self.shapes)]
-        return digest([traces.fingerprint(self.jaxpr, reach), paths])
+        return digest([traces.fingerprint(self.jaxpr, untracked), paths])
 
 
 class Traces:
@@ -80,11 +79,11 @@ class Traces:
 
     @functools.cached_property
     def round(self) -> Traced:
-        return self._traced(one_round, SEED, ROUND, self.start.shapes)
+        return self._traced(Game.play, SEED, ROUND, self.start.shapes)
 
     @functools.cached_property
     def read(self) -> Traced:
-        return self._traced(Game.read, ROUND, self.start.shapes)
+        return self._traced(Game.read, SEED, ROUND, self.start.shapes)
 
     @functools.cached_property
     def footprint(self) -> Footprint:
@@ -98,7 +97,7 @@ class Traces:
         return Steps(
             functools.partial(self.start, arrays, seed),
             functools.partial(self.round, arrays, seed),
-            functools.partial(self.read, arrays),
+            functools.partial(self.read, arrays, seed),
         )
 
     def afresh(self, edition: object) -> "Traces":
@@ -111,42 +110,34 @@ class Code(NamedTuple):
     Attributes:
         digest: A hash of the traces of its start, a round and a reading.
         carry: The structure of what a round hands to the next.
-        reach: What its callbacks lead to, and any doubts.
+        untracked: Why the hash may miss a change, if it may.
     """
 
     digest: str
     carry: Any
-    reach: Reach
+    untracked: list[str]
 
 
 def code_of(first: Traces, learner: str) -> Code:
     """Raises a `TypeError` for a round that draws from Python or NumPy: such a draw would become a
     constant of the program, the same in every round and seed.
     """
-    reach, name = Reach(), f"{learner}, or its environment,"
+    untracked: list[str] = []
+    name = f"{learner}, or its environment,"
     with checks.explaining_traces(name):
-        start, generator = first.start.digest(reach), _generator()
-        round = first.round.digest(reach)
-        frozen, callbacks = generator != _generator(), reach.callbacks.copy()
-        reading = first.read.digest(reach)
-        code = digest([start, round, reading])
-        edition = object()
+        start, generator = first.start.digest(untracked), _generator()
+        round = first.round.digest(untracked)
+        frozen = generator != _generator()
+        code, edition = digest([start, round, first.read.digest(untracked)]), object()
         for _ in range(0 if code in _STEADY else _RETRACES):
-            other, again = first.afresh(edition), Reach()
-            if other.start.digest(again) != start:
-                reach.doubts.append(DRAWS_IN_INIT)
-            frozen |= other.round.digest(again) != round
-            if again.callbacks != callbacks:
-                reach.doubts.append("a callback in it differs from one trace to the next")
+            other = first.afresh(edition)
+            untracked += [DRAWS_IN_INIT] * (other.start.digest([]) != start)
+            frozen |= other.round.digest([]) != round
     if frozen:
         raise TypeError(f"{name} {checks.FROZEN_DRAW_HINT}")
-    if not reach.doubts:
+    if DRAWS_IN_INIT not in untracked:
         _STEADY.add(code)
-    return Code(code, jax.tree.structure(first.start.shapes), reach)
-
-
-def one_round(game: Game, seed: Any, t: Any, carry: Carry) -> Any:
-    return game.play(seed, t, carry, game.draw(seed, t))
+    return Code(code, jax.tree.structure(first.start.shapes), list(dict.fromkeys(untracked)))
 
 
 def _generator() -> bytes:

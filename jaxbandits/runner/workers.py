@@ -109,7 +109,7 @@ class _Thread(Worker):
 
 class _Process(Worker):
     def __init__(self) -> None:
-        self.folder = os.getcwd()
+        self.surroundings = _surroundings()
         super().__init__(
             loky.ProcessPoolExecutor(
                 1, timeout=_IDLE_SECONDS, env=_ONE_CORE, initializer=_serve, initargs=(os.getpid(),)
@@ -119,6 +119,11 @@ class _Process(Worker):
     def restart(self) -> None:
         self.executor.shutdown(wait=True, kill_workers=True)  # type: ignore[call-arg]
         self.__init__()  # type: ignore[misc]
+
+
+def _surroundings() -> Any:
+    """What a process inherits, and a user's code may read."""
+    return os.getcwd(), dict(os.environ)
 
 
 def _serve(parent: int) -> None:
@@ -157,7 +162,7 @@ def threads(count: int) -> Iterator[list[Worker]]:
 def processes(count: int) -> list[Worker]:
     _processes.extend(_Process() for _ in range(count - len(_processes)))
     for worker in _processes[:count]:
-        if worker.folder != os.getcwd():  # a user's relative path would lead elsewhere
+        if worker.surroundings != _surroundings():
             worker.restart()
     return list(_processes[:count])
 

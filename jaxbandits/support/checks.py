@@ -1,4 +1,4 @@
-"""Argument checks. Each error names the argument and says how to mend it."""
+"""Argument checks. Each error names the argument and says how to fix it."""
 
 import contextlib
 import math
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 FROZEN_DRAW_HINT = (
@@ -19,6 +20,15 @@ TRACED_VALUE_HINT = (
     "uses a traced array where Python needs a concrete value: in `if`, `while`, `int()`, a list "
     "index or a NumPy call. Use jnp.where, jax.lax.cond and jax.numpy in their place."
 )
+
+
+def is_traced(*values: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def namespace(*values: Any) -> Any:
+    """NumPy for concrete values, as JAX would compile each operation."""
+    return jnp if is_traced(values) else np
 
 
 def whole_number(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
@@ -75,7 +85,7 @@ def result_shape(name: str, function: Any, example: str, *arguments: Any) -> tup
         raise TypeError(f"{name} must be a function, such as {example}; got {function!r}.")
     with explaining_traces(name):
         try:
-            return jax.eval_shape(lambda *at: jax.numpy.asarray(function(*at)), *arguments).shape
+            return jax.eval_shape(lambda *at: jnp.asarray(function(*at)), *arguments).shape
         except jax.errors.JAXTypeError:
             raise
         except TypeError as error:
@@ -92,25 +102,31 @@ def explaining_traces(name: str) -> Iterator[None]:
 
 
 def finite_array(name: str, value: Any, *forms: str) -> np.ndarray:
-    """Return a float64 copy of `value`, whose axes are named by one of `forms`, such as "d, K"."""
+    """Return a float64 copy of `value`, whose axes are named by one of `forms`, such as "d, K".
+
+    Of a traced value, only the shape is checked.
+    """
     axes = "] or [".join(forms)
     try:
-        if np.iscomplexobj(value):
-            raise TypeError("it is complex")
-        array = np.array(value, dtype=np.float64)
+        try:
+            if np.iscomplexobj(value):
+                raise TypeError("it is complex")
+            array: Any = np.array(value, dtype=np.float64)
+        except jax.errors.TracerArrayConversionError:
+            array = jnp.asarray(value, float)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a rectangular array of real numbers with shape [{axes}]: {error}"
         ) from None
     if array.ndim not in [form.count(",") + 1 for form in forms] or array.size == 0:
         raise ValueError(f"{name} must be non-empty with shape [{axes}], got {array.shape}.")
-    refuse_entries(name, array, ~np.isfinite(array), "must be finite")
+    refuse_entries(name, array, ~namespace(array).isfinite(array), "must be finite")
     return array
 
 
 def refuse_entries(name: str, array: np.ndarray, bad: np.ndarray, rule: str) -> None:
     """Raise for the first entry of `array` marked in `bad`."""
-    if bad.any():
+    if not is_traced(bad) and bad.any():
         place = np.argwhere(bad)[0].tolist()
         raise ValueError(f"{name} {rule}, but {name}{place} is {array[tuple(place)]:g}.")
 

@@ -14,6 +14,10 @@ METRIC_NAMES = {
     "loss": "Total loss",
     "loss_per_round": "Loss a round",
     "skipped_rounds": "Skipped rounds",
+    "capped_rounds": "Capped rounds",
+    "stopping_time": "Stopping time",
+    "simple_regret": "Simple regret",
+    "error": "Error rate",
 }
 
 
@@ -96,6 +100,6 @@ def duration(seconds: float) -> str:
 
 
 def metric_name(metric: str, lower: bool = False) -> str:
-    """A trace keeps its own."""
+    """A trace, or a metric of the user's, keeps its own."""
     name = METRIC_NAMES.get(metric)
     return metric if name is None else name.lower() if lower else name

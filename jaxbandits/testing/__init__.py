@@ -1,5 +1,6 @@
 """Tools for testing and debugging a learner, an environment or an action set."""
 
+from jaxbandits.problem import Step
 from jaxbandits.testing.checking import (
     LearnerError,
     check_actions,
@@ -7,7 +8,7 @@ from jaxbandits.testing.checking import (
     check_learner,
 )
 from jaxbandits.testing.sets import ActionSetError
-from jaxbandits.testing.stepping import Step, replay, run_eagerly
+from jaxbandits.testing.stepping import replay, run_eagerly
 
 __all__ = [
     "ActionSetError",

@@ -1,5 +1,6 @@
 """Finds the usual mistakes in a learner, an environment or an action set."""
 
+import functools
 import warnings
 from typing import Any, ClassVar
 
@@ -10,12 +11,14 @@ from jaxtyping import Array, Float
 
 from jaxbandits.actions import ActionSet, Arms
 from jaxbandits.contexts import Finite
+from jaxbandits.feedback import FullInformation, Graph
 from jaxbandits.game import declarations, environment, probes
 from jaxbandits.game.causes import Cause
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.overreading import TooFewUniforms
 from jaxbandits.game.play import Carry, Game
 from jaxbandits.game.precision import working_in
+from jaxbandits.game.rollout import each_round
 from jaxbandits.kernels import careful
 from jaxbandits.kernels.host import on_host
 from jaxbandits.learners import FromNumPy, Learner
@@ -23,8 +26,8 @@ from jaxbandits.learners.base import cheapest_awake
 from jaxbandits.learners.yardsticks import Idle
 from jaxbandits.losses import Linear
 from jaxbandits.problem import Decision, Problem, Round
+from jaxbandits.result import Result
 from jaxbandits.results import faults
-from jaxbandits.results.result import Result
 from jaxbandits.runner import program as programs
 from jaxbandits.runner.study import simulate
 from jaxbandits.runner.tracing import DRAWS_IN_INIT
@@ -37,7 +40,7 @@ _SEEDS, _MOMENTS = 8, 6
 
 
 class LearnerError(AssertionError):
-    """What `check_learner` found, and how to mend it."""
+    """What `check_learner` found, and how to fix it."""
 
 
 @on_host()
@@ -45,7 +48,7 @@ class LearnerError(AssertionError):
 def check_actions(actions: ActionSet) -> None:
     """Raise an `ActionSetError` for the first method that disagrees with the others.
 
-    `minimise` must compile, and lose to no action known. Each law's draws must be actions, with the
+    `minimise` must compile, and lose to no action known. Each distribution's draws must be actions, with the
     moments that it states, and each projection must be stationary. A set that lists its actions,
     or has at most 12 sub-actions, is held to enumeration too.
     """
@@ -69,7 +72,9 @@ def check_environment(env: Environment, *, horizon: int = 1000) -> None:
     for, numbers that are not finite, and a minimiser that is not exact.
     """
     environment.checked(env).require_losses("check_environment")
-    result = _quiet_run(env, _AtRandom(), horizon, seeds=64)
+    # The metrics may read the state of a particular learner.
+    env, kinds = env.replace(metrics=None, stop=None), env.feedback.kinds_on(env.actions)
+    result = _quiet_run(env, _AtRandom(kinds[0]), horizon, seeds=64)
     with working_in(result.runs[0].precision == "float64", env), careful.eagerly():
         sizes = 4 * declarations.SITUATIONS, 32 * declarations.DRAWN_LOSSES
         declarations.require_true(env, env.problem(horizon), *sizes)
@@ -80,6 +85,7 @@ def check_environment(env: Environment, *, horizon: int = 1000) -> None:
 class _AtRandom(Idle):
     """It needs only `minimise`, so it plays on every set."""
 
+    feedback: str  # type: ignore[misc]
     handles_delay: ClassVar[bool | None] = True
 
     def draws(self, problem: Problem) -> int:
@@ -112,7 +118,7 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
     a `FloatingPointError`.
     """
     checks.instance("learner", learner, Learner, "MyLearner()")
-    env = _small_environment() if env is None else environment.checked(env)
+    env = _small_environment(learner.feedback) if env is None else environment.checked(env)
     env.require_losses("check_learner")
     try:
         options = {"record": horizon, "history": True, "traces": True}
@@ -128,7 +134,7 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
     if cause == Cause.ASLEEP:
         raise LearnerError(f"{learner.name}: {_explanation(result, env)}")
     actions = result.history.action.values[0]  # type: ignore[union-attr]
-    broken = ~np.isfinite(result.regret.values[0])
+    broken = ~np.isfinite(result.loss.values[0])
     if broken.any():
         t, seed = np.argwhere(broken.T)[0]
         action = actions[seed, t]
@@ -136,7 +142,7 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
             raise LearnerError(
                 f"{learner.name}.act played {action} in round {t + 1} of seed {seed}, which is "
                 f"not in the action set {env.actions}. Take it from "
-                "problem.actions.minimise(costs), or sample one of that set's laws."
+                "problem.actions.minimise(costs), or sample one of that set's distributions."
             )
         raise LearnerError(
             f"{learner.name} went non-finite in round {t + 1} of seed {seed}. "
@@ -146,18 +152,23 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
     if not isinstance(learner, FromNumPy):
         problem = env.problem(horizon)
         program, arrays = programs.split(Game(env, problem, learner.resolve(problem)))
-        if program.code is not None and DRAWS_IN_INIT in program.code.reach.doubts:
+        if program.code is not None and DRAWS_IN_INIT in program.code.untracked:
             raise LearnerError(f"{learner.name}.init {checks.FROZEN_DRAW_HINT}")
         _check_marginals(learner.name, program, arrays, horizon)
 
 
-def _small_environment() -> Environment:
+def _small_environment(kind: str) -> Environment:
     rng = np.random.default_rng(0)
     points = rng.dirichlet(np.ones(3), size=5)
     return Environment(
         Finite(points),
         Arms(4),
         Linear(rng.uniform(0.1, 0.3, (3, 4)) + [0, 0.1, 0.2, 0.05], noise=0.1),
+        Graph(np.eye(4) + np.eye(4, k=1))
+        if kind == "graph"
+        else FullInformation()
+        if kind == "full_information"
+        else "semi",
     )
 
 
@@ -171,9 +182,9 @@ def _check_marginals(name: str, program: programs.Program, arrays: list[Any], ho
         raise LearnerError(
             f"{name}'s marginals disagree with its draws. In round "
             f"{rounds[wrong[0]]} it states {stated[wrong[0]].round(3)}, and plays "
-            f"{drawn[wrong[0]].round(3)} over {DRAWS:,} draws. Give the marginals of the law "
-            "that you sample, exploration included, and draw only from round.uniforms or "
-            "round.key. Marginals are a mean of actions, so on m-sets they sum to m."
+            f"{drawn[wrong[0]].round(3)} over {DRAWS:,} draws. Give the marginals of the "
+            "distribution that you sample, exploration included, and draw only from round.uniforms "
+            "or round.key. Marginals are a mean of actions, so on m-sets they sum to m."
         )
 
 
@@ -185,13 +196,13 @@ def _frequencies(
     game, seed = program.game(arrays), jnp.uint32(0)
 
     def at_stop(carry: Carry, span: tuple[Array, Array]) -> tuple[Carry, Any]:
-        carry = lax.fori_loop(
-            *span, lambda t, carry: game.play(seed, t, carry, game.draw(seed, t))[0], carry
+        play = functools.partial(game.play, seed)
+        carry, _ = each_round(
+            lambda t, at: (play(t, at[0])[0], None), span[0] - 1, span[1] - 1, (carry, None)
         )
-        t = span[1]
-        shown = game.show(t, carry, game.draw(seed, t))
+        shown = game.rounds.show(carry.world, t := span[1], game.draw(seed, span[1]))
         decisions = probes.each_seed(
-            lambda other: game.respond(other, t, carry, game.draw(other, t), shown)[1],
+            lambda other: game.act(other, carry, shown, game.draw(other, t)).decision,
             jnp.arange(DRAWS, dtype=jnp.uint32),
         )
         return carry, None if decisions.marginals is None else jnp.stack(

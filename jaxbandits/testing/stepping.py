@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,26 +14,15 @@ from scipy import spatial
 from jaxbandits.contexts import ArmFeatures, Context, Contexts, FiniteContexts
 from jaxbandits.game import contract, environment, fit
 from jaxbandits.game.environment import Environment
-from jaxbandits.game.play import Game
+from jaxbandits.game.play import Carry, Game
 from jaxbandits.game.precision import Chooser, working_in
 from jaxbandits.identity import parts
 from jaxbandits.kernels import careful, randomness
 from jaxbandits.kernels.trees import as_traced
 from jaxbandits.learners import Decision, FromNumPy, Learner
-from jaxbandits.problem import Problem
+from jaxbandits.problem import Problem, Step
 from jaxbandits.runner import program as programs
 from jaxbandits.support import checks
-from jaxbandits.support.parameters import updated
-
-
-class Step(NamedTuple):
-    """One round of `run_eagerly`. `losses` are all K of them, and `state` is after the update."""
-
-    t: int
-    context: Float[Array, "*K d"]
-    decision: Decision
-    losses: Float[Array, " K"]
-    state: Any
 
 
 def run_eagerly(
@@ -41,7 +30,8 @@ def run_eagerly(
 ) -> list[Step]:
     """Play one seed with concrete values, so that `print` and breakpoints work in the learner.
 
-    The draws are those of `simulate`. It takes milliseconds a round: `rounds` stops it early.
+    It returns a `Step` for each round, until the seed stops. The draws are those of `simulate`.
+    It takes milliseconds a round: `rounds` stops it early.
     """
     problem = environment.checked(env).problem(horizon)
     env.require_losses("run_eagerly")
@@ -61,19 +51,21 @@ def _steps(
     with careful.eagerly():
         game, steps = fit.game(env, problem, learner.resolve(problem)), []
     game = as_traced(game)
-    draw, show, settle = (
-        careful.jit(careful.afresh(one)) for one in (game.draw, game.show, game.settle)
-    )
+    draw = careful.jit(careful.afresh(game.draw))
+    show = careful.jit(careful.afresh(lambda *at: game.rounds.show(*at)._replace(instance=None)))
     in_python = _without_jit if parts.foreign(game) else contextlib.nullcontext
     with jax.default_matmul_precision("highest"), careful.usual_promotion():
         with in_python():
             carry = game.start(number)
         for t in map(jnp.int32, range(1, last + 1)):
-            shown = show(t, carry, uniforms := draw(number, t))
+            step = show(carry.world, t, uniforms := draw(number, t))
+            step = step._replace(instance=game.env.losses.instance_of(carry.world.losses))
             with in_python():
-                carry, decision = game.respond(number, t, carry, uniforms, shown)
-            steps.append(Step(int(t), shown.context.x, decision, shown.losses, carry.learner))
-            carry = settle(t, carry, shown, Decision(decision.action))
+                carry, step = game.respond(number, carry, step, uniforms)
+                carry = game.settle(carry, step)
+            steps.append(step)
+            if carry.stopped_in:
+                break
     return steps
 
 
@@ -90,7 +82,7 @@ def _traceable(learner: Learner, env: Environment) -> Learner:
             "A FromNumPy learner is plain Python already: debug it under simulate(..., workers=1)."
         )
     checks.instance("learner", learner, Learner, "jb.learners.CO2FTRL()")
-    fit.require(learner.name, learner, updated(env, feedback="semi"))
+    fit.require(learner.name, learner, env)
     return learner
 
 
@@ -113,7 +105,7 @@ def replay(
         learner: Any learner whose decisions carry marginals.
         contexts: Each round's context: a vector, or on arm features a table [K, d].
         actions: Each round's action, played in place of the learner's own choice.
-        losses: Each round's K losses. The learner sees only what its feedback reveals.
+        losses: Each round's K losses. The learner sees only what the feedback model reveals.
         draws: Each round's uniforms for the learner, or only enough for one action. By default,
             and for the rest, those of `seed`.
         horizon: The horizon that the learner is tuned for. By default, the history's length.
@@ -147,24 +139,27 @@ def _marginals(program: programs.Program, arrays: list[Any], seed: Array, histor
     game = program.game(arrays)
     learner, problem = game.learner, game.problem
 
-    def one_round(state: Any, recorded: Any) -> tuple[Any, Array]:
-        t, (context, action, losses, uniforms) = recorded
-        own = game.shares(game.draw(seed, t))[-1]
-        uniforms = (
-            own if uniforms is None else jnp.append(uniforms, own[len(uniforms) :])[: len(own)]
-        )
-        round = game.round(seed, t, uniforms, context)
-        decision = contract.checked_decision(learner, learner.act(problem, state, round), problem)
+    def one_round(carry: Carry, recorded: Any) -> tuple[Carry, Array]:
+        t, (context, action, losses, given) = recorded
+        own = (uniforms := game.draw(seed, t))[randomness.LEARNER]
+        if given is not None:
+            uniforms[randomness.LEARNER] = jnp.append(given, own[len(given) :])[: len(own)]
+        step = Step(t, context, losses, losses, jnp.ones(len(losses), bool))
+        round = game.round(seed, step, uniforms)
+        decision = learner.act(problem, carry.learner, round)
+        decision = contract.checked_decision(learner, decision, problem)
         if decision.marginals is None:
             raise ValueError(
                 f"{learner.name}.act gives no marginals: return Decision(action, marginals)."
             )
-        feedback = learner.observe(Decision(action, decision.marginals, decision.memo), losses)
-        return learner.update(problem, state, round, feedback), decision.marginals
+        step = game.observe(carry, step, Decision(action, None, decision.memo), uniforms)
+        last = None if carry.previous_action is None else action
+        state = game.learn(carry.learner, round, step)
+        return carry._replace(learner=state, previous_action=last), decision.marginals
 
     rounds = jnp.arange(1, len(history[1]) + 1, dtype=jnp.int32)
     with jax.default_matmul_precision("highest"):
-        return lax.scan(one_round, game.start(seed).learner, (rounds, history))[1]
+        return lax.scan(one_round, game.start(seed), (rounds, history))[1]
 
 
 def _table(name: str, values: Any, shape: tuple[int, ...]) -> Float[np.ndarray, "T ..."]:

@@ -1,16 +1,18 @@
-"""A `FromNumPy` learner: a hash of it, and its objects for one batch, here or in a worker."""
+"""A `FromNumPy` learner: its key, and its objects for one batch, here or in a worker."""
 
 import contextlib
 import functools
+import os
 import pickle
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxbandits.identity import objects, parts
-from jaxbandits.identity.reach import Reach
+from jaxbandits.identity import modules
+from jaxbandits.identity.description import describe, pickled_digest
 from jaxbandits.learners import FromNumPy
 from jaxbandits.problem import Problem
 from jaxbandits.runner import generators
@@ -18,16 +20,16 @@ from jaxbandits.runner.packing import NotTheSame, packed_or_why_not
 from jaxbandits.runner.players import Player, Recipe, Turn, own_copy
 
 
-class Visit:
+class PythonBatch:
     """One batch's recipe, which was `packed` before any batch. It watches what the seeds share."""
 
     def __init__(self, recipe: Recipe, packed: bytes | str) -> None:
         self.recipe, self._packed = recipe, packed
-        self._fingerprints: set[str] = set()
+        self._fingerprints: set[int] = set()
         self.note_shared_data()
 
     def note_shared_data(self) -> None:
-        self._fingerprints.add(objects.fingerprint(self.recipe.learner.make, Reach()))
+        self._fingerprints.add(hash(packed_or_why_not(self.recipe.learner.make)))
 
     def require_independent(
         self, seed: int, turns: Sequence[Turn], actions: Sequence[Float[np.ndarray, " K"]]
@@ -61,56 +63,62 @@ class Visit:
             )
 
 
-class Guest:
-    """This process plays the user's own objects, and any other a copy."""
+class PythonLearner:
+    """This process plays the user's own objects, and any other a copy.
+
+    Attributes:
+        identity: What a store knows it by. No program can tell all that Python code depends on, so
+            the user's `version` stands for the code.
+        untracked: Why a store cannot reuse its runs, if it cannot.
+    """
 
     def __init__(self, learner: FromNumPy, problem: Problem) -> None:
+        states = {}
         for name, value in learner.parameters.items():
             try:
                 own_copy({name: value})
+                states[name] = learner.version and pickled_digest(value)
             except Exception as error:
                 raise TypeError(
                     f"The parameter {name} of {learner.name} cannot be copied for each seed, nor "
                     f"known to a store ({error}). Make it in the class's __init__."
                 ) from error
-        self.name, self.reach = learner.name, Reach()
-        known = learner, problem if parts.foreign(problem) else None
-        self.digest = objects.fingerprint(known, self.reach)
-        for clear in self.reach.caches:  # what they hold cannot be read, and may be from old code
-            clear()
+        self.identity = [learner.name, learner.version, describe(learner.slot()), states]
+        advice = "give FromNumPy a version=, and change it whenever you change the class"
+        self.untracked = [] if learner.version else [f"it is plain Python, so {advice}"]
         copied = set(map(id, generators.held_by(learner.parameters)))
-        shared = [one for one in self.reach.generators if id(one) not in copied]
-        self._recipe = Recipe(learner, problem, shared)
+        reached = generators.held_by([learner.make, learner.parameters], through_code=True)
+        self._recipe = Recipe(learner, problem, [one for one in reached if id(one) not in copied])
 
-    def visit(self) -> contextlib.AbstractContextManager[Visit]:
-        return contextlib.nullcontext(Visit(self._recipe, self._packed))
+    def batch(self) -> contextlib.AbstractContextManager[PythonBatch]:
+        return contextlib.nullcontext(PythonBatch(self._recipe, self._packed))
 
     @functools.cached_property
     def _packed(self) -> bytes | str:
         return packed_or_why_not(self._recipe)
 
-    @functools.cached_property
-    def _sent(self) -> tuple[Any, ...]:
-        looked_up = Reach(modules=self.reach.modules, files=self.reach.files)
-        return self._packed, looked_up, looked_up.file_stamps()
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Copy, self._sent
+        return _Copy, (self._packed, os.getpid())
 
 
 class _Copy(NamedTuple):
     packed: bytes | str
-    reach: Reach
-    file_stamps: set[str]
+    sender: int
 
     @contextlib.contextmanager
-    def visit(self) -> Iterator[Visit]:
+    def batch(self) -> Iterator[PythonBatch]:
         """Any error may come from the copying, so the sender has to try for itself."""
         if isinstance(self.packed, str):
             raise NotTheSame(self.packed)
-        if self.reach.file_stamps() != self.file_stamps:
-            raise NotTheSame("a file that it names differs there")
+        before = set(sys.modules)
         try:
-            yield Visit(pickle.loads(self.packed), self.packed)
+            yield PythonBatch(pickle.loads(self.packed), self.packed)
         except Exception as error:
             raise NotTheSame(f"{type(error).__name__}: {error}") from error
+        finally:
+            # A file here may differ from the module that the sender has in memory.
+            imported = sorted(filter(modules.is_users_python, sys.modules.keys() - before))
+            for name in imported if os.getpid() != self.sender else ():
+                del sys.modules[name]
+        if imported and os.getpid() != self.sender:
+            raise NotTheSame(f"it imports {imported[0]} as it runs, and not at the top of its file")

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from jaxbandits.results import edges, labelled, paper, result_file, summaries, tables
-from jaxbandits.results.readings import Metric, Readings
-from jaxbandits.results.records import Manifest, Record
+from jaxbandits.results import edges, labelled, paper, result_file, statistics, summaries, tables
+from jaxbandits.results.readings import Readings
+from jaxbandits.results.records import INSTANCE, Manifest, Record
 from jaxbandits.results.store import Store
 from jaxbandits.support import checks, disk, text
 from jaxbandits.support.alerts import RunWarning
@@ -39,7 +39,8 @@ class Result:
     first level of its tables' rows. Its plots are figures with a panel for each, and take as `ax`
     as many axes. `result[name]` is one of them alone.
 
-    A `metric` is by default "regret", or "loss_per_round" where a log is replayed.
+    A `metric` may be any of the `metrics` that is a single number. By default it is "regret". It is
+    "dynamic_regret" where the best policy is not known, and "loss_per_round" on a log.
 
     Attributes:
         runs: Each learner's hyperparameters and broken assumptions, at each point of its grid.
@@ -116,14 +117,29 @@ class Result:
         return [_within(name, line) for name, one in self._each(function).items() for line in one]
 
     def _metric(self, given: Any) -> Any:
-        has_log = any(one.log_rounds for one in self._parts.values())
-        return given or ("loss_per_round" if has_log else "regret")
+        """By default, the first that every environment has."""
+        own = {one.metric for one in self._parts.values()}
+        return given or max(own, key=["regret", "dynamic_regret", "loss_per_round"].index)
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, xr.DataArray]:
+        """Every metric by its name, built in or your own. One that is an array has more dimensions."""
+        names = dict.fromkeys(name for one in self._parts.values() for name in one.metrics)
+        if not all(one.has_dynamic_regret for one in self._parts.values()):
+            del names["dynamic_regret"]
+        return {name: self._curves(name) for name in names}
+
+    @functools.cached_property
+    def instances(self) -> dict[str, xr.DataArray] | None:
+        """Under a `Prior`, the arrays of the loss process that each seed drew, by their names."""
+        names = dict.fromkeys(name for one in self._parts.values() for name in one.kept(INSTANCE))
+        return {x: labelled.stacked(self._each(labelled.instance, x)) for x in names} or None
 
     @functools.cached_property
     def regret(self) -> xr.DataArray:
         """The summed mean losses, less those of the best policy for the rounds so far.
 
-        A log has no regret of any kind, and gives None.
+        It is None where that policy is not known, and on a log, which has no regret of any kind.
         """
         return self._curves("regret")
 
@@ -147,14 +163,13 @@ class Result:
 
     @functools.cached_property
     def loss(self) -> xr.DataArray:
-        """The summed realised losses of the actions played."""
+        """The summed realised costs of the actions played."""
         return self._curves("loss")
 
     @functools.cached_property
     def loss_per_round(self) -> xr.DataArray:
-        """`loss`, divided by the rounds so far."""
-        rate = self.loss / self.loss["round"]
-        return rate.rename("loss_per_round").assign_attrs(self.loss.attrs)
+        """`loss`, divided by the rounds played so far."""
+        return self._curves("loss_per_round")
 
     @functools.cached_property
     def traces(self) -> xr.Dataset:
@@ -193,24 +208,33 @@ class Result:
         return self._said(Readings.failures)
 
     def cautions(self) -> list[str]:
-        """A sentence for each run that stopped a loop at its cap."""
-        return self._said(Readings.caps)
+        """A sentence for each run with seeds that did not stop, no value, or a loop at its cap."""
+        return self._said(Readings.cautions)
 
-    def summary(self, metric: Metric | None = None, *, confidence: float = 0.95) -> pd.DataFrame:
+    def summary(
+        self,
+        metric: str | None = None,
+        *,
+        confidence: float = 0.95,
+        quantiles: Sequence[float] = statistics.QUANTILES,
+    ) -> pd.DataFrame:
         """A row for each run: statistics at the horizon, and the hyperparameters used.
 
         Rows go by `learner`, and with a grid by its `point` too. `exponent` is the slope of the
         mean curve on logarithmic axes, from a quarter of the horizon on. `loss_per_round` is the
-        mean realised loss.
+        mean realised loss. Each of the `quantiles` over the seeds has a column, such as `q95`
+        for 0.95 and `median` for 0.5.
         """
-        return summaries.stacked(self._each(summaries.summary, self._metric(metric), confidence))
+        options = self._metric(metric), confidence, np.ravel(quantiles).tolist()
+        return summaries.stacked(self._each(summaries.summary, *options))
 
     def compare(
-        self, baseline: str, metric: Metric | None = None, *, confidence: float = 0.95
+        self, baseline: str, metric: str | None = None, *, confidence: float = 0.95
     ) -> pd.DataFrame:
-        """Each other run's final value less the `baseline`'s, seed by seed. Negative is better.
+        """Each other run's final value less the `baseline`'s, seed by seed.
 
-        The learners met the same draws, so these intervals are tighter than their own suggest.
+        Negative is better, unless the metric has `higher_is_better`. The learners met the same
+        draws, so these intervals are tighter than their own suggest.
         """
         metric = self._metric(metric)
         return summaries.stacked(self._each(summaries.paired, baseline, metric, confidence))
@@ -218,7 +242,7 @@ class Result:
     def table(
         self,
         format: tables.Format = "latex",
-        metric: Metric | None = None,
+        metric: str | None = None,
         *,
         baseline: str | None = None,
         confidence: float = 0.95,
@@ -227,27 +251,32 @@ class Result:
         metric = self._metric(metric)
         return paper.table(self._parts, format, metric, baseline, confidence, partial=self.partial)
 
-    def best_runs(self, metric: Metric | None = None) -> list[int]:
-        """Each learner's place in `runs` with the fewest lost seeds, and then the least mean.
+    def best_runs(self, metric: str | None = None, *, quantile: float | None = None) -> list[int]:
+        """Each learner's place in `runs` with the fewest lost seeds, and then the best value.
 
         Each environment has its own.
         """
-        best = self._each(edges.winners, self._metric(metric))
+        best = self._each(edges.winners, self._metric(metric), quantile)
         return [self._places[name][i] for name, own in best.items() for i in own]
 
-    def edges(self, metric: Metric | None = None) -> list[str]:
+    def edges(self, metric: str | None = None, *, quantile: float | None = None) -> list[str]:
         """A line for each learner whose best point ends an axis of three or more numbers.
 
         A lowest value of 0 is no such end, nor is one that only ties with a point inside.
         """
-        return self._said(functools.partial(edges.on_edges, metric=self._metric(metric)))
+        return self._said(lambda one: edges.on_edges(one, self._metric(metric), quantile))
 
     def best(
-        self, seeds: int | Iterable[int] | None = None, metric: Metric | None = None
+        self,
+        seeds: int | Iterable[int] | None = None,
+        metric: str | None = None,
+        *,
+        quantile: float | None = None,
     ) -> Result:
         """Each learner at the best point of its grid, run again on seeds that did not choose it.
 
-        The best has the least mean `metric`.
+        The best has the least mean `metric`, or the greatest if that has `higher_is_better`. With
+        a `quantile`, such as 0.95, that quantile over the seeds takes the place of the mean.
         `seeds` is a count of fresh seeds, by default as many as before, or the seeds themselves.
         A `RunWarning` names the best points that are among the `edges`.
         """
@@ -263,19 +292,19 @@ class Result:
             raise ValueError(
                 f"seeds must be fresh, but {shared[0]} helped to choose the best point."
             )
-        for line in self.edges(metric):
+        for line in self.edges(metric, quantile=quantile):
             warnings.warn(
                 f"{line}: this best point is on the edge of its grid, so a better one may lie "
                 "beyond. To find out, widen the grid.",
                 RunWarning,
                 stacklevel=2,
             )
-        best = self._rerun(self.best_runs(metric), seeds)
+        best = self._rerun(self.best_runs(metric, quantile=quantile), seeds)
         return best.survivors() if self._of_survivors else best
 
     @staticmethod
     def scaling(
-        results: Mapping[Any, Result], metric: Metric | None = None, *, confidence: float = 0.95
+        results: Mapping[Any, Result], metric: str | None = None, *, confidence: float = 0.95
     ) -> pd.DataFrame:
         """Final means against the keys of `results`, such as d, K or T, with fitted exponents."""
         by_name: dict[Any, dict[Any, Readings]] = {}
@@ -309,8 +338,7 @@ class Result:
         """Mean curves of a metric or a trace, as axes; or for several environments, a figure.
 
         Args:
-            metric: "regret", "hindsight_regret", "dynamic_regret", "loss", "loss_per_round", or a
-                trace's name.
+            metric: The name of a metric that is a single number, or of a trace.
             ax: Where to draw.
             learners: Which runs to show.
             band: The mean's confidence interval, or the 5% to 95% of seeds.
@@ -340,7 +368,7 @@ class Result:
 
     def boxplot(
         self,
-        metric: Metric | None = None,
+        metric: str | None = None,
         *,
         ax: Where = None,
         learners: Sequence[str] | None = None,
@@ -355,7 +383,7 @@ class Result:
         return self._drawn(ax, paint)
 
     def heatmap(
-        self, learner: str | None = None, metric: Metric | None = None, *, ax: Where = None
+        self, learner: str | None = None, metric: str | None = None, *, ax: Where = None
     ) -> Any:
         """The final mean over a grid's first two axes. Further axes take their best values."""
         from jaxbandits import plots
@@ -374,7 +402,7 @@ class Result:
     def sensitivity(
         self,
         name: str,
-        metric: Metric | None = None,
+        metric: str | None = None,
         *,
         ax: Where = None,
         learners: Sequence[str] | None = None,
@@ -415,7 +443,7 @@ class Result:
             table = summaries.summary(one, metric, 0.95)[columns]
             return table.set_axis(one.names).rename_axis(columns=None)
 
-        what = text.METRIC_NAMES[metric]
+        what = text.metric_name(metric)
         heading = f"Partial result: {what.lower()}" if self.partial else what
         number = "{:,.1f}" if metric == "regret" else "{:,.4g}"
         table = summaries.stacked(self._each(rows)).to_string(

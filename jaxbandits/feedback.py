@@ -1,0 +1,129 @@
+"""Feedback models: what an environment shows the learner after each round."""
+
+import abc
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from jaxbandits.actions import ActionSet
+from jaxbandits.problem import Feedback, Problem, Step
+from jaxbandits.support import checks
+
+__all__ = ["FeedbackModel", "FullInformation", "Graph", "SemiBandit", "Sum"]
+
+
+class FeedbackModel(eqx.Module):
+    """The base class of feedback models. Set `kinds`, and define `observe`.
+
+    A learner names the kind of feedback that it needs in its attribute `feedback`. It can play
+    only where that is among the model's `kinds`. A kind may be any text.
+    """
+
+    kinds: eqx.AbstractVar[tuple[str, ...]]
+
+    def kinds_on(self, actions: ActionSet) -> tuple[str, ...]:
+        """The kinds that it serves on this action set. It raises if it does not fit the set."""
+        return self.kinds
+
+    def public(self) -> Any:
+        """What learners are told in advance, as `problem.feedback`. By default, nothing."""
+        return None
+
+    def draws(self, problem: Problem) -> int:
+        """How many uniforms `observe` needs. They are independent of all other draws."""
+        return 0
+
+    @abc.abstractmethod
+    def observe(
+        self, problem: Problem, kind: str, step: Step, uniforms: Float[Array, " draws"]
+    ) -> Feedback:
+        """What a learner that asks for this `kind` sees of the round `step`."""
+
+
+class SemiBandit(FeedbackModel):
+    """The loss of each sub-action played. This is the default, which "semi" also names."""
+
+    kinds: ClassVar[tuple[str, ...]] = ("semi", "full")
+
+    def observe(
+        self, problem: Problem, kind: str, step: Step, uniforms: Float[Array, " draws"]
+    ) -> Feedback:
+        played = step.action * step.losses
+        if kind == "full":
+            return Feedback(step.action, played.sum())
+        return Feedback(step.action, played, observed=step.action != 0)
+
+
+class Sum(SemiBandit):
+    """Only the sum of the losses played: full-bandit feedback, which "full" also names.
+
+    Where an action has a single sub-action, that is semi-bandit feedback too.
+    """
+
+    kinds: ClassVar[tuple[str, ...]] = ("full",)
+
+    def kinds_on(self, actions: ActionSet) -> tuple[str, ...]:
+        return self.kinds if actions.m > 1 else SemiBandit.kinds
+
+
+class _SideObservations(SemiBandit):
+    """A learner that asks for "semi" or "full" still sees only what it played."""
+
+    @abc.abstractmethod
+    def revealed(self, action: Float[Array, " K"]) -> Bool[Array, " K"]:
+        """The sub-actions whose losses `action` reveals."""
+
+    def public(self) -> Any:
+        return self
+
+    def observe(
+        self, problem: Problem, kind: str, step: Step, uniforms: Float[Array, " draws"]
+    ) -> Feedback:
+        if kind in SemiBandit.kinds:
+            return super().observe(problem, kind, step, uniforms)
+        observed = self.revealed(step.action) & step.available
+        return Feedback(step.action, jnp.where(observed, step.losses, 0), observed=observed)
+
+
+class FullInformation(_SideObservations):
+    """The loss of every sub-action that is awake, played or not."""
+
+    kinds: ClassVar[tuple[str, ...]] = ("full_information", "graph", "semi", "full")
+
+    def revealed(self, action: Float[Array, " K"]) -> Bool[Array, " K"]:
+        return jnp.ones(len(action), bool)
+
+
+class Graph(_SideObservations):
+    """Playing a sub-action reveals the losses of its neighbours (Mannor and Shamir 2011).
+
+    A learner with `feedback = "graph"` gets those losses, and their mask as `feedback.observed`.
+    It can read the graph from `problem.feedback.adjacency`. If every sub-action reveals its own
+    loss, semi-bandit and full-bandit learners can play too.
+
+    Args:
+        adjacency: A K × K matrix, with a 1 at [i, j] if playing i reveals the loss of j, and
+            otherwise a 0.
+    """
+
+    adjacency: Float[np.ndarray, "K K"]
+
+    kinds: ClassVar[tuple[str, ...]] = ("graph",)
+
+    def __init__(self, adjacency: Float[ArrayLike, "K K"] | list) -> None:
+        self.adjacency = given = checks.finite_array("adjacency", adjacency, "K, K")
+        checks.refuse_entries("adjacency", given, (given != 0) & (given != 1), "must be 0 or 1")
+
+    def kinds_on(self, actions: ActionSet) -> tuple[str, ...]:
+        if self.adjacency.shape != (actions.K, actions.K):
+            raise ValueError(
+                f"adjacency must have a row and a column for each of the K = {actions.K} "
+                f"sub-actions, got shape {self.adjacency.shape}."
+            )
+        return self.kinds + SemiBandit.kinds * bool(self.adjacency.diagonal().all())
+
+    def revealed(self, action: Float[Array, " K"]) -> Bool[Array, " K"]:
+        return action @ self.adjacency > 0
