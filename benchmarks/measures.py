@@ -99,10 +99,10 @@ def greedy(act: float = 10, update: float = 0.05) -> jb.learners.Learner:
             return jnp.zeros((problem.contexts.d, problem.actions.K))
 
         def act(self, problem: Any, theta: jax.Array, round: Any) -> jb.learners.Decision:
-            actions, chance = problem.actions, jnp.minimum(1, act / jnp.sqrt(round.t))
+            actions, p = problem.actions, jnp.minimum(1, act / jnp.sqrt(round.t))
             best = actions.minimise(round.context.x @ theta)
-            law = actions.with_marginals((1 - chance) * best + chance * actions.uniform().mean())
-            return jb.learners.Decision(law.sample(round.uniforms), law.mean())
+            policy = actions.with_marginals((1 - p) * best + p * actions.uniform().mean())
+            return jb.learners.Decision(policy.sample(round.uniforms), policy.mean())
 
         def update(self, problem: Any, theta: jax.Array, round: Any, feedback: Any) -> jax.Array:
             error = feedback.action * (round.context.x @ theta) - feedback.loss

@@ -83,9 +83,9 @@ def _co2_ftrl(features, feature_pairs, cover, _, means, gaps, eta, gamma, horizo
                 continue
             packed[:] = 0.0
             for c in range(C):
-                chance = ((1 - gamma) * leader[k, c] + exploration[k]) / C
+                p = ((1 - gamma) * leader[k, c] + exploration[k]) / C
                 for pair in range(feature_pairs.shape[1]):
-                    packed[feature_pairs[c, pair]] += chance
+                    packed[feature_pairs[c, pair]] += p
             for i in range(d):
                 for j in range(i + 1):
                     sigma[i, j] = packed[_pair(i, j)]

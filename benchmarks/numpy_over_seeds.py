@@ -159,8 +159,8 @@ def _play(
         contexts = rng.integers(len(features), size=S)
         played = learner.act(contexts, rng)
         # Only the s×m entries of Θ that reach the learner are drawn.
-        chances = means[features[contexts].T[:, :, None], played]
-        losses = (rng.random(chances.shape) < chances).sum(axis=0, dtype=np.float64)
+        p = means[features[contexts].T[:, :, None], played]
+        losses = (rng.random(p.shape) < p).sum(axis=0, dtype=np.float64)
         learner.update(contexts, played, losses)
         regret += gaps[contexts[:, None], played]
     return regret.sum(axis=1)

@@ -39,8 +39,8 @@ def _squares(phi: Vectors, matrices: Float[np.ndarray, "S B d d"]) -> Float[np.n
     return np.einsum("sbnd,sbnd->sbn", phi @ matrices, phi).reshape(len(phi), -1)
 
 
-def _sampled(chances: Float[np.ndarray, "S K"], rng: np.random.Generator) -> Int[np.ndarray, " S"]:
-    return (chances[:, :-1].cumsum(1) <= rng.random((len(chances), 1))).sum(1)
+def _sampled(p: Float[np.ndarray, "S K"], rng: np.random.Generator) -> Int[np.ndarray, " S"]:
+    return (p[:, :-1].cumsum(1) <= rng.random((len(p), 1))).sum(1)
 
 
 class CombLinUCB:
@@ -103,9 +103,9 @@ class SquareCB(CombLinUCB):
     def act(self, phi: Vectors, rng: np.random.Generator) -> Int[np.ndarray, " S"]:
         guesses = _dot(phi, self.theta) / (1 + _squares(phi, self.inverse))
         gaps = guesses - guesses.min(1, keepdims=True)
-        chances, least = 1 / (gaps.shape[1] + self.given.gamma * gaps), gaps == 0
-        chances += least * ((1 - chances.sum(1)) / least.sum(1))[:, None]
-        return _sampled(chances, rng)
+        p, least = 1 / (gaps.shape[1] + self.given.gamma * gaps), gaps == 0
+        p += least * ((1 - p.sum(1)) / least.sum(1))[:, None]
+        return _sampled(p, rng)
 
 
 class DiscountedLinUCB(CombLinUCB):
@@ -148,13 +148,13 @@ class RobustLinExp3:
     def act(self, phi: Vectors, rng: np.random.Generator) -> Int[np.ndarray, " S"]:
         costs, gamma = _dot(phi, self.theta), self.given.gamma
         weights = np.exp(self.given.eta * (costs.min(1, keepdims=True) - costs))
-        chances = (1 - gamma) / weights.sum(1, keepdims=True) * weights + gamma / costs.shape[1]
-        arms = _sampled(chances, rng)
-        self.chance = chances[np.arange(len(arms)), arms]
+        p = (1 - gamma) / weights.sum(1, keepdims=True) * weights + gamma / costs.shape[1]
+        arms = _sampled(p, rng)
+        self.propensity = p[np.arange(len(arms)), arms]
         return arms
 
     def update(self, at: Any, x: Float[np.ndarray, "S d"], y: Float[np.ndarray, " S"]) -> None:
-        self.theta[at] += x * (self.inverse * y / self.chance)[:, None]
+        self.theta[at] += x * (self.inverse * y / self.propensity)[:, None]
 
 
 TWINS: dict[str, Any] = {

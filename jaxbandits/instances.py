@@ -174,24 +174,24 @@ def gaussian_grid(side: int = 31, d: int = 200, prior: float = 10, noise: float 
 
 
 def bernoulli_arms(means: list[float], m: int = 1, alternate: bool = False) -> Environment:
-    """Choose m of some coins, which lose 1 with the chances `means`. There is no context.
+    """Choose m of some coins, which lose 1 with the probabilities `means`. There is no context.
 
     With `alternate` their gaps stay, while the least mean is 0 and the greatest 1 in turn. The
     first phase lasts one round, and each next one ⌈1.6 times the last⌉ (Zimmert and Seldin 2021).
     """
-    chances = losses.Bernoulli(checks.finite_array("means", means, "K")[None])
-    sets = _sets(1, chances.means.size, m, continuous=False)
+    coins = losses.Bernoulli(checks.finite_array("means", means, "K")[None])
+    sets = _sets(1, coins.means.size, m, continuous=False)
     if not alternate:
-        return Environment(*sets, chances)
+        return Environment(*sets, coins)
     lengths = itertools.accumulate(range(41), lambda last, _: -(-8 * last // 5), initial=1)
-    phases = [chances.means - chances.means.min(), 1 - (chances.means.max() - chances.means)]
+    phases = [coins.means - coins.means.min(), 1 - (coins.means.max() - coins.means)]
     return Environment(*sets, losses.CoinFlips(losses.Switching(phases, np.cumsum([*lengths]))))
 
 
 def bernoulli_grid(side: int = 5, gap: float = 0.2) -> Environment:
     """Section 7 of Kveton, Wen, Ashkan and Szepesvári (2015): paths across side × side nodes.
 
-    The left and bottom edges lose 1 with the chance (1 − gap)/2, and the others with (1 + gap)/2.
+    The left and bottom edges lose 1 with probability (1 − gap)/2, and the others with (1 + gap)/2.
     """
     edges, gap = grid_edges(side, side), checks.real_number("gap", gap, 0, 1)
     is_best = np.array([head % side == 0 or tail >= side * (side - 1) for tail, head in edges])

@@ -137,7 +137,7 @@ def assert_mean(samples, expected, sigmas=5):
     _assert_less(np.abs(samples.mean(0) - expected), slack)
 
 
-def assert_same_law(regrets, others, sigmas=5):
+def assert_same_dist(regrets, others, sigmas=5):
     """Two arrays [seed, round] agree in each round's mean and spread, within standard errors."""
     both = np.stack([regrets, others]).astype(float)
     for samples in (both, np.abs(both - both.mean((0, 1)))):

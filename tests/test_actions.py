@@ -86,12 +86,12 @@ def rows(table):
     return {tuple(row) for row in np.asarray(table, float)}
 
 
-def assert_law(actions, table, make, mean):
+def assert_distribution(actions, table, make, mean):
     """Its draws are actions, and agree with `mean` and with its own second moment."""
 
     def everything(draws):
-        law = make()
-        return jax.vmap(law.sample)(draws), law.mean(), law.second_moment()
+        dist = make()
+        return jax.vmap(dist.sample)(draws), dist.mean(), dist.second_moment()
 
     draws = np.vstack(
         [
@@ -129,7 +129,7 @@ def test_listing_cover_span_and_minimiser(actions, table):
 def test_exponential_weights_mixed_with_uniform_play(actions, table):
     given = costs(actions)[3]
     p = 0.8 * special.softmax(-0.7 * table @ given) + 0.2 / len(table)
-    second = assert_law(
+    second = assert_distribution(
         actions,
         table,
         lambda: actions.exponential_weights(jnp.asarray(given), 0.7).mix(actions.uniform(), 0.2),
@@ -165,7 +165,7 @@ def test_projection_matches_a_general_solver(actions, table):
 def test_sampling_with_given_marginals_and_the_cover(actions, table):
     point = np.random.default_rng(0).dirichlet(np.ones(len(table))) @ table
     mixed = 0.7 * point + 0.3 * actions.cover().mean(0)
-    assert_law(
+    assert_distribution(
         actions,
         table,
         lambda: actions.with_marginals(jnp.asarray(point)).mix(actions.cover_distribution(), 0.3),
@@ -173,8 +173,8 @@ def test_sampling_with_given_marginals_and_the_cover(actions, table):
     )
 
 
-def laws_of(actions, table):
-    """Each kind of law that a set gives, with its marginals by enumeration if they are known."""
+def distributions_of(actions, table):
+    """Each kind of distribution of a set, with its marginals by enumeration where known."""
     given = costs(actions)[2]
     point = np.random.default_rng(0).dirichlet(np.ones(len(table))) @ table
     return {
@@ -185,16 +185,16 @@ def laws_of(actions, table):
         "cover": (actions.cover_distribution(), actions.cover().mean(0)),
         "uniform": (actions.uniform(), table.mean(0)),
         "marginals": (actions.with_marginals(jnp.asarray(point)), point),
-        "projection": (law := actions.entropic_projection(jnp.asarray(given), 1.0), law.mean()),
-        "design": (law := actions.design(), law.mean()),
+        "projection": (dist := actions.entropic_projection(jnp.asarray(given), 1.0), dist.mean()),
+        "design": (dist := actions.design(), dist.mean()),
     }
 
 
 @pytest.mark.parametrize("name", quick_and_long(SETS, "m-sets"))
-def test_a_mixture_of_mixtures_draws_each_action_with_its_chance(name):
+def test_a_mixture_of_mixtures_draws_each_action_with_its_probability(name):
     actions, table = SETS[name]
     given, shares = costs(actions)[:3] * 3, [0.6 * 0.7, 0.6 * 0.3, 0.4 * 0.5, 0.4 * 0.5]
-    chances = shares @ np.vstack([special.softmax(-given @ table.T, 1), np.eye(len(table))[-1]])
+    p = shares @ np.vstack([special.softmax(-given @ table.T, 1), np.eye(len(table))[-1]])
 
     def make():
         one, two, three = (actions.exponential_weights(jnp.asarray(c), 1.0) for c in given)
@@ -202,28 +202,28 @@ def test_a_mixture_of_mixtures_draws_each_action_with_its_chance(name):
         return Mixture(one, two, jnp.asarray(0.3)).mix(three.mix(last, 0.5), 0.4)
 
     assert_allclose(
-        assert_law(actions, table, make, chances @ table), table.T * chances @ table, atol=1e-5
+        assert_distribution(actions, table, make, p @ table), table.T * p @ table, atol=1e-5
     )
     drawn = jax.jit(jax.vmap(lambda u: make().sample(u)))(uniforms(20_000, actions.draws))
-    assert_mean((np.asarray(drawn)[:, None] == table).all(2), chances)
+    assert_mean((np.asarray(drawn)[:, None] == table).all(2), p)
 
 
 @pytest.mark.long
 @each_set
-def test_any_two_laws_of_a_set_mix(actions, table):
-    laws = laws_of(actions, table).values()
-    for (one, first), (other, second) in itertools.product(laws, repeat=2):
+def test_any_two_distributions_of_a_set_mix(actions, table):
+    kinds = distributions_of(actions, table).values()
+    for (one, first), (other, second) in itertools.product(kinds, repeat=2):
         mixed = one.mix(other, 0.3)
-        assert_law(actions, table, lambda law=mixed: law, 0.7 * first + 0.3 * second)
+        assert_distribution(actions, table, lambda dist=mixed: dist, 0.7 * first + 0.3 * second)
 
 
 @pytest.mark.parametrize("share", [0.0, 0.3, 1.0])
-def test_a_listed_law_mixes_with_the_cover_at_every_share(share):
+def test_a_listed_distribution_mixes_with_the_cover_at_every_share(share):
     actions, table = SETS["m-sets"]
-    laws = laws_of(actions, table)
-    (weights, first), (cover, second) = laws["weights"], laws["cover"]
+    kinds = distributions_of(actions, table)
+    (weights, first), (cover, second) = kinds["weights"], kinds["cover"]
     mean = (1 - share) * first + share * second
-    assert_law(actions, table, lambda: weights.mix(cover, share), mean)
+    assert_distribution(actions, table, lambda: weights.mix(cover, share), mean)
 
 
 def assert_optimal_design(actions, table):

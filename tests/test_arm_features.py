@@ -11,7 +11,7 @@ from benchmarks import numpy_rivals, rivals
 from jaxbandits import reference as R
 from jaxbandits.actions import Arms, MSets, Paths, Product, grid_edges
 from jaxbandits.contexts import ArmFeatures, Ball, MHot, Sphere
-from tests.helpers import L, assert_mean, assert_same_law, finals, quick_and_long, run, tabled
+from tests.helpers import L, assert_mean, assert_same_dist, finals, quick_and_long, run, tabled
 
 S = jb.losses
 THETA, OTHER = np.array([0.6, -0.8, 0]), np.array([-0.3, 0.1, 0.9])
@@ -126,7 +126,7 @@ def test_draws_are_independent_and_kept_only_if_asked():
 
 
 @pytest.mark.long
-def test_the_block_embedding_written_out_as_arm_features_gives_the_same_law():
+def test_the_block_embedding_written_out_as_arm_features_gives_the_same_distribution():
     theta, points = (
         np.random.default_rng(0).uniform(-0.5, 0.5, (2, 3)),
         np.array([[1, 0], [0.6, 0.8]]),
@@ -144,7 +144,7 @@ def test_the_block_embedding_written_out_as_arm_features_gives_the_same_law():
     ]
     results = [run(env, learners, 300, 2000, record=3).regret.values for env in (usual, written)]
     for one, other in zip(*results, strict=True):
-        assert_same_law(one, other)
+        assert_same_dist(one, other)
 
 
 def sphere_arms(K=100):
@@ -181,7 +181,7 @@ def test_on_the_sphere_it_agrees_with_a_plain_loop(name):
 
     loop = np.array([np.cumsum(list(one_seed()))[99::100] for _ in range(300)])
     ours = run(sphere_arms(), getattr(L, name)(), horizon, 300, record=4).regret[0]
-    assert_same_law(ours, loop, sigmas=4)
+    assert_same_dist(ours, loop, sigmas=4)
 
 
 @pytest.mark.long
@@ -195,7 +195,7 @@ def test_the_benchmark_times_the_same_algorithm_in_numpy(name):
 
 
 @pytest.mark.long
-def test_thompson_draws_on_sets_have_the_law_of_the_reference():
+def test_thompson_draws_on_sets_have_the_distribution_of_the_reference():
     env, rng = tabled(MSets(6, 2), noise=1.0), np.random.default_rng(0)
     tables, listed = env.contexts.features, env.actions.listed()
 
@@ -207,7 +207,7 @@ def test_thompson_draws_on_sets_have_the_law_of_the_reference():
             yield means @ action - (listed @ means).min()
 
     loop = np.array([np.cumsum(list(one_seed())) for _ in range(2000)])
-    assert_same_law(run(env, L.CombLinTS(0.5, 0.7), 20, 2000).regret[0], loop)
+    assert_same_dist(run(env, L.CombLinTS(0.5, 0.7), 20, 2000).regret[0], loop)
 
 
 @pytest.mark.long
@@ -303,7 +303,7 @@ def test_bad_input(make, message):
 
 
 @pytest.mark.long
-def test_lots_and_not_rounding_choose_among_unit_vectors():
+def test_tie_breakers_and_not_rounding_choose_among_unit_vectors():
     env = sphere_arms(20)
     kernel, xla = (
         run(env, L.CombLinUCB(), 1, 64, history=True, engine=one).history.action

@@ -21,7 +21,7 @@ def late(env, delay):
     return dataclasses.replace(env, delay=delay)
 
 
-def test_exp3_that_hears_nothing_in_time_plays_uniformly():
+def test_exp3_that_observes_nothing_in_time_plays_uniformly():
     assert_mean(finals(run(plain(0.1, 0.9, delay=100), L.Exp3(), 100, 4000))[0], 40)
 
 
@@ -34,12 +34,12 @@ def test_a_delay_of_zero_is_no_delay(delay):
 
 
 class Diary(L.Learner):
-    """Notes for each round how many it had heard before that one, and whether all fits."""
+    """Notes for each round how many it had observed before that one, and whether all fits."""
 
     feedback = "semi"
 
     def init(self, problem, key):
-        return {"heard": jnp.int32(0), "place": jnp.full(41, -1), "fits": jnp.bool_(True)}
+        return {"seen": jnp.int32(0), "place": jnp.full(41, -1), "fits": jnp.bool_(True)}
 
     def act(self, problem, state, round):
         memo = jnp.stack([round.t, round.uniforms[0], round.context.x[0]])
@@ -49,11 +49,11 @@ class Diary(L.Learner):
         decision = self.act(problem, state, round)
         fits = (feedback.memo == decision.memo).all() & (feedback.action == decision.action).all()
         fits &= jnp.allclose(feedback.loss, decision.action * (round.context.x @ THETA), atol=1e-6)
-        place = state["place"].at[round.t].set(state["heard"])
-        return {"heard": state["heard"] + 1, "place": place, "fits": state["fits"] & fits}
+        place = state["place"].at[round.t].set(state["seen"])
+        return {"seen": state["seen"] + 1, "place": place, "fits": state["fits"] & fits}
 
     def trace(self, problem, state, t):
-        return {"heard": state["heard"]}
+        return {"seen": state["seen"]}
 
 
 THETA = ARMS.losses.thetas[0]
@@ -66,19 +66,19 @@ DELAYS = {
 
 @pytest.mark.parametrize("engine", ["kernel", pytest.param("xla", marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", quick_and_long(DELAYS, "uneven"))
-def test_each_round_is_heard_once_after_its_delay_and_oldest_first(name, engine):
-    law = DELAYS[name]
-    env = late(skewed(Arms(3), noise=0), range(2, 6) if name == "uniform" else law)
+def test_each_round_is_observed_once_after_its_delay_and_oldest_first(name, engine):
+    dist = DELAYS[name]
+    env = late(skewed(Arms(3), noise=0), range(2, 6) if name == "uniform" else dist)
     result = run(env, Diary(), 40, 300, traces=True, final_states=True, engine=engine)
-    state, heard = result.final_states["Diary"], result.traces.heard.values[0]
+    state, seen = result.final_states["Diary"], result.traces.seen.values[0]
     assert state["fits"].all()
-    assert_array_equal((state["place"] >= 0).sum(1), state["heard"])
+    assert_array_equal((state["place"] >= 0).sum(1), state["seen"])
     place = state["place"][:, 1:31]
-    arrival = 1 + (heard[:, None, :] <= place[:, :, None]).sum(2)
+    arrival = 1 + (seen[:, None, :] <= place[:, :, None]).sum(2)
     delays = (arrival - np.arange(1, 31)).reshape(-1, 1)
     assert (place >= 0).all()
-    assert set(delays.ravel()) == set(law)
-    assert_mean(delays == list(law), list(law.values()))
+    assert set(delays.ravel()) == set(dist)
+    assert_mean(delays == list(dist), list(dist.values()))
     assert_array_equal(np.argsort(arrival, 1, stable=True), np.argsort(place, 1))
 
 
@@ -116,7 +116,7 @@ def test_so_do_those_without_a_context_under_a_random_delay(learner):
 
 
 @pytest.mark.parametrize("kind", [L.Exp3, pytest.param(L.TsallisINF, marks=pytest.mark.long)])
-def test_a_weight_is_the_chance_of_the_draw(kind):
+def test_a_weight_is_the_probability_of_the_draw(kind):
     env, delay, horizon = plain(0.0, 1.0, 0.5, delay=7), 7, 40
     learner = kind(0.5) if kind is L.Exp3 else kind()
     result = run(env, learner, horizon, 3, history=True, final_states=True)
@@ -124,15 +124,15 @@ def test_a_weight_is_the_chance_of_the_draw(kind):
     for actions, state in zip(
         result.history.action.values[0], *result.final_states.values(), strict=True
     ):
-        twin, chances = (
+        twin, probabilities = (
             R.Exp3(setting, 0.5, 0, 1) if kind is L.Exp3 else R.TsallisINF(setting, 0, 1),
             [],
         )
         for t in range(horizon):
             twin.t = t + 1
-            chances.append(twin._next_policy())
+            probabilities.append(twin._next_policy())
             if (s := t - delay) >= 0:
-                twin.cumulative_losses += actions[s] * [0, 1, 0.5] / chances[s]
+                twin.cumulative_losses += actions[s] * [0, 1, 0.5] / probabilities[s]
         assert_allclose(state, twin.cumulative_losses - twin.cumulative_losses.min(), 1e-3, 1e-4)
 
 
@@ -144,19 +144,19 @@ class Weighing(L.Learner):
         return jnp.zeros(problem.actions.K)
 
     def act(self, problem, state, round):
-        law = problem.actions.exponential_weights(state, 0.1)
-        return L.Decision(law.sample(round.uniforms), law.mean(), law.mean())
+        dist = problem.actions.exponential_weights(state, 0.1)
+        return L.Decision(dist.sample(round.uniforms), dist.mean(), dist.mean())
 
     def update(self, problem, state, round, feedback):
-        chances = feedback.memo if self.remembers else jax.nn.softmax(-0.1 * state)
-        return state + feedback.loss / chances
+        probabilities = feedback.memo if self.remembers else jax.nn.softmax(-0.1 * state)
+        return state + feedback.loss / probabilities
 
 
 class Declared(Weighing):
     handles_delay = True
 
 
-def test_a_learner_that_would_weigh_by_todays_chance_is_refused(compiles):
+def test_a_learner_that_would_weigh_by_todays_probability_is_refused(compiles):
     env = plain(0.1, 0.9, delay=3)
     for name in REFUSED:
         with pytest.raises(ValueError, match="cannot run under a delay. Use FTRLLC"):
@@ -193,24 +193,24 @@ def test_a_delayed_run_resumes_tunes_and_steps(tmp_path):
 
 
 class Follower:
-    """Plays the arm whose number is the count of the rounds heard."""
+    """Plays the arm whose number is the count of the rounds observed."""
 
     def __init__(self, problem, rng):
-        self.heard = 0
+        self.seen = 0
 
     def act(self, x):
-        return self.heard % 3
+        return self.seen % 3
 
     def update(self, x, action, loss):
-        self.heard += 1
+        self.seen += 1
 
 
 @pytest.mark.long
 def test_a_numpy_learner_meets_the_same_delays():
     env = late(skewed(Arms(3), noise=0), range(6))
     arms = run(env, L.FromNumPy(Follower), 40, 4, history=True).history.action[0].values.argmax(2)
-    heard = run(env, Diary(), 40, 4, traces=True).traces.heard.values[0]
-    assert_array_equal(arms[:, 1:], heard[:, :-1] % 3)
+    seen = run(env, Diary(), 40, 4, traces=True).traces.seen.values[0]
+    assert_array_equal(arms[:, 1:], seen[:, :-1] % 3)
 
 
 @pytest.mark.parametrize(
@@ -242,12 +242,12 @@ def test_a_large_memo_counts_against_the_buffer(compiles):
 @pytest.mark.long
 def test_a_numpy_learner_beside_code_of_ones_own_gets_each_delay():
     env = plain(0.0, 1.0, 1.0, available=lambda t: jnp.ones(3))
-    heard = [finals(run(late(env, delay), L.FromNumPy(Patient), 20, 1)).item() for delay in (0, 5)]
-    assert heard == [1, 6]
+    seen = [finals(run(late(env, delay), L.FromNumPy(Patient), 20, 1)).item() for delay in (0, 5)]
+    assert seen == [1, 6]
 
 
 class Patient(Follower):
     handles_delay = True
 
     def act(self, x, available):
-        return 0 if self.heard else 1
+        return 0 if self.seen else 1

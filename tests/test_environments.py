@@ -14,7 +14,7 @@ from tests.helpers import L, assert_mean, finals, run, skewed, uniforms
 RNG = np.random.default_rng(0)
 A, B = RNG.uniform(-0.5, 0.5, (2, 2, 3))
 STACK = RNG.uniform(-0.5, 0.5, (60, 2, 3))
-LAWS = {
+DISTRIBUTIONS = {
     "weighted": lambda: contexts.Finite(RNG.normal(size=(5, 3)), [1, 2, 3, 4, 10]),
     "long": lambda: contexts.Finite(RNG.normal(size=(90, 2)), RNG.uniform(1, 5, 90)),
     "m-hot": lambda: contexts.MHot(5, 2),
@@ -29,22 +29,22 @@ LAWS = {
 }
 
 
-@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_contexts_know_their_moments(name):
-    law = LAWS[name]()
+    dist = DISTRIBUTIONS[name]()
     xs = np.asarray(
-        jax.jit(jax.vmap(lambda u: law.sample(u).x))(uniforms(50_000, law.draws)), float
+        jax.jit(jax.vmap(lambda u: dist.sample(u).x))(uniforms(50_000, dist.draws)), float
     )
-    assert_mean(xs, law.mean)
-    assert_mean(xs[:, :, None] * xs[:, None], law.covariance)
-    assert 0.97 * law.max_norm < np.linalg.norm(xs, axis=1).max() < 1.00001 * law.max_norm
-    assert_allclose(law.smallest_eigenvalue, np.linalg.eigvalsh(law.covariance)[0])
+    assert_mean(xs, dist.mean)
+    assert_mean(xs[:, :, None] * xs[:, None], dist.covariance)
+    assert 0.97 * dist.max_norm < np.linalg.norm(xs, axis=1).max() < 1.00001 * dist.max_norm
+    assert_allclose(dist.smallest_eigenvalue, np.linalg.eigvalsh(dist.covariance)[0])
 
 
 @pytest.mark.parametrize("radius", [0.8, 50])
 def test_truncated_gaussian_matches_rejection_sampling(radius):
-    law, plain = contexts.TruncatedGaussian(2, 0.7, radius), 0.7 * RNG.normal(size=(40_000, 2))
-    xs = jax.vmap(lambda u: law.sample(u).x)(jnp.asarray(uniforms(40_000, 3)))
+    dist, plain = contexts.TruncatedGaussian(2, 0.7, radius), 0.7 * RNG.normal(size=(40_000, 2))
+    xs = jax.vmap(lambda u: dist.sample(u).x)(jnp.asarray(uniforms(40_000, 3)))
     assert stats.ks_2samp(xs[:, 0], plain[np.linalg.norm(plain, axis=1) <= radius, 0]).pvalue > 1e-3
 
 
@@ -85,14 +85,14 @@ PROCESSES = {
 
 @pytest.mark.parametrize("name", PROCESSES)
 @pytest.mark.parametrize(
-    "law",
+    "dist",
     [contexts.Finite([[1, 0], [0.5, -0.7], [1, 0], [-0.2, 0.4]], [1, 2, 3, 2]), contexts.Ball(2)],
     ids=["finite", "continuous"],
 )
-def test_regret_is_against_the_best_policy_so_far(law, name):
+def test_regret_is_against_the_best_policy_so_far(dist, name):
     (process, true_thetas), table = PROCESSES[name], 1 - np.eye(3)
     result = run(
-        jb.Environment(law, jb.actions.MSets(3, 2), process),
+        jb.Environment(dist, jb.actions.MSets(3, 2), process),
         L.LinUCB(0.3),
         60,
         3,
@@ -115,13 +115,13 @@ def test_regret_is_against_the_best_policy_so_far(law, name):
             assert_allclose(
                 result.loss[0, seed, i], paid := (drawn[:t] * actions[:t]).sum(), atol=1e-4
             )
-            if isinstance(law, contexts.Finite):
+            if isinstance(dist, contexts.Finite):
                 least = sum(
                     (drawn[:t][(xs[:t] == x).all(1)].sum(0) @ table.T).min()
                     for x in np.unique(xs, axis=0)
                 )
                 assert_allclose(result.hindsight_regret[0, seed, i], paid - least, atol=1e-4)
-    assert (result.hindsight_regret is None) == isinstance(law, contexts.Ball)
+    assert (result.hindsight_regret is None) == isinstance(dist, contexts.Ball)
 
 
 def test_an_adversary_sees_the_last_action():
@@ -178,11 +178,11 @@ def test_regimes_report_their_quantities():
 
 
 @pytest.mark.parametrize(
-    "law", [contexts.MHot(3, 2), contexts.TruncatedGaussian(3, 1, 2)], ids=["finite", "continuous"]
+    "dist", [contexts.MHot(3, 2), contexts.TruncatedGaussian(3, 1, 2)], ids=["finite", "continuous"]
 )
 @pytest.mark.long
-def test_rescaling_meets_the_norm_assumptions_and_divides_the_regret(law):
-    env = jb.Environment(law, jb.actions.Arms(2), losses.Bernoulli(RNG.uniform(size=(3, 2))))
+def test_rescaling_meets_the_norm_assumptions_and_divides_the_regret(dist):
+    env = jb.Environment(dist, jb.actions.Arms(2), losses.Bernoulli(RNG.uniform(size=(3, 2))))
     with pytest.warns(jb.AssumptionWarning, match="rescaled"):
         run(env, L.FTRLLC(), 2, 1)
     scaled = env.rescaled(200)

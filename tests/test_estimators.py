@@ -27,13 +27,13 @@ def estimates(env, learner, seeds=1):
     def one(seed, index):
         source = randomness.source(seed, randomness.LEARNER, 1)
         round = L.Round(jnp.int32(1), env.contexts.row(index), jnp.zeros(env.actions.draws), source)
-        if learner.feedback == "full":  # Exp3-Tensor's law, from its definition
+        if learner.feedback == "full":  # Exp3-Tensor's distribution, from its definition
             design = env.actions.design()
             explore = getattr(design, "probabilities", 1 / len(table))
-            chances = 0.7 * jax.nn.softmax(-table @ (round.context.x @ state)) + 0.3 * explore
+            p = 0.7 * jax.nn.softmax(-table @ (round.context.x @ state)) + 0.3 * explore
             actions = table
-        else:  # any law with these marginals gives the same mean, so take each sub-action alone
-            chances, actions = learner.act(problem, state, round).marginals, np.eye(env.actions.K)
+        else:  # the mean depends only on the marginals, so take each sub-action alone
+            p, actions = learner.act(problem, state, round).marginals, np.eye(env.actions.K)
 
         def step(action):
             return (
@@ -46,13 +46,13 @@ def estimates(env, learner, seeds=1):
                 - state
             )
 
-        return jnp.tensordot(chances, jax.vmap(step)(actions), 1), chances
+        return jnp.tensordot(p, jax.vmap(step)(actions), 1), p
 
     over_contexts = jax.vmap(one, (None, 0))
-    means, chances = careful.jit(jax.vmap(over_contexts, (0, None)))(
+    means, p = careful.jit(jax.vmap(over_contexts, (0, None)))(
         jnp.arange(seeds, dtype=jnp.uint32), jnp.arange(env.contexts.count)
     )
-    return np.einsum("c,scdk->sdk", env.contexts.weights, means), np.asarray(chances[0]), learner
+    return np.einsum("c,scdk->sdk", env.contexts.weights, means), np.asarray(p[0]), learner
 
 
 @pytest.mark.parametrize("kind", [L.CO2FTRL, L.Exp3Tensor])
@@ -104,8 +104,8 @@ def test_the_tangent_is_its_formula(kind, is_sparse, float64):
     feedback = learner.observe(L.Decision(table[0]), np.array([0.3, -0.2, 0.5]))
 
     def matrix(eta):
-        chances = 0.7 * softmax(-eta * xs @ state @ table.T, axis=1) + 0.1
-        seconds = np.einsum("ca,ak,al->ckl", chances, table, table)
+        p = 0.7 * softmax(-eta * xs @ state @ table.T, axis=1) + 0.1
+        seconds = np.einsum("ca,ak,al->ckl", p, table, table)
         if kind is L.CO2FTRL:  # no weight is capped here, so the projection is twice the softmax
             marginals = 1.4 * softmax(-eta * xs @ state, axis=1) + 0.3 * actions.cover().mean(0)
             seconds = marginals[:, None] * np.eye(3)
@@ -132,12 +132,10 @@ def test_exact_is_unbiased_through_conjugate_gradients():
 @pytest.mark.parametrize("steps", [2, 70])
 def test_mgr_has_the_closed_form_mean_within_its_bias_bound(kind, steps):
     env = skewed(MSets(3, 2))
-    means, chances, learner = estimates(env, kind(1.0, 0.3, MGR(steps)), seeds=3000)
+    means, p, learner = estimates(env, kind(1.0, 0.3, MGR(steps)), seeds=3000)
     table = env.actions.listed() if kind is L.Exp3Tensor else np.eye(3)
     points, weights = (env.contexts.points, env.contexts.weights)
-    S = np.einsum("c,ca,ci,cj,ak,al->ikjl", weights, chances, points, points, table, table).reshape(
-        6, 6
-    )
+    S = np.einsum("c,ca,ci,cj,ak,al->ikjl", weights, p, points, points, table, table).reshape(6, 6)
     missed = np.linalg.matrix_power(np.eye(6) - learner.estimator.beta * S, steps + 1)
     assert_mean(means.reshape(-1, 6), (np.eye(6) - missed) @ env.losses.thetas[0].ravel())
     assert np.linalg.norm(missed, 2) <= learner.estimator.bias_bound < 1

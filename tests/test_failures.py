@@ -125,8 +125,8 @@ class Breaks(L.Learner):
         costs = jnp.ones(actions.K).at[1].set(jnp.where(is_due & (self.how == "costs"), jnp.nan, 1))
         if self.how == "marginals":
             marginals = jnp.full(actions.K, (1 + is_due) * actions.m / actions.K)
-            law = actions.with_marginals(marginals)
-            return L.Decision(law.sample(round.uniforms), law.mean())
+            distribution = actions.with_marginals(marginals)
+            return L.Decision(distribution.sample(round.uniforms), distribution.mean())
         return L.Decision(actions.minimise(costs) * ~(is_due & (self.how == "action")))
 
     def update(self, problem, state, round, feedback):

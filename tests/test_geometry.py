@@ -22,7 +22,7 @@ from jaxbandits.actions import (
 from jaxbandits.actions.distributions import Listed
 from jaxbandits.testing import ActionSetError, check_actions
 from tests import stepping
-from tests.helpers import EVERY, L, assert_same_law, finals, positive, quick_and_long, run
+from tests.helpers import EVERY, L, assert_same_dist, finals, positive, quick_and_long, run
 
 S = jb.losses
 ROUTES, TREES = stepping.SETS["routes"], stepping.SETS["trees"]
@@ -99,7 +99,7 @@ def test_a_minimiser_that_takes_too_many_or_not_the_least_is_reported():
         (Matchings(5, 9), L.ComBand(), "exponential weights", "CO2FTRL", "RealLinExp3"),
         (ROUTES, L.Exp3(), "one of K arms", "FTPL", "NCFTRL"),
         (Matchings(2, 2), L.Hybrid(), "separable", "CombTS", "LBINFV"),
-        (Rows(TABLE), L.Uniform(), "uniform law", "FTPL", "RealLinExp3"),
+        (Rows(TABLE), L.Uniform(), "uniform distribution", "FTPL", "RealLinExp3"),
     ],
 )
 def test_a_learner_is_refused_with_those_that_run(actions, learner, lack, able, unable, compiles):
@@ -201,9 +201,9 @@ def test_sleep_delay_and_changing_losses_work_on_every_set(name):
         ("trees", EVERY["FTPL"]),
     ],
 )
-def test_regret_has_the_law_that_it_has_on_the_listed_set(name, learner):
+def test_regret_has_the_distribution_that_it_has_on_the_listed_set(name, learner):
     both = SETS[name], Explicit(SETS[name].listed())
-    assert_same_law(*(run(positive(one), learner, 300, 256).regret[0] for one in both))
+    assert_same_dist(*(run(positive(one), learner, 300, 256).regret[0] for one in both))
 
 
 @pytest.mark.long
@@ -292,6 +292,6 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("message", quick_and_long(FAULTS, "minimise is not exact"))
-def test_check_actions_says_what_to_mend(message):
+def test_check_actions_says_what_to_fix(message):
     with pytest.raises(ActionSetError, match=message):
         check_actions(FAULTS[message]())

@@ -222,17 +222,15 @@ class Cliff(L.Learner):
         return None
 
     def act(self, problem, state, round):
-        chance = jnp.where(self.size > 2, jnp.nan, 1 / (1 + self.size))
-        return L.Decision(
-            jax.nn.one_hot(1 * (round.uniforms[0] > chance), 2), jnp.array([chance, 1 - chance])
-        )
+        p = jnp.where(self.size > 2, jnp.nan, 1 / (1 + self.size))
+        return L.Decision(jax.nn.one_hot(1 * (round.uniforms[0] > p), 2), jnp.array([p, 1 - p]))
 
     def update(self, problem, state, round, feedback):
         return None
 
 
 class Eager(Cliff):
-    """Its `gamma` is no probability: it plays arm 0 with chance 1 / (1 + gamma)."""
+    """Its `gamma` is no probability: it plays arm 0 with probability 1 / (1 + gamma)."""
 
     size: float = 0.0
     gamma: float = 9.0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests import stepping
-from tests.helpers import assert_mean, assert_same_law
+from tests.helpers import assert_mean, assert_same_dist
 
 SAMPLES = np.random.default_rng(0).normal(size=(1000, 2))
 
@@ -16,7 +16,7 @@ def test_samples_far_from_the_truth_never_pass(first):
         with pytest.raises(AssertionError):
             assert_mean(samples, 1_000_000)
         with pytest.raises(AssertionError):
-            assert_same_law(samples, samples + 1_000_000)
+            assert_same_dist(samples, samples + 1_000_000)
 
 
 def test_any_two_of_a_learner_a_set_and_an_estimator_meet_in_some_case():

@@ -238,7 +238,7 @@ def long_array(k):
 
 
 THINGS = {  # how to make the object that picks arm k, and how to read k from it
-    "beta": (lambda k: stats.beta(1 + 8 * k, 9 - 8 * k), lambda law: law.mean() > 0.5),
+    "beta": (lambda k: stats.beta(1 + 8 * k, 9 - 8 * k), lambda dist: dist.mean() > 0.5),
     "model": (lambda k: Ridge().fit([[0], [1]], [k, k]), lambda fit: fit.predict([[0]])[0] > 0.5),
     "curve": (lambda k: interpolate.CubicSpline([0, 1], [k, k]), lambda curve: curve(0.5) > 0.5),
     "sparse": (lambda k: sparse.csr_matrix([[1 - k, k]]), lambda matrix: matrix.argmax()),
@@ -300,7 +300,7 @@ def test_a_parameter_that_cannot_be_copied_is_named():
 
 
 def test_seeds_do_not_share_a_copy_of_the_global_generator():
-    learner = L.FromNumPy(Asks, rule=lambda law: law.rvs(), thing=stats.bernoulli(0.5))
+    learner = L.FromNumPy(Asks, rule=lambda dist: dist.rvs(), thing=stats.bernoulli(0.5))
     batches = run(ENV, learner, 1, 48).loss.values.reshape(3, 16)
     assert batches.std(1).any()
 

@@ -99,16 +99,16 @@ def test_systematic_sampling_at_every_uniform(marginals, m):
 @pytest.mark.parametrize("n", [5, 26, 29, 56, 1000])  # whole, or in blocks at one or two levels
 def test_categorical_is_the_inverse_cdf_and_skips_zeros(n):
     rng = np.random.default_rng(n)
-    chances = rng.exponential(size=n) * (rng.random(n) < 0.7)
-    chances[: n // 5] = chances[-n // 5 :] = 0
-    chances = (chances / chances.sum()).astype(np.float32)
-    cdf = np.cumsum(chances, dtype=float)
+    probabilities = rng.exponential(size=n) * (rng.random(n) < 0.7)
+    probabilities[: n // 5] = probabilities[-n // 5 :] = 0
+    probabilities = (probabilities / probabilities.sum()).astype(np.float32)
+    cdf = np.cumsum(probabilities, dtype=float)
     edges = np.concatenate([cdf - 6e-8, cdf, cdf + 6e-8])
     grid = np.concatenate([np.arange(4096) / 4096, edges]).clip(0, LAST_UNIFORM).astype(np.float32)
-    draws = np.asarray(jax.jit(jax.vmap(sampling.categorical, (None, 0)))(chances, grid))
+    draws = np.asarray(jax.jit(jax.vmap(sampling.categorical, (None, 0)))(probabilities, grid))
     picked = draws.argmax(1)
     assert_array_equal(draws, np.eye(n)[picked])
-    assert (chances[picked] > 0).all()
+    assert (probabilities[picked] > 0).all()
     assert (np.searchsorted(cdf, grid - 1e-6) <= picked).all()
     assert (picked <= np.searchsorted(cdf, grid + 1e-6)).all()
 
@@ -206,7 +206,7 @@ def test_moments_of_pairs_and_triples_match_enumeration(K, m, spread):
     table = subsets.all_subsets(K, m)
     second = table.T * special.softmax(table @ scores) @ table
     assert_allclose(subsets.few_pair_moments(scores, m), second[np.triu_indices(K)], atol=1e-5)
-    assert_allclose(subsets.few_chances(scores, m), special.softmax(table @ scores), atol=1e-5)
+    assert_allclose(subsets.few_softmax(scores, m), special.softmax(table @ scores), atol=1e-5)
 
 
 @pytest.mark.parametrize(("columns", "share"), [(9, 0.0), (30, 0.2), (400, 0.05)])

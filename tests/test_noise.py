@@ -1,4 +1,4 @@
-"""Laws of noise, what learners are told of them, and rewards in place of losses."""
+"""Distributions of noise, what learners are told of them, and rewards in place of losses."""
 
 import warnings
 
@@ -16,7 +16,7 @@ from tests.helpers import (
     EVERY,
     L,
     assert_mean,
-    assert_same_law,
+    assert_same_dist,
     finals,
     quick_and_long,
     run,
@@ -25,7 +25,7 @@ from tests.helpers import (
 
 S = jb.losses
 MEANS = np.array([[0.2, 0.5, 0.4, 0.5, 0.5]])
-LAWS = {  # the noise, its law, and its scale
+DISTRIBUTIONS = {  # the noise, its distribution, and its scale
     "uniform": (0.3, stats.uniform(-0.3, 0.6), 0.3 / 3**0.5),
     "Gaussian": (S.Gaussian(0.3), stats.norm(0, 0.3), 0.3),
     "StudentT": (S.StudentT(3, 0.2), stats.t(3, 0, 0.2), 0.2 * 3**0.5),
@@ -39,12 +39,12 @@ def noisy(noise):
     return jb.Environment(MHot(1, 1), Arms(5), S.Linear(MEANS, noise))
 
 
-@pytest.mark.parametrize("name", quick_and_long(LAWS, "Gaussian", "StudentT"))
-def test_noise_has_its_law_and_learners_know_its_scale(name):
-    noise, law, scale = LAWS[name]
+@pytest.mark.parametrize("name", quick_and_long(DISTRIBUTIONS, "Gaussian", "StudentT"))
+def test_noise_has_its_distribution_and_learners_know_its_scale(name):
+    noise, distribution, scale = DISTRIBUTIONS[name]
     result = run(noisy(noise), L.Uniform(), 200, 100, history=True)
     drawn = (result.history.loss.values[0] - MEANS).reshape(-1, 5)
-    assert stats.kstest(drawn.ravel(), law.cdf).pvalue > 1e-4
+    assert stats.kstest(drawn.ravel(), distribution.cdf).pvalue > 1e-4
     signs = np.sign(np.hstack([drawn[1:], drawn[:-1]]))
     assert_mean(signs[:, :, None] * signs[:, None], np.eye(10))
     problem = noisy(noise).problem(10)
@@ -52,9 +52,9 @@ def test_noise_has_its_law_and_learners_know_its_scale(name):
         assert learner.resolve(problem).noise == pytest.approx(scale, rel=0.02)
 
 
-def test_lots_from_one_uniform_put_the_arms_in_every_order_alike():
-    lots = jax.vmap(lambda one: randomness.lots(one, 5))(uniforms(200_000).astype(np.float32))
-    counts = np.unique(np.argsort(lots, axis=1) @ 5 ** np.arange(5), return_counts=True)[1]
+def test_tie_breakers_from_one_uniform_put_the_arms_in_every_order_alike():
+    ties = jax.vmap(lambda u: randomness.tie_uniforms(u, 5))(np.float32(uniforms(200_000)))
+    counts = np.unique(np.argsort(ties, axis=1) @ 5 ** np.arange(5), return_counts=True)[1]
     assert len(counts) == 120
     assert stats.chisquare(counts).pvalue > 1e-4
 
@@ -152,7 +152,7 @@ def test_click_rates_play_as_their_complements_do():
         for one in (S.Gains(S.Bernoulli(TABLE)), S.Bernoulli(1 - TABLE))
     )
     for i in range(len(learners)):
-        assert_same_law(gains.regret[i], losses.regret[i])
+        assert_same_dist(gains.regret[i], losses.regret[i])
 
 
 SIZES = Explicit([[1, 0, 0, 0], [0, 1, 1, 0], [0, 0, 1, 1]])

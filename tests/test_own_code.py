@@ -36,7 +36,7 @@ class Planted(L.Learner):
         if self.mistake == "if" and round.t > 3:
             return None
         greedy = problem.actions.minimise(state * 1.0)
-        law = problem.actions.with_marginals(0.8 * greedy + 0.05)
+        distribution = problem.actions.with_marginals(0.8 * greedy + 0.05)
         uniforms = jnp.full(1, 0.3) if self.mistake == "frozen draw" else round.uniforms
         if self.mistake == "np.random":
             uniforms = np.random.rand(1)  # noqa: NPY002
@@ -46,13 +46,13 @@ class Planted(L.Learner):
             uniforms = jax.lax.fori_loop(0, 1, lambda _, u: 0 * u + random.random(), uniforms)
         if self.mistake == "np.random under jit":
             uniforms = jitted_draw()
-        action = law.sample(uniforms)
+        action = distribution.sample(uniforms)
         action = {
             "number": action.argmax(),
             "outside": action * (round.t != 9),
             "greedy": greedy,
         }.get(self.mistake, action)
-        return L.Decision(action, law.mean())
+        return L.Decision(action, distribution.mean())
 
     def update(self, problem, state, round, feedback):
         if self.mistake == "shape":
@@ -118,7 +118,7 @@ def test_eager_mode_has_concrete_values_and_the_same_draws():
     )
 
 
-def test_replay_takes_the_draws_for_one_action_and_adds_the_lots():
+def test_replay_takes_the_draws_for_one_action_and_adds_the_tie_breakers():
     env = skewed(jb.actions.Arms(4))
     history = env.contexts.points[:1], np.eye(4)[:1], np.zeros((1, 4))
     assert_array_equal(jb.testing.replay(env, L.LinUCB(), *history, [[0.0]]), [[1, 0, 0, 0]])

@@ -57,10 +57,10 @@ def test_exp3_tensor_is_unbiased_on_actions_that_do_not_span():
     for context, x in enumerate(points):
         scores = np.exp(-eta * x @ before @ actions.T)
         policy = (1 - gamma) * scores / scores.sum() + gamma * setting.design
-        for action, chance in zip(actions, policy, strict=True):
+        for action, p in zip(actions, policy, strict=True):
             learner = trained()
             learner.update(context, action, x @ theta)
-            mean_estimate += weights[context] * chance * (learner.theta - before)
+            mean_estimate += weights[context] * p * (learner.theta - before)
     assert_allclose(mean_estimate @ actions.T, theta @ actions.T, atol=1e-12)
 
 

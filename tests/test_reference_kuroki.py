@@ -93,11 +93,11 @@ def test_mwu_lc_first_rate():
     [AdaptiveRealLinExp3, lambda s: MWULC(s, 1000, reference.BallRidge(s))],
     ids=["Adaptive-RealLinExp3", "MWU-LC"],
 )
-def test_bases_are_unbiased_when_not_always_heard(make):
+def test_bases_are_unbiased_when_not_always_followed(make):
     learner, q, mean = train(make(SKEWED), 30), 0.4, np.zeros((2, 3))
     learner.announce(q)
     for context, arm, heard in itertools.product(range(3), range(3), [False, True]):
-        chance, draws = learner.marginals(context)[arm], {}
+        p, draws = learner.marginals(context)[arm], {}
         if isinstance(learner, MWULC):
             # The estimate is linear in Q_A, whose mean given A is E[Q_A²] / E[Q_A].
             costs = learner.eta * SKEWED.points[context] @ (learner.theta + learner.predictor.theta)
@@ -105,8 +105,8 @@ def test_bases_are_unbiased_when_not_always_heard(make):
             draws = {"point": squares / means}
         after = copy.deepcopy(learner)
         after.update(context, ARMS[arm], SKEWED.points[context] @ THETA, heard=heard, **draws)
-        chance *= SKEWED.weights[context] * (q if heard else 1 - q)
-        mean += chance * (after.theta - learner.theta)
+        p *= SKEWED.weights[context] * (q if heard else 1 - q)
+        mean += p * (after.theta - learner.theta)
     assert_allclose(mean, THETA)
 
 
@@ -245,6 +245,6 @@ def test_thompson_sampling_draws_from_its_posterior():
     learner = reference.LinTS(reference.Setting(np.eye(1), np.ones(1), np.eye(2)), 0.7)
     learner.update(0, np.eye(2)[0], np.ones(2))
     # After one loss of 1, the arm played is N(1/2, 0.7²/2), and the other N(0, 0.7²).
-    chance, rng = ndtr(-0.5 / (0.7 * 1.5**0.5)), np.random.default_rng(0)
+    p, rng = ndtr(-0.5 / (0.7 * 1.5**0.5)), np.random.default_rng(0)
     drawn = np.mean([learner.sample(0, rng) for _ in range(4000)], axis=0)
-    assert_allclose([learner.marginals(0), drawn], [[chance, 1 - chance]] * 2, atol=0.03)
+    assert_allclose([learner.marginals(0), drawn], [[p, 1 - p]] * 2, atol=0.03)

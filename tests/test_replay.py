@@ -11,11 +11,11 @@ from sklearn.datasets import load_wine
 import jaxbandits as jb
 from benchmarks import log_coverage
 from jaxbandits.data import from_labels, from_log
-from tests.helpers import EVERY, L, assert_mean, assert_same_law, finals, quick_and_long, run
+from tests.helpers import EVERY, L, assert_mean, assert_same_dist, finals, quick_and_long, run
 
 
 def two_arms(first, count=100_000):
-    """A log that plays the arm which loses 0.5 with this chance, and else one that loses 0.13."""
+    """A log that plays an arm of loss 0.5 with this probability, and else one of loss 0.13."""
     rng = np.random.default_rng(0)
     arms = 1 * (rng.random(count) >= first)
     losses = rng.random(count) < np.array([0.5, 0.13])[arms]
@@ -24,8 +24,8 @@ def two_arms(first, count=100_000):
 
 @pytest.mark.parametrize("first", quick_and_long([0.5, 0.9], 0.9))
 def test_uniform_play_loses_the_mean_of_the_arms_whatever_the_log_preferred(first):
-    *events, chances = two_arms(first)
-    env = from_log(*events, None if first == 0.5 else chances)
+    *events, p = two_arms(first)
+    env = from_log(*events, None if first == 0.5 else p)
     result = run(env, L.Uniform(), 4000, 32, history=True)
     row = result.summary().iloc[0]
     assert [row.loss_per_round, row["mean"]] == pytest.approx([0.315] * 2, abs=0.006)
@@ -89,16 +89,14 @@ def test_it_is_the_algorithm_of_li_et_al_event_for_event(how):
 def test_labels_turned_into_a_log_give_what_direct_simulation_does(is_uniform):
     wine, rng, count = load_wine(), np.random.default_rng(0), 400_000
     direct, rows = from_labels(wine.data, wine.target), rng.integers(178, size=count)
-    chances = np.where(np.eye(3)[wine.target[rows]], 0.8, 0.1) if not is_uniform else None
-    laws = np.full((count, 3), 1 / 3) if is_uniform else chances
-    arms = (rng.random((count, 1)) > laws.cumsum(1)[:, :2]).sum(1)
-    log = from_log(
-        direct.contexts.points[rows], arms, arms != wine.target[rows], chances, prepare=False
-    )
+    p = np.where(np.eye(3)[wine.target[rows]], 0.8, 0.1) if not is_uniform else None
+    policy = np.full((count, 3), 1 / 3) if is_uniform else p
+    arms = (rng.random((count, 1)) > policy.cumsum(1)[:, :2]).sum(1)
+    log = from_log(direct.contexts.points[rows], arms, arms != wine.target[rows], p, prepare=False)
     learners = [L.LinUCB(), L.RealLinExp3(0.02, 0.05), L.TsallisINF()]
     replayed, simulated = (run(env, learners, 500, 256, record=5).loss for env in (log, direct))
     for ours, theirs in zip(replayed.values, simulated.values, strict=True):
-        assert_same_law(ours, theirs)
+        assert_same_dist(ours, theirs)
 
 
 @pytest.mark.long
@@ -137,16 +135,16 @@ def test_a_replay_is_stored_tuned_and_delayed(tmp_path):
     assert result.best().summary()["mean"].item() < 0.2
 
 
-FEATURES, ARMS, LOSSES, CHANCES = two_arms(0.9, 1000)
+FEATURES, ARMS, LOSSES, LOGGED_P = two_arms(0.9, 1000)
 
 
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
         ({"propensities": None}, "not uniform.*Give propensities"),
-        ({"propensities": CHANCES * (np.arange(1000) != 7)}, r"above 0.*propensities\[7\] is 0"),
+        ({"propensities": LOGGED_P * (np.arange(1000) != 7)}, r"above 0.*propensities\[7\] is 0"),
         ({"propensities": np.tile([1, 0], (1000, 1))}, "above 0"),
-        ({"propensities": 100 * CHANCES}, "at most 1"),
+        ({"propensities": 100 * LOGGED_P}, "at most 1"),
         ({"propensities": np.full((1000, 2), 0.9)}, "sums to 1"),
         ({"propensities": np.full(1000, 0.5)}, "do not fit the actions"),
         ({"propensities": np.ones(1000)}, "never explored"),
@@ -154,7 +152,7 @@ FEATURES, ARMS, LOSSES, CHANCES = two_arms(0.9, 1000)
         ({"available": np.ones((1000, 3, 1))}, "a column for each arm"),
         ({"propensities": np.append(1, np.full(999, 0.5))}, "do not fit the actions"),
         ({"actions": np.arange(1000) // 500, "propensities": None}, "never played from event"),
-        ({"features": np.outer(1 - LOSSES, [0, 9]) * CHANCES[:, None]}, "gives the loss away"),
+        ({"features": np.outer(1 - LOSSES, [0, 9]) * LOGGED_P[:, None]}, "gives the loss away"),
         ({"arms": [0, 2]}, "lacks '1'"),
         ({"features": 1.0 - np.column_stack([LOSSES, np.arange(1000) % 7])}, "gives the loss away"),
         ({"actions": ARMS / 2}, "whole numbers"),
@@ -165,7 +163,7 @@ FEATURES, ARMS, LOSSES, CHANCES = two_arms(0.9, 1000)
     ],
 )
 def test_a_bad_log_is_named(changed, message):
-    given = {"features": FEATURES, "actions": ARMS, "losses": LOSSES, "propensities": CHANCES}
+    given = {"features": FEATURES, "actions": ARMS, "losses": LOSSES, "propensities": LOGGED_P}
     with pytest.raises(ValueError, match=message):
         from_log(**given | changed)
 
@@ -173,13 +171,13 @@ def test_a_bad_log_is_named(changed, message):
 def test_a_log_that_followed_the_features_needs_its_propensities_by_name():
     rng = np.random.default_rng(0)
     sign = rng.choice([-1, 1], 4000)
-    chances = pd.DataFrame({"treat": 0.5 + 0.2 * sign, "control": 0.5 - 0.2 * sign})
-    arms = np.where(rng.random(4000) < chances.treat, "treat", "control")
+    p = pd.DataFrame({"treat": 0.5 + 0.2 * sign, "control": 0.5 - 0.2 * sign})
+    arms = np.where(rng.random(4000) < p.treat, "treat", "control")
     frame = pd.DataFrame({"sign": sign, "arm": arms, "loss": 0.0})
     with pytest.raises(ValueError, match="not uniform.*for some values of sign"):
         from_log(frame, "arm", "loss")
-    log = from_log(frame, "arm", "loss", chances, shuffle=False).log
-    assert_array_equal(log.propensities, np.where(arms == "treat", chances.treat, chances.control))
+    log = from_log(frame, "arm", "loss", p, shuffle=False).log
+    assert_array_equal(log.propensities, np.where(arms == "treat", p.treat, p.control))
 
 
 @pytest.mark.long
@@ -202,9 +200,9 @@ def test_arms_may_have_any_numbers(arms):
 @pytest.mark.parametrize("form", ["rows", "played"])
 def test_the_propensities_of_arms_not_played_shorten_the_replay(form):
     rng = np.random.default_rng(0)
-    chances = np.where(rng.random((4000, 1)) < 0.05, [1 - 1e-5, 1e-5], 0.5)
-    arms = 1 * (rng.random(4000) < chances[:, 1])
-    given = chances if form == "rows" else chances[np.arange(4000), arms]
+    p = np.where(rng.random((4000, 1)) < 0.05, [1 - 1e-5, 1e-5], 0.5)
+    arms = 1 * (rng.random(4000) < p[:, 1])
+    given = p if form == "rows" else p[np.arange(4000), arms]
     with pytest.raises(ValueError, match="only 0 rounds.*1e-05.*jb.data.evaluate"):
         run(from_log(None, arms, np.zeros(4000), given), L.Uniform(), 100)
 
@@ -285,19 +283,19 @@ def test_intervals_cover_the_truth_over_independent_logs(design):
 @pytest.mark.parametrize("given", [[0.9, 0.1], {1: 0.1, 0: 0.9}, np.tile([0.9, 0.09], (1000, 1))])
 def test_propensities_may_be_given_once_or_rounded(given):
     assert_allclose(
-        from_log(None, ARMS, LOSSES, given, shuffle=False).log.propensities, CHANCES, atol=0.01
+        from_log(None, ARMS, LOSSES, given, shuffle=False).log.propensities, LOGGED_P, atol=0.01
     )
 
 
 def test_a_log_may_drop_its_last_feature():
-    frame = pd.DataFrame({"id": range(1000), "arm": ARMS, "loss": LOSSES, "p": CHANCES})
+    frame = pd.DataFrame({"id": range(1000), "arm": ARMS, "loss": LOSSES, "p": LOGGED_P})
     with pytest.raises(ValueError, match=r"drop=\['id'\]"):
         from_log(frame, "arm", "loss", "p")
     assert from_log(frame, "arm", "loss", "p", drop="id").contexts.d == 1
 
 
 def test_what_a_log_cannot_give_is_refused_before_anything_compiles(compiles):
-    env = from_log(FEATURES, np.array(["old", "new"])[ARMS], LOSSES, CHANCES)
+    env = from_log(FEATURES, np.array(["old", "new"])[ARMS], LOSSES, LOGGED_P)
     assert (env.names, env.log.rounds) == (("new", "old"), 62)
     with pytest.raises(ValueError, match="horizon is 100, but this log can fill only 62"):
         run(env, L.Uniform(), 100)

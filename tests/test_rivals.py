@@ -16,7 +16,7 @@ from tests.helpers import L, assert_mean, finals, plain, positive, quick_and_lon
 S = jb.losses
 
 
-def test_beta_draws_have_scipys_law_from_the_first_play_to_the_millionth():
+def test_beta_draws_have_scipys_distribution_from_the_first_play_to_the_millionth():
     shapes = np.array([[1, 1], [1, 2], [7, 3], [1, 5000], [300, 400], [1e6, 3e6]])
     draw = jax.jit(jax.vmap(beta.sample, (None, 0)))
     draws = np.asarray(draw(jnp.asarray(shapes), uniforms(100_000, 2)), float)
@@ -93,7 +93,7 @@ def test_on_a_product_each_group_is_played_as_if_alone():
 
 @pytest.mark.parametrize("cap", quick_and_long([1, 3, 10**6], 3))
 def test_resampling_is_unbiased_but_for_its_cap_which_is_reported(cap, recwarn):
-    """In the first round each of four arms has the chance 1/4."""
+    """In the first round each of four arms has probability 1/4."""
     result = run(plain(0.0, 1, 1, 1), L.FTPL(cap=cap), 1, 20_000, final_states=True)
     assert_mean(result.final_states["FTPL"]["losses"][:, 0, 1:], 1 - 0.75**cap)
     assert_allclose(result.summary().capped_rounds, 0.75**cap, atol=0.015)
@@ -129,7 +129,7 @@ def test_alternating_coins_have_the_published_phases():
     assert_mean(losses, 0.75 * is_high[:, None] + [0, 0.25])
 
 
-def test_coin_flips_need_chances():
+def test_coin_flips_need_probabilities():
     env = jb.Environment(jb.contexts.MHot(1, 1), MSets(2, 1), S.CoinFlips(S.Linear([[0.5, 2]])))
-    with pytest.raises(ValueError, match=r"process must give chances in \[0, 1\]"):
+    with pytest.raises(ValueError, match=r"process must give probabilities in \[0, 1\]"):
         env.problem(10)

@@ -191,7 +191,7 @@ def test_the_best_policy_plays_an_arm_that_is_best_whenever_it_is_awake():
 def test_the_comparator_is_the_best_map_from_what_is_awake_by_enumeration():
     rng, T = np.random.default_rng(3), 30
     thetas, phases = rng.uniform(size=(T, 1, 3)), rng.choice([0.1, 0.5, 0.9, 1], (4, 3))
-    chances = phases[np.arange(1, T + 1) % 4]
+    probabilities = phases[np.arange(1, T + 1) % 4]
     env = dataclasses.replace(
         plain(0, 0, 0),
         losses=jb.losses.Sequence(thetas),
@@ -205,7 +205,7 @@ def test_the_comparator_is_the_best_map_from_what_is_awake_by_enumeration():
         ):
             regret = 0
             for t in np.flatnonzero(awake[:last].any(1)):
-                weights = np.where(awake[t], chances, 1 - chances).prod(1)[:last]
+                weights = np.where(awake[t], probabilities, 1 - probabilities).prod(1)[:last]
                 best = np.where(awake[t], weights @ thetas[:last, 0], np.inf).argmin()
                 regret += thetas[t, 0] @ actions[t] - thetas[t, 0, best]
             assert result.regret[0, seed, column] == pytest.approx(regret, abs=1e-4)

@@ -30,13 +30,13 @@ def rows_of(table):
     return sorted(map(tuple, np.asarray(table).tolist()))
 
 
-def assert_drawn_as(law, actions, chances, count=20_000):
-    drawn = each(law.sample, uniforms(count, actions.draws))
+def assert_drawn_as(distribution, actions, p, count=20_000):
+    drawn = each(distribution.sample, uniforms(count, actions.draws))
     counts = (drawn @ actions.listed().T == actions.m).sum(0)
     assert counts.sum() == count
-    is_likely = chances * count > 5
-    assert counts[~is_likely].sum() <= 10 + 2 * count * chances[~is_likely].sum()
-    expected = chances[is_likely] / chances[is_likely].sum() * counts[is_likely].sum()
+    is_likely = p * count > 5
+    assert counts[~is_likely].sum() <= 10 + 2 * count * p[~is_likely].sum()
+    expected = p[is_likely] / p[is_likely].sum() * counts[is_likely].sum()
     assert is_likely.sum() == 1 or stats.chisquare(counts[is_likely], expected).pvalue > 1e-4
 
 
@@ -106,13 +106,13 @@ def test_matchings_are_drawn_with_the_marginals_given_and_never_off_them(shape):
     corners = each(matchings.minimise, rng.random((5, matchings.K)))
     point = [0.6, 0.3, 0.099, 0.001, 1e-9] @ corners
     grid = np.append((np.arange(4000) + 0.5) / 4000, [0, 1 - 2**-24])
-    law = matchings.with_marginals(jnp.asarray(point))
-    drawn = each(law.sample, grid[:, None])
+    distribution = matchings.with_marginals(jnp.asarray(point))
+    drawn = each(distribution.sample, grid[:, None])
     assert_array_equal(drawn.reshape(-1, *shape).sum(2), 1)
     assert drawn.reshape(-1, *shape).sum(1).max() == 1
     assert not drawn[:, point == 0].any()
     assert_allclose(drawn.mean(0), point, atol=3e-3)
-    assert_allclose(law.second_moment(), drawn.T @ drawn / len(drawn), atol=3e-3)
+    assert_allclose(distribution.second_moment(), drawn.T @ drawn / len(drawn), atol=3e-3)
 
 
 @pytest.mark.long
@@ -163,11 +163,11 @@ def test_exponential_weights_over_trees_are_those_of_enumeration_up_to_a_spread_
     table, rng = trees.listed(), np.random.default_rng(seed)
     for spread in (0, 3, 200):
         costs = (rng.random(trees.K) + spread * rng.integers(3, size=trees.K) / 2).astype("f")
-        law = trees.exponential_weights(jnp.asarray(costs), 1.0)
-        chances = special.softmax(-table @ costs)
-        assert_allclose(law.mean(), chances @ table, rtol=1e-4, atol=1e-30)
-        assert_allclose(law.second_moment(), (table.T * chances) @ table, atol=2e-5)
-        assert_drawn_as(law, trees, chances, 4000)
+        distribution = trees.exponential_weights(jnp.asarray(costs), 1.0)
+        p = special.softmax(-table @ costs)
+        assert_allclose(distribution.mean(), p @ table, rtol=1e-4, atol=1e-30)
+        assert_allclose(distribution.second_moment(), (table.T * p) @ table, atol=2e-5)
+        assert_drawn_as(distribution, trees, p, 4000)
 
 
 def test_trees_are_counted_as_cayley_did_even_past_a_floats_range():

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxbandits as jb
 from jaxbandits import reference
 from jaxbandits.actions import ActionSet, Arms, Explicit, MSets, Paths, Product, grid_edges
-from tests.helpers import EVERY, L, assert_mean, assert_same_law, run, uniforms
+from tests.helpers import EVERY, L, assert_mean, assert_same_dist, run, uniforms
 from tests.test_actions import MATRIX, SETS, costs, rows, subsets
 
 
@@ -26,8 +26,8 @@ TIED = SETS | {
 }
 
 
-def choices(actions, given, lots):
-    return np.asarray(jax.jit(jax.vmap(actions.minimise_at_random))(given, lots))
+def choices(actions, given, ties):
+    return np.asarray(jax.jit(jax.vmap(actions.minimise_at_random))(given, ties))
 
 
 def repeated(given, count=4000):
@@ -49,7 +49,7 @@ def test_it_plays_the_cheapest_actions_and_no_other(actions, table):
 
 
 @pytest.mark.parametrize(
-    ("actions", "given", "chances"),
+    ("actions", "given", "probabilities"),
     [
         (Arms(4), [0.0, 1, -0.0, 0], [1 / 3, 0, 1 / 3, 1 / 3]),
         (Arms(3), [np.inf, np.inf, np.inf], [1 / 3] * 3),
@@ -62,33 +62,33 @@ def test_it_plays_the_cheapest_actions_and_no_other(actions, table):
         (NeverTheFirst(3, 1), [0, 1.0000001, 1], [0, 0, 1]),
     ],
 )
-def test_tied_choices_have_equal_chances(actions, given, chances):
-    assert_mean(choices(actions, *repeated(given)), chances)
+def test_tied_choices_have_equal_probabilities(actions, given, probabilities):
+    assert_mean(choices(actions, *repeated(given)), probabilities)
 
 
 @pytest.mark.parametrize("minimise", [Explicit.minimise_at_random, ActionSet.minimise_at_random])
 def test_the_order_of_a_sum_does_not_break_a_tie(minimise):
     terms = np.random.default_rng(0).normal(size=(4000, 5)).astype(np.float32)
     actions = Explicit(np.kron(np.eye(2), np.ones(5)))
-    given, lots = np.hstack([terms, terms[:, ::-1]]), uniforms(4000, 10)
-    found = jax.jit(jax.vmap(lambda *both: minimise(actions, *both)))(given, lots)
-    assert np.mean(found[:, 0] == (lots[:, :5].sum(1) < lots[:, 5:].sum(1))) > 0.995
+    given, ties = np.hstack([terms, terms[:, ::-1]]), uniforms(4000, 10)
+    found = jax.jit(jax.vmap(lambda *both: minimise(actions, *both)))(given, ties)
+    assert np.mean(found[:, 0] == (ties[:, :5].sum(1) < ties[:, 5:].sum(1))) > 0.995
 
 
-def test_permuting_the_sub_actions_and_their_lots_permutes_the_choice():
+def test_permuting_the_sub_actions_and_their_tie_breakers_permutes_the_choice():
     rng, edges = np.random.default_rng(0), np.array(grid_edges(3, 3))
     for K, make in [
         (6, lambda order: Explicit(rng.permutation(MATRIX)[:, order])),
         (12, lambda order: Paths(edges[order], 0, 8)),
     ]:
-        given, lots, order = (
+        given, ties, order = (
             rng.integers(2, size=(200, K)) * 1.0,
             uniforms(200, K),
             rng.permutation(K),
         )
         assert_array_equal(
-            choices(make(np.arange(K)), given, lots)[:, order],
-            choices(make(order), given[:, order], lots[:, order]),
+            choices(make(np.arange(K)), given, ties)[:, order],
+            choices(make(order), given[:, order], ties[:, order]),
         )
 
 
@@ -104,9 +104,9 @@ def test_a_subclass_keeps_the_exact_rule_unless_it_changes_minimise():
     class Renamed(Arms):
         pass
 
-    given, lots = jnp.array([0.0, 0.0, 1e-6]), jnp.array([0.6, 0.5, 0.0])
-    assert_array_equal(Mixed(3).minimise_at_random(given, lots), [0, 0, 1])
-    assert_array_equal(Renamed(3).minimise_at_random(given, lots), [0, 1, 0])
+    given, ties = jnp.array([0.0, 0.0, 1e-6]), jnp.array([0.6, 0.5, 0.0])
+    assert_array_equal(Mixed(3).minimise_at_random(given, ties), [0, 0, 1])
+    assert_array_equal(Renamed(3).minimise_at_random(given, ties), [0, 1, 0])
 
 
 def test_thompson_sampling_without_noise_plays_either_arm():
@@ -134,7 +134,7 @@ def assert_order_does_not_matter(learner, make_actions, orders):
 
     plain = regrets(np.arange(K))
     for order in orders:
-        assert_same_law(plain, regrets(np.array(order)))
+        assert_same_dist(plain, regrets(np.array(order)))
 
 
 OTHERS = {
@@ -146,7 +146,7 @@ OTHERS = {
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", EVERY | OTHERS)
-def test_every_learners_regret_keeps_its_law_when_the_arms_are_permuted(name):
+def test_every_learners_regret_keeps_its_distribution_when_the_arms_are_permuted(name):
     orders = [[3, 2, 1, 0], [1, 2, 3, 0], [2, 0, 3, 1]]
     assert_order_does_not_matter((EVERY | OTHERS)[name], lambda _: Arms(4), orders)
 
@@ -164,5 +164,5 @@ PERMUTED = {
 @pytest.mark.long
 @pytest.mark.parametrize("actions", PERMUTED)
 @pytest.mark.parametrize("learner", [L.LinUCB(), L.CombUCB1(), L.LinTS(0.0)], ids=lambda x: x.name)
-def test_regret_keeps_its_law_when_a_sets_sub_actions_are_permuted(learner, actions):
+def test_regret_keeps_its_distribution_when_a_sets_sub_actions_are_permuted(learner, actions):
     assert_order_does_not_matter(learner, PERMUTED[actions], [[5, 4, 3, 2, 1, 0]])

@@ -21,7 +21,7 @@ import jaxbandits as jb
 from jaxbandits import reference as R
 from jaxbandits.kernels import beta, randomness, ridge
 from jaxbandits.reference.distributions import draw_m_set
-from tests.helpers import L, assert_same_law, cell, quick_and_long, run, setting, skewed, tabled
+from tests.helpers import L, assert_same_dist, cell, quick_and_long, run, setting, skewed, tabled
 
 T, SEEDS, FOLLOWED = 100, 256, 3
 ARMS = skewed(jb.actions.Arms(3))
@@ -65,14 +65,14 @@ def systematically(twin, context, uniforms):
     return draw_m_set(twin.marginals(context), Scripted(1 - uniforms))
 
 
-def by_lot(twin, context, uniforms):
+def by_tie(twin, context, uniforms):
     tied = twin.best_actions(context)
     return tied[(tied @ uniforms).argmin()]
 
 
-def by_one_lot(twin, context, uniforms):
-    return by_lot(
-        twin, context, np.asarray(randomness.lots(jnp.asarray(uniforms[0]), twin.setting.K))
+def by_one_tie(twin, context, uniforms):
+    return by_tie(
+        twin, context, np.asarray(randomness.tie_uniforms(jnp.asarray(uniforms[0]), twin.setting.K))
     )
 
 
@@ -189,16 +189,16 @@ def shared(suffix, arms, sets):
             sets,
             L.CombLinUCB(0.5, 2),
             lambda s: R.CombLinUCB(s, *constants(sets), 2, 0.5),
-            by_one_lot,
+            by_one_tie,
         ),
         "CWOFUL": Twin(
-            sets, L.CWOFUL(), lambda s: R.CWOFUL(s, T**0.5, *constants(sets)), by_one_lot
+            sets, L.CWOFUL(), lambda s: R.CWOFUL(s, T**0.5, *constants(sets)), by_one_tie
         ),
         "DiscountedLinUCB": Twin(
             sets,
             L.DiscountedLinUCB(0.9, 1, 0.5),
             lambda s: R.DiscountedLinUCB(s, 0.9, *constants(sets), 0.5),
-            by_one_lot,
+            by_one_tie,
         ),
         "CombLinTS": Twin(
             sets,
@@ -306,16 +306,16 @@ TWINS = {
     "BoBWMWULC": Twin(
         ARMS, L.BoBWMWULC("exclude", 1, 300, 1, 0.1, L.Ridge()), data_dependent_stack
     ),
-    "LinUCB": Twin(SETS, L.LinUCB(0.5, 2), lambda s: R.LinUCB(s, 0.5, 2, True), by_lot),
+    "LinUCB": Twin(SETS, L.LinUCB(0.5, 2), lambda s: R.LinUCB(s, 0.5, 2, True), by_tie),
     "LinUCB, theory": Twin(
         ARMS,
         L.LinUCB("theory"),
         lambda s: R.LinUCB(s, lambda t: 1 + (2 * np.log((1 + t) * T)) ** 0.5 / 2, 1, True),
-        by_lot,
+        by_tie,
     ),
     "LinTS": Twin(SETS, L.LinTS(0.7, 2), lambda s: R.LinTS(s, 0.7, 2), by_posterior),
     "CombUCB1": Twin(
-        SETS, L.CombUCB1(0.3), lambda s: R.CombUCB1(s, 0.3 * np.ptp(bounds(SETS)), True), by_lot
+        SETS, L.CombUCB1(0.3), lambda s: R.CombUCB1(s, 0.3 * np.ptp(bounds(SETS)), True), by_tie
     ),
     "Exp3": Twin(
         ARMS, L.Exp3(), lambda s: R.Exp3(s, (2 * np.log(3) / (3 * T)) ** 0.5, *bounds(ARMS))
@@ -515,7 +515,7 @@ def test_every_learner_has_a_quick_twin():
 
 
 @pytest.mark.parametrize("name", QUICK)
-def test_plays_as_its_reference_does_and_keeps_its_law_with_the_arms_reversed(name):
+def test_plays_as_its_reference_does_and_keeps_its_distribution_with_the_arms_reversed(name):
     """Two tests in one, since they share a compiled program."""
     case = env, learner, *_ = TWINS[name]
     result = simulated(env, learner, FOLLOWED if name == "FromNumPy" else SEEDS)
@@ -525,7 +525,7 @@ def test_plays_as_its_reference_does_and_keeps_its_law_with_the_arms_reversed(na
         assert result.traces.switches[0, :FOLLOWED].any()
     if name != "FromNumPy":  # which holds a rule that takes the first of tied actions
         mirrored = eqx.tree_at(lambda e: e.losses.thetas, env, env.losses.thetas[..., ::-1])
-        assert_same_law(result.regret[0], simulated(mirrored, learner, SEEDS).regret[0])
+        assert_same_dist(result.regret[0], simulated(mirrored, learner, SEEDS).regret[0])
 
 
 @pytest.mark.parametrize("name", [*ONE_HOT, "TsallisINF, reduced variance", "FTPL, uneven"])
@@ -550,7 +550,7 @@ def test_in_float64_to_the_last_digits_and_with_its_marginals(name, float64):
     for seed in range(8):
         marginals = assert_follows(case, result, seed, tolerance=1e-5)
     has_marginals = not name.startswith(("FromNumPy", "CombLinTS"))
-    if has_marginals and case.choose not in (by_lot, by_one_lot, by_posterior, by_key, with_ghosts):
+    if has_marginals and case.choose not in (by_tie, by_one_tie, by_posterior, by_key, with_ghosts):
         history = result.history.isel(learner=0, seed=seed)
         played = history.context, history.action, history.loss
         replayed = jb.testing.replay(case.env, case.learner, *played, seed=seed)

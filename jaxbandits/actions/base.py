@@ -22,7 +22,7 @@ _SLACK = 1e-3
 GEOMETRY = {
     "count": "the number of its actions",
     "listed": "a list of its actions",
-    "uniform": "the uniform law",
+    "uniform": "the uniform distribution",
     "exponential_weights": "exponential weights",
     "entropic_projection": "an entropic projection",
     "with_marginals": "sampling with given marginals",
@@ -141,7 +141,8 @@ class ActionSet(eqx.Module):
     def draws(self) -> int:
         """How many uniforms any of this set's distributions needs for one sample.
 
-        A `Mixture` tosses its coin with the last, and passes on all, with what is left of that one.
+        A `Mixture` picks its component with the last uniform, rescales that one, and passes all of
+        them on.
         """
         return 1
 
@@ -156,11 +157,15 @@ class ActionSet(eqx.Module):
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:
-        """An action of least total cost. `lots`, K uniforms, decide ties, and order does not.
+        """An action of least total cost, with ties broken at random rather than by order.
 
-        This default minimises slightly shaken costs, and keeps the result if it costs no more. So
-        order can still decide a tie, when a worse action is within about √ε of it (3e-4 of the
+        This default minimises slightly perturbed costs, and keeps the result if it costs no more.
+        So order can still decide a tie, when a worse action is within about √ε of it (3e-4 of the
         costs' size in float32).
+
+        Args:
+            costs: The cost of each of the K sub-actions.
+            lots: The tie-breaking uniforms, one for each sub-action.
         """
         costs = jnp.asarray(costs, float)
         plain, sizes = self.minimise(costs), jnp.abs(costs)
@@ -168,10 +173,10 @@ class ActionSet(eqx.Module):
         size = jnp.maximum(
             jnp.where(plain > 0, sizes, 0).max(), jnp.where(sizes > 0, sizes, jnp.inf).min()
         )
-        shake = jnp.where(jnp.isfinite(size), size, 1) * jnp.finfo(costs.dtype).eps ** 0.5
-        shaken = self.minimise(costs + shake * (lots - 0.5 * self.negative_costs))
-        changes = jnp.where(shaken == plain, 0, jnp.where(shaken > 0, costs, -costs))
-        return jnp.where(changes.sum() <= self._rounding(jnp.abs(changes).sum()), shaken, plain)
+        scale = jnp.where(jnp.isfinite(size), size, 1) * jnp.finfo(costs.dtype).eps ** 0.5
+        noisy = self.minimise(costs + scale * (lots - 0.5 * self.negative_costs))
+        changes = jnp.where(noisy == plain, 0, jnp.where(noisy > 0, costs, -costs))
+        return jnp.where(changes.sum() <= self._rounding(jnp.abs(changes).sum()), noisy, plain)
 
     def _rounding(self, sizes: Float[Array, "*n"]) -> Float[Array, "*n"]:
         """How far the order of its terms can move an action's cost, given their summed size."""
@@ -180,17 +185,17 @@ class ActionSet(eqx.Module):
     def exponential_weights(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]
     ) -> Distribution:
-        """The law proportional to exp(−η costs·A)."""
+        """The distribution proportional to exp(−η costs·A)."""
         raise self.lack("exponential_weights")
 
     def entropic_projection(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]
     ) -> Distribution:
-        """A law whose mean minimises η costs·a + Σ (a_k ln a_k − a_k) over the convex hull."""
+        """A distribution whose mean minimises η costs·a + Σ (a_k ln a_k − a_k) over the hull."""
         raise self.lack("entropic_projection")
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
-        """A law whose mean is the given point of the convex hull."""
+        """A distribution whose mean is the given point of the convex hull."""
         raise self.lack("with_marginals")
 
     def regularised_leader(self, costs: Float[Array, " K"], regulariser: Regulariser) -> Leader:
@@ -226,13 +231,13 @@ class ActionSet(eqx.Module):
         return probing.on_numpy(self.minimise)
 
     def cover_distribution(self) -> Distribution:
-        """A law with the marginals of a uniform draw from the cover."""
+        """A distribution with the marginals of a uniform draw from the cover."""
         if not self.offers("with_marginals"):
             return Listed.evenly(self.cover())
         return self.with_marginals(jnp.asarray(self.cover().mean(0), float))
 
     def uniform(self) -> Distribution:
-        """The uniform law over all actions."""
+        """The uniform distribution over all actions."""
         if self.offers("exponential_weights"):
             return self.exponential_weights(jnp.zeros(self.K), 0.0)
         if self.offers("listed"):

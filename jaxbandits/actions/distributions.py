@@ -14,7 +14,7 @@ _LARGEST_PAIR_TABLE = 1_000_000
 
 
 class Distribution(eqx.Module):
-    """A law over actions A in {0, 1}^K."""
+    """A distribution over actions A in {0, 1}^K."""
 
     @abc.abstractmethod
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
@@ -35,7 +35,7 @@ class Distribution(eqx.Module):
         return self.pair_moments()[linalg.pair_numbers(len(self.mean()))]
 
     def mix(self, other: "Distribution", share: Float[ArrayLike, ""]) -> "Distribution":
-        """A law with the marginals of (1 − share)·self + share·other, for any law of this set."""
+        """A distribution with the marginals of (1 − share)·self + share·other, on the same set."""
         return Mixture(self, other, jnp.asarray(share))
 
 
@@ -49,7 +49,7 @@ class Mixture(Distribution):
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
         coin, share = uniforms[-1], lax.stop_gradient(self.share)
         is_other = coin < share
-        # Given the side that it fell on, the coin is uniform again: a law may need every draw.
+        # Rescaled within its side, the coin is uniform again. A component may need every draw.
         left = jnp.where(is_other, coin, coin - share) / jnp.where(is_other, share, 1 - share)
         passed = jnp.append(uniforms[:-1], jnp.minimum(left, 1 - jnp.finfo(left.dtype).epsneg))
         return jnp.where(is_other, self.other.sample(passed), self.main.sample(passed))

@@ -77,8 +77,8 @@ class Explicit(ActionSet):
         totals = self.matrix @ jnp.asarray(costs, float)
         slack = self._rounding(self.matrix @ jnp.abs(costs))
         tied = totals - slack <= (totals + slack).min()
-        # Centred, so that the lots favour neither short actions nor long ones.
-        return self.matrix.T @ sampling.least_lot(tied, self.matrix @ (lots - 0.5))
+        # Centred, so that the uniforms favour neither short actions nor long ones.
+        return self.matrix.T @ sampling.break_tie(tied, self.matrix @ (lots - 0.5))
 
     def exponential_weights(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]

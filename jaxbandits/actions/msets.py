@@ -15,7 +15,7 @@ _MOST_WORTH_LISTING = 256
 
 
 class Systematic(Distribution):
-    """The law of systematic sampling: m-sets with the given marginals, from one uniform."""
+    """Systematic sampling: m-sets with the given marginals, from one uniform."""
 
     marginals: Float[Array, " K"]
     m: int
@@ -57,7 +57,7 @@ class ListedWithMoments(Listed):
 
 
 class Chain(Distribution):
-    """m-sets drawn entry by entry, with the chances of `subsets.take_chances`."""
+    """m-sets drawn entry by entry, with the probabilities of `subsets.chain_probabilities`."""
 
     chances: Float[Array, "K m"]
 
@@ -73,14 +73,14 @@ class Chain(Distribution):
 
 
 class _UniformSubsets(Distribution):
-    """The uniform law, whose moments have a closed form."""
+    """The uniform distribution, whose moments have a closed form."""
 
     K: int
     m: int
 
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
-        chances = np.arange(1, self.m + 1) / np.arange(self.K, 0, -1)[:, None]
-        return Chain(jnp.asarray(chances)).sample(uniforms)
+        p = np.arange(1, self.m + 1) / np.arange(self.K, 0, -1)[:, None]
+        return Chain(jnp.asarray(p)).sample(uniforms)
 
     def mean(self) -> Float[Array, " K"]:
         return jnp.full(self.K, self.m / self.K, float)
@@ -118,7 +118,7 @@ class _Subsets(ActionSet):
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:
-        return sampling.smallest_by_lot(costs, lots, self.m)
+        return sampling.smallest_at_random(costs, lots, self.m)
 
     def exponential_weights(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]
@@ -126,12 +126,12 @@ class _Subsets(ActionSet):
         if self.m == 1:
             return self.with_marginals(projection.softmin(costs, eta))
         if self._is_chained:
-            return Chain(subsets.take_chances(projection.scores(costs, eta), self.m))
+            return Chain(subsets.chain_probabilities(projection.scores(costs, eta), self.m))
         table, scores = self.listed(), projection.scores(costs, eta)
         if self.m > 3:
             return Listed(table, projection.softmin(table @ costs, eta))
         return ListedWithMoments(
-            table, subsets.few_chances(scores, self.m), subsets.few_pair_moments(scores, self.m)
+            table, subsets.few_softmax(scores, self.m), subsets.few_pair_moments(scores, self.m)
         )
 
     def entropic_projection(

@@ -87,7 +87,7 @@ class Paths(ActionSet):
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:
-        return dag.best_path_by_lot(self.graph.layout, -costs, lots)
+        return dag.best_path_at_random(self.graph.layout, -costs, lots)
 
     def exponential_weights(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]

@@ -71,8 +71,8 @@ class Product(ActionSet):
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:
-        rows, lots = self.as_rows(costs, np.inf), self.as_rows(lots, np.inf)
-        return self.from_rows(jax.vmap(sampling.least_lot)(rows == rows.min(1)[:, None], lots))
+        rows, ties = self.as_rows(costs, np.inf), self.as_rows(lots, np.inf)
+        return self.from_rows(jax.vmap(sampling.break_tie)(rows == rows.min(1)[:, None], ties))
 
     def exponential_weights(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]

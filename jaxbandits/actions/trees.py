@@ -99,7 +99,7 @@ class SpanningTrees(ActionSet):
 
 
 class Determinantal(Distribution):
-    """Spanning trees, with the chances that `spanning.cuts` gives them."""
+    """Spanning trees, with the probabilities that `spanning.cuts` gives them."""
 
     actions: SpanningTrees
     cuts: Float[Array, "m K"]

@@ -90,9 +90,9 @@ class ArmFeatures(Contexts):
         return 2 * (self.count > 1)
 
     def sample(self, uniforms: Float[Array, " draws"]) -> Context:
-        if isinstance(law := self.features, Contexts):
-            rows = randomness.expanded(uniforms, self.K * law.draws).reshape(self.K, law.draws)
-            return Context(jax.vmap(law.sample)(rows).x)
+        if isinstance(dist := self.features, Contexts):
+            rows = randomness.expanded(uniforms, self.K * dist.draws).reshape(self.K, dist.draws)
+            return Context(jax.vmap(dist.sample)(rows).x)
         return self.row(finite.drawn_row(uniforms, self.count) if self.count > 1 else jnp.int32(0))
 
     def row(self, index: Int[Array, ""]) -> Context:
@@ -118,18 +118,18 @@ class ArmFeatures(Contexts):
         return finite.loss_range(self.features.reshape(-1, self.d), low, high)
 
 
-def _checked_count(law: Contexts, K: int | None) -> int:
-    if law.per_arm:
+def _checked_count(dist: Contexts, K: int | None) -> int:
+    if dist.per_arm:
         raise ValueError("features is ArmFeatures already: use it as it is.")
     if K is None:
         raise ValueError(
-            f"K must say how many vectors to draw, as in ArmFeatures({type(law).__name__}(...), "
+            f"K must say how many vectors to draw, as in ArmFeatures({type(dist).__name__}(...), "
             "K=100)."
         )
     K = checks.whole_number("K", K)
-    if K * law.d > MOST_DRAWN_ENTRIES:
+    if K * dist.d > MOST_DRAWN_ENTRIES:
         raise ValueError(
-            f"K × d is {K * law.d:,}, past the limit of {MOST_DRAWN_ENTRIES:,} entries in one "
+            f"K × d is {K * dist.d:,}, past the limit of {MOST_DRAWN_ENTRIES:,} entries in one "
             "draw. Use fewer sub-actions or features."
         )
     return K

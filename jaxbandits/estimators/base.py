@@ -16,7 +16,7 @@ class Policy(NamedTuple):
     """π(·|x) = (1 − γ) greedy(x) + γ exploration, as a function of the context.
 
     `steps` is this round's M, for a learner whose theorem changes it from round to round. `draws`
-    is how many uniforms a sample needs, if the laws are not the action set's own.
+    is how many uniforms a sample needs, if the distributions are not the action set's own.
     """
 
     greedy: Callable[[Float[Array, " d"]], Distribution]

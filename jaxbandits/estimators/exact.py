@@ -62,16 +62,16 @@ class Exact(Summed):
     ) -> Float[Array, "d n"]:
         if not _independent(problem):
             return super().directions(problem, policy, round, chosen)
-        chances = chosen @ policy(round.context.x).mean() + (1 - chosen.sum(1))
-        return jnp.outer(_dual(problem, round), 1 / chances)
+        p = chosen @ policy(round.context.x).mean() + (1 - chosen.sum(1))
+        return jnp.outer(_dual(problem, round), 1 / p)
 
     def column_estimate(
         self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
     ) -> Float[Array, "d K"]:
         if not _independent(problem):
             return super().column_estimate(problem, policy, round, feedback)
-        chances = jnp.where(feedback.action > 0, policy(round.context.x).mean(), 1)
-        return jnp.outer(_dual(problem, round), feedback.loss / chances)
+        p = jnp.where(feedback.action > 0, policy(round.context.x).mean(), 1)
+        return jnp.outer(_dual(problem, round), feedback.loss / p)
 
     def tensor_direction(
         self, problem: Problem, policy: Policy, round: Round, action: Float[Array, " K"]

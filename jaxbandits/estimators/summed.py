@@ -78,7 +78,7 @@ class Summed(Estimator):
     ) -> Float[Array, "d n"]:
         (basis, _), idle = self.basis(problem), 1 - chosen.sum(1)
         covariances = self._covariances(
-            problem, policy, round, lambda law: chosen @ law.mean() + idle
+            problem, policy, round, lambda pi: chosen @ pi.mean() + idle
         )
         solve = functools.partial(linalg.solve_positive_definite, b=basis @ round.context.x)
         return basis.T @ each(solve, covariances.transpose(2, 0, 1)).T
@@ -109,7 +109,7 @@ class Summed(Estimator):
         if round.truth is None:
             return estimate
         idle = 1.0 - problem.actions.playable()
-        covariances = self._covariances(problem, policy, round, lambda law: law.mean() + idle)
+        covariances = self._covariances(problem, policy, round, lambda pi: pi.mean() + idle)
         return _with_tangent(
             self.basis(problem),
             estimate,
@@ -135,7 +135,7 @@ class Summed(Estimator):
 def invertible_moments(problem: Problem) -> Statistic:
     """E[A Aᵀ] plus the projector on what no action reaches, which moves no solution."""
     unreached = problem.actions.unreached()[np.triu_indices(problem.actions.K)]
-    return lambda law: law.pair_moments() + unreached
+    return lambda pi: pi.pair_moments() + unreached
 
 
 def _with_tangent(

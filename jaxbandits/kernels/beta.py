@@ -1,4 +1,4 @@
-"""Exact draws from Beta laws whose parameters are at least 1."""
+"""Exact draws from Beta distributions whose parameters are at least 1."""
 
 import jax.numpy as jnp
 from jax import lax
@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, UInt32
 from jaxbandits.kernels import randomness
 from jaxbandits.kernels.loops import each
 
-_MOST_TRIES = 32  # each passes with a chance above 0.95
+_MOST_TRIES = 32  # each is accepted with probability above 0.95
 
 
 def sample(shapes: Float[Array, "K 2"], few: Float[Array, " few"]) -> Float[Array, " K"]:
@@ -32,14 +32,14 @@ def sample(shapes: Float[Array, "K 2"], few: Float[Array, " few"]) -> Float[Arra
 def _gammas(
     shapes: Float[Array, " n"], uniforms: Float[Array, "2 n"]
 ) -> tuple[Float[Array, " n"], Bool[Array, " n"]]:
-    """Proposals d (1 + w)³ of Marsaglia and Tsang (2000), and which of them pass.
+    """Proposals d (1 + w)³ of Marsaglia and Tsang (2000), and which of them are accepted.
 
-    The log of the chance to pass is 3d times the remainder of ln(1 + w) after three terms. For a
-    large d, only its series is accurate.
+    The log of the acceptance probability is 3d times the remainder of ln(1 + w) after three terms.
+    For a large d, only its series is accurate.
     """
     d = shapes - 1 / 3
     w = randomness.normals(uniforms[0]) * lax.rsqrt(9 * d)
     direct = jnp.log(jnp.maximum(1 + w, 1e-30)) - w * (1 - w * (1 / 2 - w / 3))
     series = -(w**4) * (1 / 4 - w * (1 / 5 - w * (1 / 6 - w * (1 / 7 - w / 8))))
-    log_chance = 3 * d * jnp.where(jnp.abs(w) < 0.1, series, direct)
-    return d * (1 + w) ** 3, (w > -1) & (jnp.log(1 - uniforms[1]) <= log_chance)
+    log_p = 3 * d * jnp.where(jnp.abs(w) < 0.1, series, direct)
+    return d * (1 + w) ** 3, (w > -1) & (jnp.log(1 - uniforms[1]) <= log_p)

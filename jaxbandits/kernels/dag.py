@@ -1,6 +1,6 @@
-"""Laws over the paths of a directed acyclic graph, by dynamic programming over its levels.
+"""Distributions over the paths of a directed acyclic graph, by dynamic programming over its levels.
 
-A law is a table of `chances[level, node, exit]`: at each node, the chance of each way out.
+A distribution is a table `p[level, node, exit]` of the probability of leaving a node by each exit.
 """
 
 import math
@@ -48,7 +48,7 @@ class Layout(NamedTuple):
 def _backward(
     layout: Layout, scores: Table, choose: Callable[..., tuple[Array, Array]], *others: Table
 ) -> Table:
-    """`choose` turns the scores of a node's exits, and its `others`, into its value and chances."""
+    """`choose` maps a node's exit scores and `others` to its value and exit probabilities."""
     levels, width, _ = layout.edges.shape
     # Only the levels that an edge can reach are carried, the nearest first.
     ahead = layout.heads - width * np.arange(1, levels + 1)[:, None, None]
@@ -56,8 +56,8 @@ def _backward(
 
     def step(values: Float[Array, " nodes"], row: tuple[Array, ...]) -> tuple[Array, Array]:
         own, heads, *rest = row
-        value, chances = jax.vmap(choose)(own + _at(values, heads), *rest)
-        return jnp.concatenate([value, values])[: len(values)], chances
+        value, p = jax.vmap(choose)(own + _at(values, heads), *rest)
+        return jnp.concatenate([value, values])[: len(values)], p
 
     rows = scores, jnp.asarray(ahead), *others
     return lax.scan(step, jnp.zeros(ahead.max() + 1), rows, reverse=True, unroll=unroll())[1]
@@ -78,14 +78,14 @@ def _hard(scores: Float[Array, " exits"]) -> tuple[Array, Array]:
     return scores.max(), sampling.first(scores == scores.max())
 
 
-def _hard_by_lot(
-    scores: Float[Array, " exits"], lots: Float[Array, " exits"]
+def _hard_at_random(
+    scores: Float[Array, " exits"], ties: Float[Array, " exits"]
 ) -> tuple[Array, Array]:
-    return scores.max(), sampling.least_lot(scores == scores.max(), lots)
+    return scores.max(), sampling.break_tie(scores == scores.max(), ties)
 
 
-def flows(layout: Layout, chances: Table, start: Int[Array, ""] | int = 0) -> Table:
-    """The chance that a walk from the node `start` takes each exit."""
+def flows(layout: Layout, p: Table, start: Int[Array, ""] | int = 0) -> Table:
+    """The probability that a walk from the node `start` takes each exit."""
     levels, width, exits = layout.edges.shape
     starts: Bool[Array, "levels width"] = jnp.arange(levels * width).reshape(levels, width) == start
 
@@ -99,7 +99,7 @@ def flows(layout: Layout, chances: Table, start: Int[Array, ""] | int = 0) -> Ta
         leaving = (reduced(jnp.add, _at(taken, entrances) * is_real) + is_start)[:, None] * own
         return jnp.concatenate([leaving.ravel(), taken])[: len(taken)], leaving
 
-    rows = chances, behind, real, starts
+    rows = p, behind, real, starts
     return lax.scan(step, jnp.zeros(behind.max() + 1), rows, unroll=unroll())[1]
 
 
@@ -107,58 +107,58 @@ def best_path(layout: Layout, scores: Float[Array, " K"]) -> Float[Array, " K"]:
     return layout.by_edge(flows(layout, _backward(layout, layout.table(scores), _hard)))
 
 
-def best_path_by_lot(
-    layout: Layout, scores: Float[Array, " K"], lots: Float[Array, " K"]
+def best_path_at_random(
+    layout: Layout, scores: Float[Array, " K"], ties: Float[Array, " K"]
 ) -> Float[Array, " K"]:
-    """Of a node's best exits, it takes the one with the least lot."""
-    choices = _backward(layout, layout.table(scores), _hard_by_lot, layout.table(lots))
+    """Of a node's best exits, it takes the one with the smallest tie-breaking uniform."""
+    choices = _backward(layout, layout.table(scores), _hard_at_random, layout.table(ties))
     return layout.by_edge(flows(layout, choices))
 
 
 def exponential_weights(layout: Layout, scores: Float[Array, " K"]) -> Table:
-    """The law ∝ exp(scores·A)."""
+    """The distribution ∝ exp(scores·A)."""
     return _backward(layout, layout.table(scores), _soft)
 
 
 def entropic_projection(layout: Layout, scores: Float[Array, " K"]) -> Table:
-    """The law whose flow a minimises Σ (a_e ln a_e − a_e) − scores·a, to about 1e-4.
+    """The distribution whose flow a minimises Σ (a_e ln a_e − a_e) − scores·a, to about 1e-4.
 
     That objective is the one of exponential weights plus Σ_v (a_v ln a_v − a_v) over the nodes'
     flows, so its answer is exponential weights with a toll of ln a_v at each node. Whatever the
     scores, the Jacobian of this fixed point has its eigenvalues between 1 and the depth, which
     gives the heavy-ball method's constants. Any error moves the policy, and biases no estimate:
-    the marginals used are always those of the law returned.
+    the marginals used are always those of the distribution returned.
     """
     table, root = layout.table(scores), math.sqrt(len(layout.edges))
     rate, momentum = 4 / (root + 1) ** 2, ((root - 1) / (root + 1)) ** 2
 
     def step(state: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, Array, Array], None]:
         tolls, velocity = state[:2]
-        chances = _backward(layout, table - tolls[:, :, None], _soft)
-        error = floored_log(flows(layout, chances).sum(2)) - tolls
+        p = _backward(layout, table - tolls[:, :, None], _soft)
+        error = floored_log(flows(layout, p).sum(2)) - tolls
         velocity = momentum * velocity + rate * error
-        return (tolls + velocity, velocity, chances), None
+        return (tolls + velocity, velocity, p), None
 
     zeros = jnp.zeros(table.shape[:2])
     return lax.scan(step, (zeros, zeros, table), length=math.ceil(6 * root))[0][2]
 
 
 def with_flow(layout: Layout, flow: Float[Array, " K"]) -> Table:
-    """The law that leaves each node in proportion to a unit flow."""
+    """The distribution that leaves each node in proportion to a unit flow."""
     leaving = jnp.append(flow, 0)[layout.edges]
     through = leaving.sum(2, keepdims=True)
     return leaving / jnp.where(through > 0, through, 1)
 
 
-def sample(layout: Layout, chances: Table, uniforms: Float[Array, " levels"]) -> Float[Array, " K"]:
+def sample(layout: Layout, p: Table, uniforms: Float[Array, " levels"]) -> Float[Array, " K"]:
     """A path meets at most one node of a level, so the level's nodes share one uniform."""
-    choices = jax.vmap(jax.vmap(sampling.categorical, (0, None)))(chances, uniforms)
+    choices = jax.vmap(jax.vmap(sampling.categorical, (0, None)))(p, uniforms)
     return layout.by_edge(flows(layout, choices))
 
 
-def second_moment(layout: Layout, chances: Table) -> Float[Array, "K K"]:
-    """E[A Aᵀ]: the chance of one edge, times that of the other on a walk from its head."""
-    mean = layout.by_edge(flows(layout, chances))
+def second_moment(layout: Layout, p: Table) -> Float[Array, "K K"]:
+    """E[A Aᵀ]: the probability of one edge, times that of the other on a walk from its head."""
+    mean = layout.by_edge(flows(layout, p))
     heads = np.append(layout.heads, layout.heads.dtype.type(0))[layout.places]
-    ordered = mean[:, None] * each(lambda head: layout.by_edge(flows(layout, chances, head)), heads)
+    ordered = mean[:, None] * each(lambda head: layout.by_edge(flows(layout, p, head)), heads)
     return ordered + ordered.T + jnp.eye(len(mean)) * mean

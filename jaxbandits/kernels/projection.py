@@ -24,9 +24,9 @@ def scores(
     return -jnp.minimum(eta, limit / jnp.maximum(largest, 1e-10)) * costs
 
 
-def floored_log(chances: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """The logarithm, held above −20 so that a vanished chance cannot upset an iteration."""
-    return jnp.log(jnp.maximum(chances, math.exp(-20)))
+def floored_log(p: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The logarithm, held above −20 so that a probability of 0 cannot upset an iteration."""
+    return jnp.log(jnp.maximum(p, math.exp(-20)))
 
 
 def softmin(costs: Float[Array, " n"], eta: Float[ArrayLike, ""]) -> Float[Array, " n"]:
@@ -66,9 +66,10 @@ def capped_softmin(
 def hull_projection(
     table: Float[np.ndarray, "N K"], scores: Float[Array, " K"]
 ) -> Float[Array, " N"]:
-    """A law on the rows whose mean a minimises Σ (a_k ln a_k − a_k) − scores·a, to about 1e-3.
+    """A distribution on the rows whose mean a minimises Σ (a_k ln a_k − a_k) − scores·a.
 
-    Exponentiated gradient with momentum. The objective is m-smooth relative to the law's entropy.
+    It is found to about 1e-3, by exponentiated gradient with momentum. The objective is m-smooth
+    relative to the distribution's entropy.
     """
     rate = 1 / table.sum(1).max()
 

@@ -93,8 +93,8 @@ def pairs(
     return _unit(jnp.stack(threefry((_bits(few[0]), _bits(few[1])), (jnp.uint32(number), places))))
 
 
-def lots(uniform: Float[Array, ""], count: int) -> Float[Array, " count"]:
-    """Uniforms good enough to break ties, from one."""
+def tie_uniforms(uniform: Float[Array, ""], count: int) -> Float[Array, " count"]:
+    """`count` uniforms that are good enough to break ties, derived from a single one."""
     words = _bits(uniform) + jnp.arange(1, count + 1, dtype=jnp.uint32) * jnp.uint32(0x9E3779B9)
     return _unit(mixed(words))
 

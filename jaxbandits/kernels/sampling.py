@@ -75,26 +75,26 @@ def smallest_mask(values: Float[Array, " K"], m: int) -> Float[Array, " K"]:
     return (ahead.astype(values.dtype).sum(0) < m).astype(values.dtype)
 
 
-def smallest_by_lot(
-    values: Float[Array, " K"], lots: Float[Array, " K"], m: int
+def smallest_at_random(
+    values: Float[Array, " K"], ties: Float[Array, " K"], m: int
 ) -> Float[Array, " K"]:
-    """Ones on the m smallest entries; ties go to the lower lot. Lots lie in [0, 1]."""
+    """Ones on the m smallest entries. A tie goes to the smaller of `ties`, which lie in [0, 1]."""
     if m == 1:
-        return least_lot(values == values.min(), lots)
+        return break_tie(values == values.min(), ties)
     last = smallest_values(values, m)[-1]
-    return smallest_mask(jnp.where(values == last, lots, jnp.where(values < last, -1, 2)), m)
+    return smallest_mask(jnp.where(values == last, ties, jnp.where(values < last, -1, 2)), m)
 
 
-def least_lot(mask: Bool[Array, " n"], lots: Float[Array, " n"]) -> Float[Array, " n"]:
-    """The one-hot vector of the true entry with the least lot."""
-    entered = jnp.where(mask, lots, jnp.inf)
+def break_tie(mask: Bool[Array, " n"], ties: Float[Array, " n"]) -> Float[Array, " n"]:
+    """The one-hot vector of the true entry with the smallest tie-breaking uniform."""
+    entered = jnp.where(mask, ties, jnp.inf)
     return first(mask & (entered == entered.min()))
 
 
 def forbidding(
     costs: Float[Array, " K"], allowed: Bool[ArrayLike, " K"] | None
 ) -> Float[Array, " K"]:
-    """Costs under which an action with an entry not `allowed` is dearer than any without."""
+    """Costs under which an action with an entry not `allowed` is costlier than any without."""
     if allowed is None:
         return costs
     return jnp.where(allowed, costs, 3 * jnp.abs(jnp.where(allowed, costs, 0)).sum() + 1)

@@ -21,7 +21,7 @@ def _saddle(costs: Float[Array, " k"]) -> tuple[Float[Array, " k"], Float[Array,
 
 
 def proposal_count(k: int) -> int:
-    """So many proposals all fail with a chance under 1e-10, as each passes with at least 0.9/√k."""
+    """Enough proposals that all fail with probability under 1e-10. Each passes with ≥ 0.9/√k."""
     return math.ceil(math.log(1e-10) / math.log(1 - 0.9 / math.sqrt(k)))
 
 

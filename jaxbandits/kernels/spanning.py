@@ -1,6 +1,6 @@
 """Spanning trees of a connected graph: the cheapest, and exponential weights.
 
-The chance that a tree holds some edges is a minor of QᵀQ, where Q's orthonormal rows span the
+The probability that a tree holds some edges is a minor of QᵀQ, where Q's orthonormal rows span the
 graph's cuts with each edge scaled by the root of its weight (Burton and Pemantle 1993).
 """
 
@@ -24,13 +24,13 @@ class _Growth(NamedTuple):
     parents: Int[Array, " m"]
 
 
-def _grown(m: int, ends: Ends, costs: Float[Array, " K"], lots: Float[Array, " K"]) -> _Growth:
+def _grown(m: int, ends: Ends, costs: Float[Array, " K"], ties: Float[Array, " K"]) -> _Growth:
     places = jnp.arange(len(costs), dtype=jnp.int32)
 
     def step(inside: Bool[Array, "2 K"], _: None) -> tuple[Array, _Growth]:
         crosses = inside[0] != inside[1]
         tied = crosses & ~(costs > jnp.where(crosses, costs, jnp.inf).min())
-        tied &= lots == jnp.where(tied, lots, jnp.inf).min()
+        tied &= ties == jnp.where(tied, ties, jnp.inf).min()
         edge = jnp.where(tied, places, len(costs)).min()
         tail, head = (lax.dynamic_index_in_dim(row, edge, keepdims=False) for row in ends)
         is_outward = lax.dynamic_index_in_dim(inside[0], edge, keepdims=False)
@@ -41,13 +41,13 @@ def _grown(m: int, ends: Ends, costs: Float[Array, " K"], lots: Float[Array, " K
 
 
 def _cheapest(
-    m: int, ends: Ends, costs: Float[Array, " K"], lots: Float[Array, " K"]
+    m: int, ends: Ends, costs: Float[Array, " K"], ties: Float[Array, " K"]
 ) -> Float[Array, " K"]:
-    return jnp.zeros(len(costs)).at[_grown(m, ends, costs, lots).edges].set(1)
+    return jnp.zeros(len(costs)).at[_grown(m, ends, costs, ties).edges].set(1)
 
 
 cheapest = careful.jit(_cheapest, static=1)
-"""By Prim's method, in O(mK) for m + 1 nodes. Ties go to the lower lot, and then to the first."""
+"""By Prim's method, in O(mK) for m + 1 nodes. Ties go to the smaller uniform, then the first."""
 
 
 def _cuts(m: int, ends: Ends, scores: Float[Array, " K"]) -> Float[Array, "m K"]:
@@ -82,9 +82,9 @@ def sample(
 
     def step(now: Any, uniform: Float[Array, ""]) -> tuple[Any, None]:
         rows, parts, tree = now
-        # Rounding leaves a trace of a chance on an edge whose ends are joined already.
-        chances = jnp.where(parts[0] != parts[1], jnp.square(rows).sum(0), 0)
-        edge = sampling.categorical(chances, uniform)
+        # Rounding leaves a tiny probability on an edge whose ends are joined already.
+        probabilities = jnp.where(parts[0] != parts[1], jnp.square(rows).sum(0), 0)
+        edge = sampling.categorical(probabilities, uniform)
         along, joined = rows @ edge, jnp.where(edge > 0, parts, 0).sum(1, dtype=parts.dtype)
         rows -= jnp.outer(along / (along @ along), along @ rows)
         return (rows, jnp.where(parts == joined[0], joined[1], parts), tree + edge), None

@@ -33,15 +33,15 @@ def _weights(scores: Float[Array, " K"], m: int) -> Float[Array, " K"]:
     return jnp.exp(jnp.minimum(scores - pivot, _CERTAIN))
 
 
-def few_chances(scores: Float[Array, " K"], m: int) -> Float[Array, " count"]:
-    """The law ∝ exp(scores·A) on the rows of `all_subsets`, for m = 2 or 3, by K exponentials."""
+def few_softmax(scores: Float[Array, " K"], m: int) -> Float[Array, " count"]:
+    """Softmax of scores·A over the rows of `all_subsets`, for m = 2 or 3, by K exponentials."""
     weights, members = _weights(scores, m), np.nonzero(all_subsets(len(scores), m))[1]
     products = functools.reduce(jnp.multiply, (weights[members[j::m]] for j in range(m)))
     return products * (1 / products.sum())
 
 
 def few_pair_moments(scores: Float[Array, " K"], m: int) -> Float[Array, " pairs"]:
-    """The packed E[A Aᵀ] of that law.
+    """The packed E[A Aᵀ] of that distribution.
 
     With weights w = exp(scores), entry (k, l) is in proportion to w_k w_l, times for m = 3 the sum
     of the other weights. A row sums to m times its diagonal entry. Nothing is subtracted.
@@ -59,11 +59,11 @@ def few_pair_moments(scores: Float[Array, " K"], m: int) -> Float[Array, " pairs
     return jnp.concatenate([together, alone])[numbers[np.triu_indices(K)]] * (m / alone.sum())
 
 
-def take_chances(scores: Float[Array, " K"], m: int) -> Float[Array, "K m"]:
-    """The law ∝ exp(scores·A) on m-sets, as a chain that visits the entries in turn.
+def chain_probabilities(scores: Float[Array, " K"], m: int) -> Float[Array, "K m"]:
+    """The distribution ∝ exp(scores·A) on m-sets, as a chain that visits the entries in turn.
 
-    Entry [k, j] is the chance of taking k with j + 1 still to take. It is a ratio of elementary
-    symmetric polynomials of the later weights, which are kept as logarithms.
+    Entry [k, j] is the probability of taking k with j + 1 still to take. It is a ratio of
+    elementary symmetric polynomials of the later weights, which are kept as logarithms.
     """
 
     def step(later: Float[Array, " m"], score: Float[Array, ""]) -> tuple[Array, Array]:
@@ -74,34 +74,34 @@ def take_chances(scores: Float[Array, " K"], m: int) -> Float[Array, "K m"]:
     return lax.scan(step, jnp.full(m, IMPOSSIBLE, float), scores, reverse=True, unroll=unroll())[1]
 
 
-def chain_marginals(chances: Float[Array, "K m"]) -> Float[Array, " K"]:
-    """E[A] under the chain. With chances of 0 and 1, this is the one action that they choose."""
-    return _visits(chances).sum(1)
+def chain_marginals(p: Float[Array, "K m"]) -> Float[Array, " K"]:
+    """E[A] under the chain. If `p` holds only 0 and 1, this is the one action that it chooses."""
+    return _visits(p).sum(1)
 
 
-def chain_second_moment(chances: Float[Array, "K m"]) -> Float[Array, "K K"]:
+def chain_second_moment(p: Float[Array, "K m"]) -> Float[Array, "K K"]:
     """E[A Aᵀ] under the chain, in O(K²m)."""
-    K, m = chances.shape
+    K, m = p.shape
 
-    # Row a of `joint` is the law of the number still to take, on the event that a was taken.
+    # Row a of `joint` is the distribution of the number still to take, jointly with taking a.
     def step(joint: Float[Array, "K m"], row: tuple[Array, ...]) -> tuple[Array, Array]:
-        k, chance, visit = row
-        taken = jnp.where((jnp.arange(K) == k)[:, None], visit, joint * chance)
-        return joint * (1 - chance) + _one_fewer(taken), taken.sum(1)
+        k, p_k, visit = row
+        taken = jnp.where((jnp.arange(K) == k)[:, None], visit, joint * p_k)
+        return joint * (1 - p_k) + _one_fewer(taken), taken.sum(1)
 
-    rows = jnp.arange(K), chances, _visits(chances)
+    rows = jnp.arange(K), p, _visits(p)
     lower = lax.scan(step, jnp.zeros((K, m)), rows, unroll=unroll())[1]
     return jnp.where(np.tri(K, dtype=bool), lower, lower.T)
 
 
-def _visits(chances: Float[Array, "K m"]) -> Float[Array, "K m"]:
-    """The chance of reaching k with j + 1 still to take, and taking it."""
+def _visits(p: Float[Array, "K m"]) -> Float[Array, "K m"]:
+    """The probability of reaching k with j + 1 still to take, and taking it."""
 
-    def step(left: Float[Array, " m"], chance: Float[Array, " m"]) -> tuple[Array, Array]:
-        return left * (1 - chance) + _one_fewer(left * chance), left * chance
+    def step(left: Float[Array, " m"], p_k: Float[Array, " m"]) -> tuple[Array, Array]:
+        return left * (1 - p_k) + _one_fewer(left * p_k), left * p_k
 
-    return lax.scan(step, jnp.eye(chances.shape[1])[-1], chances, unroll=unroll())[1]
+    return lax.scan(step, jnp.eye(p.shape[1])[-1], p, unroll=unroll())[1]
 
 
-def _one_fewer(law: Float[Array, "*rows m"]) -> Float[Array, "*rows m"]:
-    return jnp.concatenate([law[..., 1:], jnp.zeros_like(law[..., :1])], axis=-1)
+def _one_fewer(left: Float[Array, "*rows m"]) -> Float[Array, "*rows m"]:
+    return jnp.concatenate([left[..., 1:], jnp.zeros_like(left[..., :1])], axis=-1)

@@ -1,4 +1,4 @@
-"""Adaptive-RealLinExp3: RealLinExp3 with rates that follow the chance of being heard."""
+"""Adaptive-RealLinExp3: RealLinExp3 with rates that adapt to how often Corral follows it."""
 
 import math
 from typing import ClassVar, NamedTuple
@@ -24,13 +24,13 @@ class State(NamedTuple):
 
 
 class AdaptiveRealLinExp3(EstimatingBase):
-    """Algorithm 6 of Kuroki et al. (2023). Alone, it is always heard: q = 1.
+    """Algorithm 6 of Kuroki et al. (2023). It is followed with probability q, or 1 if alone.
 
     With c = K/λ, and the sum and the minimum over all rounds so far, this one included:
 
         η      = min(√(ln K / Σ 1/q), min q / (2c)),   γ = cη / q
         π(·|x) = (1 − γ) softmax(−η xᵀL) + γ/K
-        L[:, A] += Σ_A⁻¹ x ℓ / q  if heard,            Σ_a = E[π(a|x) x xᵀ]
+        L[:, A] += Σ_A⁻¹ x ℓ / q  if followed,         Σ_a = E[π(a|x) x xᵀ]
 
     Departures: the listing sets q, η and γ before its loop; they belong inside. c₂ has the factor
     2 that the proof derives and Proposition 7 omits.
@@ -47,7 +47,7 @@ class AdaptiveRealLinExp3(EstimatingBase):
         c1 = 36 * K**2 * (problem.contexts.d + inverse) ** 2 * math.log(K)
         return c1, 2 * K * math.log(K) * inverse
 
-    def _told(self, problem: Problem, state: State, round: Round) -> tuple[State, Policy]:
+    def _given_q(self, problem: Problem, state: State, round: Round) -> tuple[State, Policy]:
         """The state once it knows this round's q, and its policy."""
         actions, q = problem.actions, jnp.asarray(round.chance)
         c = actions.K / problem.contexts.smallest_eigenvalue
@@ -72,13 +72,13 @@ class AdaptiveRealLinExp3(EstimatingBase):
         )
 
     def act(self, problem: Problem, state: State, round: Round) -> Decision:
-        law = self._told(problem, state, round)[1](round.context.x)
-        return drawn(law, round, if_late(problem, state))
+        policy = self._given_q(problem, state, round)[1](round.context.x)
+        return drawn(policy, round, if_late(problem, state))
 
     def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
-        policy = self._told(problem, as_drawn(problem, state, feedback), round)[1]
-        state = self._told(problem, state, round)[0]
-        estimate = self.estimator.semi_bandit(problem, policy, round, feedback)  # zero if unheard
+        policy = self._given_q(problem, as_drawn(problem, state, feedback), round)[1]
+        state = self._given_q(problem, state, round)[0]
+        estimate = self.estimator.semi_bandit(problem, policy, round, feedback)  # 0 if unplayed
         return state._replace(estimates=state.estimates + estimate / round.chance)
 
     def trace(

@@ -27,8 +27,8 @@ _NEVER = 1e15  # a sum of losses whose square is still finite
 class _ImportanceWeighted(UnitLossLearner):
     """L_A += ℓ / p_A, with the loss scaled into [0, 1] by the problem's bounds.
 
-    If arms sleep, p is over those awake, and each sleeper is charged ℓ, the learner's own loss, so
-    that it neither gains nor falls behind.
+    If arms sleep, p is over those awake, and each sleeping arm is charged ℓ, the learner's own
+    loss, so that it neither gains nor falls behind.
     """
 
     @abc.abstractmethod
@@ -41,38 +41,36 @@ class _ImportanceWeighted(UnitLossLearner):
         require_arms(self.name, problem, "NCFTRL")
         return super().resolve(problem)
 
-    def _chances(
+    def _policy(
         self, problem: Problem, state: Float[Array, " K"], round: Round
     ) -> Float[Array, " K"]:
         if not problem.sleeping:
             return self.probabilities(problem, state, round)
         awake = jnp.asarray(round.available)
-        chances = awake * self.probabilities(problem, jnp.where(awake, state, _NEVER), round)
-        return chances / chances.sum()
+        p = awake * self.probabilities(problem, jnp.where(awake, state, _NEVER), round)
+        return p / p.sum()
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, " K"]:
         return jnp.zeros(problem.actions.K)
 
     def act(self, problem: Problem, state: Float[Array, " K"], round: Round) -> Decision:
-        return drawn_arm(problem, round, self._chances(problem, state, round))
+        return drawn_arm(problem, round, self._policy(problem, state, round))
 
     def _estimate(
         self,
         problem: Problem,
-        chances: Float[Array, " K"],
+        p: Float[Array, " K"],
         round: Round,
         feedback: Feedback,
         loss: Float[Array, ""],
     ) -> Float[Array, " K"]:
-        return feedback.action * loss / as_drawn(problem, feedback.action @ chances, feedback)
+        return feedback.action * loss / as_drawn(problem, feedback.action @ p, feedback)
 
     def update(
         self, problem: Problem, state: Float[Array, " K"], round: Round, feedback: Feedback
     ) -> Float[Array, " K"]:
         loss = problem.bounds.to_unit_interval(feedback.loss.sum())
-        state += self._estimate(
-            problem, self._chances(problem, state, round), round, feedback, loss
-        )
+        state += self._estimate(problem, self._policy(problem, state, round), round, feedback, loss)
         if problem.sleeping:
             state += jnp.where(jnp.asarray(round.available), 0, loss)
         return state - state.min()  # changes no probability, and keeps float32 precise
@@ -144,13 +142,13 @@ class TsallisINF(_ImportanceWeighted):
     def _estimate(
         self,
         problem: Problem,
-        chances: Float[Array, " K"],
+        p: Float[Array, " K"],
         round: Round,
         feedback: Feedback,
         loss: Float[Array, ""],
     ) -> Float[Array, " K"]:
         if not self.reduced_variance:
-            return super()._estimate(problem, chances, round, feedback, loss)
-        chances = as_drawn(problem, chances, feedback)
-        baseline = jnp.where(chances * round.t >= 16, 0.5, 0)
-        return baseline + feedback.action * (loss - baseline) / (feedback.action @ chances)
+            return super()._estimate(problem, p, round, feedback, loss)
+        p = as_drawn(problem, p, feedback)
+        baseline = jnp.where(p * round.t >= 16, 0.5, 0)
+        return baseline + feedback.action * (loss - baseline) / (feedback.action @ p)

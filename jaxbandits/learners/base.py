@@ -139,7 +139,7 @@ class EstimatingLearner(Learner):
 
     estimator: Any
     arm_features: ClassVar[FeatureUse] = "refused"
-    handles_sleep: ClassVar[bool] = False  # the covariance would need the law of what is awake
+    handles_sleep: ClassVar[bool] = False  # Σ would need the distribution of the awake set
     inverts_covariance: ClassVar[bool] = True
     # Whether its marginals are smooth in its estimates, as the tangent needs.
     smooth: ClassVar[bool] = True
@@ -174,34 +174,35 @@ def within(learner: Learner) -> list[Learner]:
     return [learner, *(part for _, part in parameters.walk(learner) if isinstance(part, Learner))]
 
 
-def drawn(law: Distribution, round: Round, memo: Any = None) -> Decision:
-    """The decision to play a draw from `law`."""
-    return Decision(law.sample(round.uniforms), law.mean(), memo)
+def drawn(distribution: Distribution, round: Round, memo: Any = None) -> Decision:
+    """The decision to play a draw from `distribution`."""
+    return Decision(distribution.sample(round.uniforms), distribution.mean(), memo)
 
 
-def drawn_arm(problem: Problem, round: Round, chances: Float[Array, " K"]) -> Decision:
-    """The decision to play one arm by these chances. Under a delay, its memo is that arm's."""
-    action = sampling.categorical(chances, round.uniforms[0])
-    return Decision(action, chances, if_late(problem, action @ chances))
+def drawn_arm(problem: Problem, round: Round, p: Float[Array, " K"]) -> Decision:
+    """The decision to play an arm drawn from `p`. Under a delay, its memo is that arm's p."""
+    action = sampling.categorical(p, round.uniforms[0])
+    return Decision(action, p, if_late(problem, action @ p))
 
 
 def least_awake(
     problem: Problem,
     round: Round,
     costs: Float[Array, " K"],
-    lots: Float[Array, " K"] | None = None,
+    ties: Float[Array, " K"] | None = None,
 ) -> Float[Array, " K"]:
-    """The awake action of least cost. K `lots` decide ties: by default, from the first uniform.
+    """The awake action of least cost.
 
+    `ties` holds K tie-breaking uniforms, which by default derive from the round's first uniform.
     A set that takes no negative costs gets 0 in their place.
     """
     costs = problem.actions.admissible(costs)
-    lots = randomness.lots(round.uniforms[0], problem.actions.K) if lots is None else lots
-    return problem.actions.minimise_at_random(problem.among_awake(costs, round.available), lots)
+    ties = randomness.tie_uniforms(round.uniforms[0], problem.actions.K) if ties is None else ties
+    return problem.actions.minimise_at_random(problem.among_awake(costs, round.available), ties)
 
 
 def cheapest_awake(problem: Problem, round: Round, costs: Float[Array, " K"]) -> Float[Array, " K"]:
-    """`least_awake` for costs that are drawn from a density, and so need no lots."""
+    """`least_awake` for costs that are drawn from a density, and so never tie."""
     actions = problem.actions
     return actions.minimise(problem.among_awake(actions.admissible(costs), round.available))
 

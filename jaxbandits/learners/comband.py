@@ -19,7 +19,7 @@ class ComBand(ContextFreeLearner):
 
         γ = min(1, K √(m ln N / D)),   η = √(ln N / (mD))
 
-    Departure: μ is the Kiefer-Wolfowitz design, which on m-sets is the original's uniform law.
+    Departure: μ is the Kiefer-Wolfowitz design, which on m-sets is uniform, as in the original.
     """
 
     feedback: ClassVar[FeedbackKind] = "full"

@@ -48,7 +48,7 @@ class ContextualFTPL(LinearLeader):
 
     With L the sum of the past estimates of Θ, and E the action set's cover:
 
-        A       = argmin_A (η xᵀL − r)·A,  r_k ~ Exp(1);  or with the chance γ, a draw from E
+        A       = argmin_A (η xᵀL − r)·A,  r_k ~ Exp(1);  or with probability γ, a draw from E
         L[:,k] += Σ_k⁺ x ℓ_k A_k,   Σ_k⁺ from MGR on M fresh pairs (x, A)
 
     The leader is that of Neu and Bartók (2016), and the estimate that of Zierahn et al. (2023).
@@ -56,8 +56,8 @@ class ContextualFTPL(LinearLeader):
 
         η = 2 / (B √T),   γ = 0,   M = √T / (βλ)
 
-    MGR shrinks the estimates of a sub-action whose chance is below about 1/(βλM). That makes it
-    look better, which takes the place of exploration. A round calls `minimise` M + 1 times.
+    MGR shrinks the estimates of a sub-action whose probability is below about 1/(βλM). That makes
+    it look better, which takes the place of exploration. A round calls `minimise` M + 1 times.
     """
 
     _cover: Any
@@ -105,8 +105,8 @@ class ContextualFTPL(LinearLeader):
         )
 
     def act(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Decision:
-        law = self.policy(problem, state, round)(round.context.x)
-        return Decision(law.sample(round.uniforms), memo=if_late(problem, state))
+        policy = self.policy(problem, state, round)(round.context.x)
+        return Decision(policy.sample(round.uniforms), memo=if_late(problem, state))
 
     def update(
         self, problem: Problem, state: Float[Array, "d K"], round: Round, feedback: Feedback

@@ -16,7 +16,7 @@ class Corral(CorralBase):
 
         q̄ = argmin  q (Z − B) − (2/η)(√q + √(1 − q)) − ln(q (1 − q)) / β
         q  = (1 − 1/(2t²)) q̄ + 1/(4t²)
-        Z += (ℓ + 1)/q if the base is heard, and otherwise −(ℓ + 1)/(1 − q)
+        Z += (ℓ + 1)/q if the base is followed, and otherwise −(ℓ + 1)/(1 − q)
         B  = √(c₁ Σ 1/q) + c₂ / min q
 
     c₁ and c₂ default to the base's, and `scale` multiplies √c₁ and c₂. `scale=0.1` is practical,
@@ -47,9 +47,9 @@ class Corral(CorralBase):
         return weights.hybrid_pair(state.totals.difference - state.bonus, eta, 1 / (8 * c2))
 
     def terms(self, memo: Memo, error: Float[Array, ""], advantage: Float[Array, ""]) -> Sums:
-        q, rest = memo.chances
+        q, rest = memo.probabilities
         return Sums(
-            difference=(error + 1) / jnp.where(memo.heard, q, -rest),
+            difference=(error + 1) / jnp.where(memo.followed, q, -rest),
             variance=1 / q,
             error=jnp.zeros(()),
         )

@@ -56,11 +56,11 @@ class State(NamedTuple):
 
 
 class Memo(NamedTuple):
-    """The base's decision over its own arms, whether it was heard, and the chances q and 1 − q."""
+    """The base's decision over its own arms, whether it was followed, and q and 1 − q."""
 
     proposal: Decision
-    heard: Bool[Array, ""]
-    chances: weights.Pair
+    followed: Bool[Array, ""]
+    probabilities: weights.Pair
 
 
 class CorralBase(Learner):
@@ -76,7 +76,7 @@ class CorralBase(Learner):
     feedback: ClassVar[FeedbackKind] = "semi"
     arm_features: ClassVar[FeatureUse] = "refused"
     handles_sleep: ClassVar[bool] = False
-    handles_delay: ClassVar[bool | None] = False  # its bonuses need each round's chance at once
+    handles_delay: ClassVar[bool | None] = False  # its bonuses need each round's q at once
 
     def _set(
         self,
@@ -149,7 +149,7 @@ class CorralBase(Learner):
     def terms(self, memo: Memo, error: Float[Array, ""], advantage: Float[Array, ""]) -> Sums:
         """What a round adds to `State.sums`, given its loss less the prediction."""
 
-    def _chances(
+    def _q_pair(
         self, problem: Problem, state: State, t: Int[Array, ""], advantage: Float[Array, "*n"]
     ) -> weights.Pair:
         floor = 0.25 / t.astype(float) ** 2
@@ -166,13 +166,13 @@ class CorralBase(Learner):
         return (arms == state.candidate).astype(float), (arms[:, None] == own).astype(float)
 
     def _base_round(
-        self, problem: Problem, state: State, round: Round, chance: Float[Array, ""]
+        self, problem: Problem, state: State, round: Round, q: Float[Array, ""]
     ) -> Round:
         prediction = None
         if self.predictor is not None:
             prediction = self.predictor.predict(state.predictor) @ self._arms(problem, state)[1]
         return dataclasses.replace(
-            round, uniforms=round.uniforms[:-1], chance=chance, prediction=prediction
+            round, uniforms=round.uniforms[:-1], chance=q, prediction=prediction
         )
 
     def restarted(
@@ -197,7 +197,7 @@ class CorralBase(Learner):
 
     def act(self, problem: Problem, state: State, round: Round) -> Decision:
         candidate, arms = self._arms(problem, state)
-        lowest = self._chances(
+        lowest = self._q_pair(
             problem, state, round.t, jnp.asarray(2.0 * (self.predictor is not None))
         )
         proposal = self.base.act(
@@ -205,21 +205,21 @@ class CorralBase(Learner):
             state.base,
             self._base_round(problem, state, round, lowest[0]),
         )
-        each = lowest  # the chances for each arm that the base might propose
+        each = lowest  # the probabilities for each arm that the base might propose
         if self.predictor is not None:
             predicted = round.context.x @ self.predictor.predict(state.predictor)
-            each = self._chances(problem, state, round.t, predicted @ arms - predicted @ candidate)
-        q, rest = (jnp.sum(chance * proposal.action) for chance in each)
-        followed, overruled = (chance * jnp.asarray(proposal.marginals) for chance in each)
-        heard, marginals = round.uniforms[-1] < q, arms @ followed + overruled.sum() * candidate
+            each = self._q_pair(problem, state, round.t, predicted @ arms - predicted @ candidate)
+        q, rest = (jnp.sum(p * proposal.action) for p in each)
+        kept, replaced = (p * jnp.asarray(proposal.marginals) for p in each)
+        followed, marginals = round.uniforms[-1] < q, arms @ kept + replaced.sum() * candidate
         return Decision(
-            jnp.where(heard, arms @ proposal.action, candidate),
+            jnp.where(followed, arms @ proposal.action, candidate),
             marginals,
-            Memo(proposal, heard, (q, rest)),
+            Memo(proposal, followed, (q, rest)),
         )
 
     def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
-        (proposal, heard, (q, _)), x, loss = feedback.memo, round.context.x, feedback.loss.sum()
+        (proposal, followed, (q, _)), x, loss = feedback.memo, round.context.x, feedback.loss.sum()
         candidate, arms = self._arms(problem, state)
         c1, c2 = self.constants()
         predictor = or_zero(self.predictor)
@@ -231,7 +231,7 @@ class CorralBase(Learner):
         bonus = jnp.sqrt(c1 * _totals(sums).variance) + c2 / least
 
         told = Feedback(
-            proposal.action, proposal.action * jnp.where(heard, loss, 0), proposal.memo, heard
+            proposal.action, proposal.action * jnp.where(followed, loss, 0), proposal.memo, followed
         )
         base = self.base.update(
             self._base_problem(problem),

@@ -14,7 +14,7 @@ class DataDependentCorral(CorralBase):
     """Algorithm 5 of Kuroki et al. (2023), around `MWULC` or another base that takes predictions.
 
     With m the `predictor`'s guess, y = xᵀ(m_proposal − m_candidate), ξ = ℓ − xᵀm_A, and h = 1 if
-    the base is heard:
+    the base is followed:
 
         η  = √(ln T / (U + (c₁ + c₂²) ln T)) / 4
         q̄ = argmin  η q (Z − B + y) − ln(q (1 − q)),   q = (1 − 1/(2t²)) q̄ + 1/(4t²)
@@ -55,9 +55,9 @@ class DataDependentCorral(CorralBase):
         return weights.barrier_pair(eta * (state.totals.difference - state.bonus + advantage))
 
     def terms(self, memo: Memo, error: Float[Array, ""], advantage: Float[Array, ""]) -> Sums:
-        (q, rest), heard = memo.chances, memo.heard
+        (q, rest), followed = memo.probabilities, memo.followed
         return Sums(
-            difference=advantage + error / jnp.where(heard, q, -rest),
-            variance=jnp.where(heard, error / q, 0) ** 2,
-            error=(jnp.where(heard, rest, q) * error) ** 2,
+            difference=advantage + error / jnp.where(followed, q, -rest),
+            variance=jnp.where(followed, error / q, 0) ** 2,
+            error=(jnp.where(followed, rest, q) * error) ** 2,
         )

@@ -36,7 +36,7 @@ class FTPL(UnitLossLearner):
     into [0, 1] by the problem's bounds, and the estimates moved back.
 
     Departure: a round makes at most `cap` draws. That shrinks the estimate's mean by the factor
-    1 − (1 − x_k)^cap for a sub-action of chance x_k, and is reported whenever it happens.
+    1 − (1 − x_k)^cap for a sub-action of probability x_k, and is reported whenever it happens.
     """
 
     scale: float
@@ -71,7 +71,7 @@ class FTPL(UnitLossLearner):
         def goes_on(now: _Resampled) -> Bool[Array, ""]:
             return now.wanted.any() & (now.draws < self.cap)
 
-        # The counts do not depend on the losses, so they are made here, where the law is at hand.
+        # The counts do not depend on the losses, so they are made here, where `draw` is at hand.
         action = draw(jnp.int32(0))
         wanted = self.repeats * (action > 0).astype(jnp.int32)
         last = lax.while_loop(goes_on, again, _Resampled(wanted, 0 * wanted, jnp.int32(0)))

@@ -122,5 +122,5 @@ class LinTS(_LeastSquares):
         self, problem: Problem, round: Round, means: Float[Array, " K"], widths: Float[Array, " K"]
     ) -> Decision:
         costs = means + self.scale * widths * randomness.normals(round.uniforms)
-        # Costs tie where the noise vanishes, and there its uniforms are free to serve as lots.
+        # Costs tie where the noise vanishes, and there its uniforms are free to break the ties.
         return Decision(least_awake(problem, round, costs, round.uniforms))

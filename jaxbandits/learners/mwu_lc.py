@@ -36,7 +36,7 @@ class Memo(NamedTuple):
 
     point: Float[Array, " K"]
     directions: Float[Array, "d K"]
-    least_chance: Float[Array, ""]
+    least_q: Float[Array, ""]
     eta: Float[Array, ""]
     truncated: Bool[Array, ""]
 
@@ -62,20 +62,22 @@ class _Weights(Distribution):
 
 
 class MWULC(EstimatingBase):
-    """Algorithm 1 of Kuroki et al. (2023). Alone, it is always heard: q = 1.
+    """Algorithm 1 of Kuroki et al. (2023). It is followed with probability q, or 1 if alone.
 
     With g = 4 ln(10dKt), and m the `predictor`'s guess at Θ_t:
 
         η      = eta_scale / √(800 dK g² / min q² + V)
         p(Q|x) ∝ exp(−η xᵀ(L + m) Q) on the simplex,   S_a = E[Q_a² x xᵀ]
         draw Q from p until Σ_a Q_a² xᵀS_a⁻¹x ≤ dK g², then the arm A from Q
-        L += m;   if heard, with ξ = ℓ − xᵀm_A:   L[:, A] += Q_A ξ S_A⁻¹ x / q,   V += 16 g² ξ² / q²
+        L += m
+        if followed, with ξ = ℓ − xᵀm_A:   L[:, A] += Q_A ξ S_A⁻¹ x / q,   V += 16 g² ξ² / q²
 
     `eta_scale=100` is practical, and voids the proof.
 
-    Departures: the listing's loop test is inverted. V sums over heard rounds, with 1/q², and min q
-    is squared. S is that of the untruncated law, which is exact while the trace "truncations"
-    stays at zero; if no draw passes the test, the first is played and counted.
+    Departures: the listing's loop test is inverted. V sums over the rounds in which it is followed,
+    with 1/q², and min q is squared. S is that of the untruncated distribution, which is exact while
+    the trace "truncations" stays at zero; if no draw passes the test, the first is played and
+    counted.
     """
 
     eta_scale: float
@@ -155,7 +157,7 @@ class MWULC(EstimatingBase):
             state.estimates + prediction + correction,
             compensated_add(state.variance, 16 * (_g(problem, round) * error / round.chance) ** 2),
             compensated_add(state.squared_error, error**2),
-            memo.least_chance,
+            memo.least_q,
             memo.eta,
             state.truncations + memo.truncated,
             or_zero(self.predictor).update(problem, state.predictor, x, feedback.action, loss),

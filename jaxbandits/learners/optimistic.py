@@ -72,7 +72,7 @@ class _Optimistic(Learner):
         means: Float[Array, " K"],
         squared_widths: Float[Array, " K"],
     ) -> Decision:
-        # Vectors of one length tie at first. Their last bits go, so that lots decide, not rounding.
+        # Vectors of one length tie at first. Drop the last bits, lest rounding break the tie.
         kind = jnp.finfo(squared_widths.dtype)
         squared_widths = lax.reduce_precision(squared_widths, kind.nexp, kind.nmant - 8)
         bonus = self.scale * self.radius(problem, seen[0]) * jnp.sqrt(squared_widths)

@@ -82,9 +82,9 @@ class RealLinExp3(ExploringLearner):
         return jnp.zeros((problem.contexts.d, problem.actions.count))
 
     def act(self, problem: Problem, state: Float[Array, "d N"], round: Round) -> Decision:
-        law, table = self.policy(problem, state, round)(round.context.x), problem.actions.listed()
+        pi, table = self.policy(problem, state, round)(round.context.x), problem.actions.listed()
         return Decision(
-            table.T @ law.sample(round.uniforms), table.T @ law.mean(), if_late(problem, state)
+            table.T @ pi.sample(round.uniforms), table.T @ pi.mean(), if_late(problem, state)
         )
 
     def update(

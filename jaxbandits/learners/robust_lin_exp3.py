@@ -32,7 +32,7 @@ class RobustLinExp3(Learner):
     gamma: Any
     feedback: ClassVar[FeedbackKind] = "semi"
     at_most_one: ClassVar[tuple[str, ...]] = ("gamma",)
-    handles_sleep: ClassVar[bool] = False  # the estimate would need the law of what is awake
+    handles_sleep: ClassVar[bool] = False  # it would need the distribution of the awake set
     inverts_covariance: ClassVar[bool] = True
 
     def __init__(self, eta: Rate | None = None, gamma: Rate | None = None) -> None:
@@ -73,7 +73,7 @@ class RobustLinExp3(Learner):
     def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, "d *K"]:
         return jnp.zeros(problem.contexts.theta_shape(problem.actions.K))
 
-    def _chances(
+    def _policy(
         self, problem: Problem, state: Float[Array, "d *K"], round: Round
     ) -> Float[Array, " arms"]:
         eta, gamma = (rate_at(rate, problem, round.t) for rate in (self.eta, self.gamma))
@@ -81,13 +81,13 @@ class RobustLinExp3(Learner):
         return (1 - gamma) * greedy + gamma / problem.actions.K
 
     def act(self, problem: Problem, state: Float[Array, "d *K"], round: Round) -> Decision:
-        return drawn_arm(problem, round, self._chances(problem, state, round))
+        return drawn_arm(problem, round, self._policy(problem, state, round))
 
     def update(
         self, problem: Problem, state: Float[Array, "d *K"], round: Round, feedback: Feedback
     ) -> Float[Array, "d *K"]:
-        chance = as_drawn(problem, feedback.action @ self._chances(problem, state, round), feedback)
-        x, weighted, whitener = round.context.x, feedback.loss / chance, problem.contexts.whitener
+        p = as_drawn(problem, feedback.action @ self._policy(problem, state, round), feedback)
+        x, weighted, whitener = round.context.x, feedback.loss / p, problem.contexts.whitener
         if problem.contexts.per_arm:
             return state + whitener @ (weighted @ x) @ whitener / problem.actions.K
         return state + jnp.outer(whitener @ x @ whitener, weighted)

@@ -27,7 +27,7 @@ class SquareCB(Learner):
     By default γ = √(KT/R), where R = λS² + Y²D ln(1 + TL²/(λD)) bounds the forecaster's regret,
     for ‖θ‖ ≤ S, ‖φ‖ ≤ L and |ℓ| ≤ Y. This γ is cautious: tune it.
 
-    Departures: arms that tie for b share its chance. If arms sleep, K counts those awake. The
+    Departures: arms that tie for b share its probability. If arms sleep, K counts those awake. The
     theorem's term in ln(1/δ) is left out of γ, as only expected regret is at stake.
     """
 
@@ -70,8 +70,8 @@ class SquareCB(Learner):
         awake = jnp.asarray(round.available) if problem.sleeping else jnp.ones(len(guesses), bool)
         gaps = guesses - guesses.min()
         others = jnp.where(awake & (gaps > 0), 1 / (awake.sum() + self.gamma * gaps), 0)
-        chances = jnp.where(gaps > 0, others, (1 - others.sum()) / (gaps == 0).sum())
-        return Decision(sampling.categorical(chances, round.uniforms[0]), chances)
+        p = jnp.where(gaps > 0, others, (1 - others.sum()) / (gaps == 0).sum())
+        return Decision(sampling.categorical(p, round.uniforms[0]), p)
 
     def update(self, problem: Problem, state: Fit, round: Round, feedback: Feedback) -> Fit:
         return embedding.absorbed(problem, state, round, feedback)

@@ -12,10 +12,11 @@ from jaxbandits.support.parameters import updated
 
 
 class StableLearner(Learner):
-    """A learner over arms that copes with being heard only by chance (Kuroki et al., Definition 2).
+    """A learner over arms whose proposal is played only with some probability q.
 
-    It is told that chance as `round.chance`, is updated in every round, with `feedback.heard`, and
-    gives its marginals.
+    This is Definition 2 of Kuroki et al. (2023). The learner is told q as `round.chance`. It is
+    updated in every round, and `feedback.heard` says whether it was followed. Its decisions must
+    include their marginals.
     """
 
     feedback: ClassVar[FeedbackKind] = "semi"

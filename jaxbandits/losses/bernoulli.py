@@ -31,8 +31,8 @@ class _CoinFlips(LossProcess):
         uniforms: Float[Array, " draws"],
     ) -> Float[Array, " K"]:
         # A row of Θ_t that meets a zero in the context is never seen, so it is not drawn.
-        x, chances = problem.contexts.nonzero_terms(context, cast(Array, self.theta(state, t)))
-        return x @ (uniforms.reshape(chances.shape) < chances).astype(x.dtype)
+        x, means = problem.contexts.nonzero_terms(context, cast(Array, self.theta(state, t)))
+        return x @ (uniforms.reshape(means.shape) < means).astype(x.dtype)
 
 
 class Bernoulli(_CoinFlips):
@@ -92,10 +92,10 @@ class RandomBernoulli(_CoinFlips):
 
     def _choice(self, key: PRNGKeyArray) -> Float[Array, "d K"]:
         """Ones on each feature's good sub-actions."""
-        lots = randomness.uniforms_from_key(key, self.d * self.K).reshape(self.shape)
+        uniforms = randomness.uniforms_from_key(key, self.d * self.K).reshape(self.shape)
         if self.shared:
-            lots = jnp.broadcast_to(lots[0], self.shape)
-        return jax.vmap(lambda row: sampling.smallest_mask(row, self.m))(lots)
+            uniforms = jnp.broadcast_to(uniforms[0], self.shape)
+        return jax.vmap(lambda row: sampling.smallest_mask(row, self.m))(uniforms)
 
     def theta(self, state: Float[Array, "d K"], t: Int[Array, ""]) -> Float[Array, "d K"]:
         return jnp.where(state > 0, self.good, self.bad)

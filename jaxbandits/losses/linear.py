@@ -18,7 +18,7 @@ from jaxbandits.contexts import Context, Contexts
 from jaxbandits.kernels import randomness
 from jaxbandits.kernels.rounds import in_blocks
 from jaxbandits.losses.base import LossProcess, bounds_between, check_shape
-from jaxbandits.losses.noise import GivenNoise, checked_noise, law_of
+from jaxbandits.losses.noise import GivenNoise, as_noise, checked_noise
 from jaxbandits.problem import LossBounds, Problem
 from jaxbandits.support import checks
 
@@ -39,10 +39,10 @@ class Noisy(LossProcess):
         """The bounds without the noise."""
 
     def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
-        return law_of(self.noise).added_to(self.mean_bounds(contexts, horizon))
+        return as_noise(self.noise).added_to(self.mean_bounds(contexts, horizon))
 
     def draws(self, problem: Problem) -> int:
-        return law_of(self.noise).draws(problem.actions.K)
+        return as_noise(self.noise).draws(problem.actions.K)
 
     def sample(
         self,
@@ -52,7 +52,8 @@ class Noisy(LossProcess):
         context: Context,
         uniforms: Float[Array, " draws"],
     ) -> Float[Array, " K"]:
-        return self.mean(state, t, context) + law_of(self.noise).sample(uniforms, problem.actions.K)
+        noise = as_noise(self.noise)
+        return self.mean(state, t, context) + noise.sample(uniforms, problem.actions.K)
 
 
 class _Stacked(Noisy):
@@ -109,8 +110,8 @@ class Shared(Noisy):
     def __init__(
         self, theta: Float[ArrayLike, " d"] | list | Contexts, noise: GivenNoise = 0.0
     ) -> None:
-        is_law = isinstance(theta, Contexts)
-        self.vector = theta if is_law else checks.finite_array("theta", theta, "d")  # type: ignore[assignment]
+        is_drawn = isinstance(theta, Contexts)
+        self.vector = theta if is_drawn else checks.finite_array("theta", theta, "d")  # type: ignore[assignment]
         self.noise = checked_noise(noise)
 
     def check(self, contexts: Contexts, actions: ActionSet) -> None:

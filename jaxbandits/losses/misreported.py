@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxbandits.contexts import Context, Contexts
 from jaxbandits.losses.linear import Shared, round_count
-from jaxbandits.losses.noise import GivenNoise, law_of
+from jaxbandits.losses.noise import GivenNoise, as_noise
 from jaxbandits.problem import LossBounds, Problem
 from jaxbandits.support import checks
 
@@ -33,7 +33,7 @@ class Misreported(Shared):
     def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
         true = self.mean_bounds(contexts, horizon)
         reach = max(true.magnitude, self.lie)
-        return law_of(self.noise).added_to(
+        return as_noise(self.noise).added_to(
             LossBounds(-reach, reach, true.column_norm, true.matrix_norm)
         )
 

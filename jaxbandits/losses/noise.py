@@ -18,12 +18,12 @@ from jaxbandits.support import checks
 
 _USUAL_SCALES = 3
 _SAMPLES, _SIGMAS = 100_000, 6
-_HEAVY_KURTOSIS = 5  # a normal law has 3, and Laplace's 6
+_HEAVY_KURTOSIS = 5  # a normal distribution has 3, and Laplace's 6
 _EXAMPLE = "lambda key: jax.random.rademacher(key) / 10"
 
 
 class Noise(eqx.Module):
-    """A law with mean zero."""
+    """A distribution with mean zero."""
 
     @abc.abstractmethod
     def draws(self, K: int) -> int:
@@ -138,7 +138,7 @@ class _Drawn(Noise):
 
 
 GivenNoise = float | Noise | Callable[[PRNGKeyArray], Float[ArrayLike, "*K"]]
-"""The half-width of uniform noise, a law, or a function of a JAX key."""
+"""The half-width of uniform noise, a distribution, or a function of a JAX key."""
 
 
 def checked_noise(noise: GivenNoise) -> GivenNoise:
@@ -155,7 +155,7 @@ def checked_noise(noise: GivenNoise) -> GivenNoise:
     return checks.real_number("noise", noise)
 
 
-def law_of(noise: GivenNoise) -> Noise:
+def as_noise(noise: GivenNoise) -> Noise:
     if isinstance(noise, Noise):
         return noise
     return _Drawn(noise) if callable(noise) else _Uniform(noise)

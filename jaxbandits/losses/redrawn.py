@@ -14,7 +14,7 @@ from jaxbandits.support import checks
 
 
 class CoinFlips(Wrapper):
-    """Each sub-action loses 1 or 0, with the loss of `process` as the chance of 1.
+    """Each sub-action loses 1 or 0, with the loss of `process` as the probability of 1.
 
     So `CoinFlips(Switching(...))` is Bernoulli losses whose means change.
     """
@@ -23,14 +23,14 @@ class CoinFlips(Wrapper):
         self.process = checks.instance("process", process, LossProcess, "Switching(thetas, after)")
 
     def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
-        chances = self.process.bounds(contexts, horizon)
-        if chances.lowest < -1e-6 or chances.highest > 1 + 1e-6:
+        means = self.process.bounds(contexts, horizon)
+        if means.lowest < -1e-6 or means.highest > 1 + 1e-6:
             raise ValueError(
-                f"process must give chances in [0, 1], but its bounds are [{chances.lowest:g}, "
-                f"{chances.highest:g}]. Scale it, and leave out its noise."
+                f"process must give probabilities in [0, 1], but its bounds are [{means.lowest:g}, "
+                f"{means.highest:g}]. Scale it, and leave out its noise."
             )
-        matrix_norm = chances.matrix_norm if chances.has_matrix_norm else None
-        return LossBounds(0, 1, chances.column_norm, matrix_norm)
+        matrix_norm = means.matrix_norm if means.has_matrix_norm else None
+        return LossBounds(0, 1, means.column_norm, matrix_norm)
 
     def draws(self, problem: Problem) -> int:
         return self.process.draws(problem) + problem.actions.K

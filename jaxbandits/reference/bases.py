@@ -1,7 +1,8 @@
 """The base learners of Kuroki et al. (2023), which also run alone.
 
-Under Corral a base is heard, meaning that its arm is played, with a probability q. Corral calls
-`announce` before each round and passes `heard` to `update`. Alone, q = 1 and it is always heard.
+Corral follows its base, meaning that it plays the base's arm, with probability q. It calls
+`announce` before each round, and tells `update` through `heard` whether it followed. A base that
+runs alone has q = 1.
 """
 
 import math
@@ -26,7 +27,7 @@ class AdaptiveRealLinExp3:
 
         η = min(sqrt(ln k / Σ_s 1 / q_s), min_s q_s / (2 c)),   γ = c η / q
         π(· | x) = (1 - γ) softmax(-η Θᵀx) + γ / k
-        Θ[:, A] += E_x[π(A | x) x xᵀ]⁻¹ x ℓ / q, if heard
+        Θ[:, A] += E_x[π(A | x) x xᵀ]⁻¹ x ℓ / q, if followed
     """
 
     def __init__(self, setting: Setting) -> None:
@@ -44,7 +45,7 @@ class AdaptiveRealLinExp3:
         return max(1.0, c1), max(1.0, c2)
 
     def announce(self, q: float) -> None:
-        """Set the coming round's chance of being heard."""
+        """Set the coming round's probability of being followed."""
         k = self.setting.N
         c = k / self._lam
         self._q = q
@@ -88,10 +89,10 @@ class MWULC:
         Q | x has density in proportion to exp(-η xᵀ (Θ + m) Q) on the simplex, and A ~ Q
         Σ_a = E[Q_a² x xᵀ], and Q is redrawn until sum_a Q_a² xᵀ Σ_a⁻¹ x ≤ d k g²
         Θ += m
-        Θ[:, A] += Σ_A⁻¹ x Q_A ξ / q and V += 16 g² ξ² / q², with ξ = ℓ - xᵀ m_A, if heard
+        Θ[:, A] += Σ_A⁻¹ x Q_A ξ / q and V += 16 g² ξ² / q², with ξ = ℓ - xᵀ m_A, if followed
 
     Equation (8) is amended to use only the ξ that are seen, and to square q_min, as the estimate
-    carries 1 / q when it is heard. Both Σ_a and `marginals` ignore the truncation, which almost
+    carries 1 / q when it is followed. Both Σ_a and `marginals` ignore the truncation, which almost
     never binds; `truncations` counts the draws that it rejects.
     """
 
@@ -112,7 +113,7 @@ class MWULC:
         return kappa**2, kappa * math.sqrt(50 * dk)
 
     def announce(self, q: float, predictions: Float[np.ndarray, "d k"] | None = None) -> None:
-        """Set a lower bound on the coming round's chance of being heard, and perhaps its m."""
+        """Set a lower bound on the coming round's q, and perhaps its prediction m."""
         if predictions is None:
             predictions = self.predictor.theta if self.predictor else np.zeros_like(self.theta)
         dk = self.setting.d * self.setting.N

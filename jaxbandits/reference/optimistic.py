@@ -1,7 +1,7 @@
 """Baselines for stochastic losses, which play the action with the least lower confidence bound.
 
 They see the loss of each sub-action they played. Ties go to the action listed first, or with
-`random_ties` to each tied action with the same chance.
+`random_ties` to each tied action with the same probability.
 """
 
 import math

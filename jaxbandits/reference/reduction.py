@@ -132,7 +132,7 @@ class Corral(_Corral):
 
         q̄ = hybrid_weight(Z - B, η = 1 / (√t + 8 √c1), β = 1 / (8 c2))
         q = (1 - 1 / (2 t²)) q̄ + 1 / (4 t²)
-        Z += (ℓ + 1) / q if the base is heard, and otherwise -(ℓ + 1) / (1 - q)
+        Z += (ℓ + 1) / q if the base is followed, and otherwise -(ℓ + 1) / (1 - q)
         B = sqrt(c1 Σ_s 1 / q_s) + c2 / min_s q_s
 
     The listing has 8 √c1 under the root with t, but stability needs η √c1 ≤ 1/8.
@@ -168,7 +168,7 @@ class Corral(_Corral):
 class DataDependentCorral(_Corral):
     """The data-dependent Corral (Algorithm 5), over an MWU-LC base.
 
-    With Z and B as in `Corral`, m the predictions, and h = 1 if the base is heard and 0 if not:
+    With Z and B as in `Corral`, m the predictions, and h = 1 if the base is followed and 0 if not:
 
         η = sqrt(ln T / (U + (c1 + c2²) ln T)) / 4,   y = xᵀ (m_proposal - m_candidate)
         q = (1 - 1 / (2 t²)) barrier_weight(η (Z - B + y)) + 1 / (4 t²)

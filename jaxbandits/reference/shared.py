@@ -164,9 +164,9 @@ class SquareCB(_Regression):
                 for phi in self.setting.vectors(context)
             ]
         )
-        chances = 1 / (self.setting.K + self.gamma * (forecasts - forecasts.min()))
+        p = 1 / (self.setting.K + self.gamma * (forecasts - forecasts.min()))
         is_least = forecasts == forecasts.min()
-        return chances + is_least * (1 - chances.sum()) / is_least.sum()
+        return p + is_least * (1 - p.sum()) / is_least.sum()
 
     def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
         return np.eye(self.setting.K)[draw_index(self.marginals(context), rng)]

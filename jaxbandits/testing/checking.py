@@ -30,7 +30,7 @@ from jaxbandits.runner.study import simulate
 from jaxbandits.runner.tracing import DRAWS_IN_INIT
 from jaxbandits.support import checks
 from jaxbandits.support.alerts import AssumptionWarning, RunWarning
-from jaxbandits.testing import laws, sets
+from jaxbandits.testing import distributions, sets
 from jaxbandits.testing.frequencies import DRAWS, disagree
 
 _SEEDS, _MOMENTS = 8, 6
@@ -55,7 +55,7 @@ def check_actions(actions: ActionSet) -> None:
         sets.check_minimisers,
         sets.check_list,
         sets.check_cover_and_span,
-        laws.check_laws,
+        distributions.check_laws,
     ):
         check(subject)
 

@@ -1,4 +1,4 @@
-"""Holds each method of an action set to the others, and to enumeration where that is small."""
+"""Checks the methods of an action set against each other, and on small sets by enumeration."""
 
 import contextlib
 import itertools
@@ -25,7 +25,7 @@ _FORBIDDING = 1e3
 
 
 class ActionSetError(AssertionError):
-    """What `check_actions` found, and how to mend it."""
+    """What `check_actions` found, and how to fix it."""
 
 
 class Subject:
@@ -130,7 +130,7 @@ class Subject:
             judge = "listed" if self.actions.offers("listed") and self.is_whole else "minimise"
             raise self.error(
                 method,
-                f"gave {shown(strays[0])}, which is not in the set according to {judge}. Mend "
+                f"gave {shown(strays[0])}, which is not in the set according to {judge}. Fix "
                 "whichever of the two is wrong.",
             )
 
@@ -140,10 +140,10 @@ def shown(values: np.ndarray) -> str:
 
 
 def check_minimisers(subject: Subject) -> None:
-    lots = subject.rng.random(subject.costs.shape)
+    ties = subject.rng.random(subject.costs.shape)
     _require_least(subject, "minimise", subject.answers)
     subject.require_actions("minimise", subject.answers)
-    at_random = subject.each("minimise_at_random", subject.costs, lots)
+    at_random = subject.each("minimise_at_random", subject.costs, ties)
     subject.require_actions("minimise_at_random", at_random)
     _require_least(subject, "minimise_at_random", at_random)
 
@@ -180,7 +180,7 @@ def check_list(subject: Subject) -> None:
         raise subject.error(
             "contains",
             f"refuses the action {shown(refused[0])}. By default it asks whether minimise returns "
-            "an action under the costs 1 − 2 × action: mend minimise, or the list.",
+            "an action under the costs 1 − 2 × action: fix minimise, or the list.",
         )
     if subject.is_whole:
         flips = np.eye(subject.K)[subject.rng.integers(subject.K, size=len(table))]

@@ -65,7 +65,7 @@ def on_the_cpu(text, arch):
 class Driver(types.ModuleType):
     """
     Attributes:
-        launches: The card and the number of lanes of each.
+        launches: The GPU and the number of lanes of each.
         free_bytes: What one launch may allocate.
         fails: For some calls, the status that they return.
     """

@@ -111,17 +111,17 @@ def test_asking_for_a_gpu_where_there_is_none_says_how_to_install(tmp_path, comp
     assert not list(tmp_path.iterdir())
 
 
-def test_a_card_is_read_from_jax(monkeypatch):
+def test_a_gpu_is_read_from_jax(monkeypatch):
     def card(capability, vendor="NVIDIA Corporation"):
         about = {"compute_capability": capability, "device_vendor": vendor, "core_count": 82}
         about["local_hardware_id"] = 0
         stats = {"bytes_limit": 2**34}
         return devices.card(
-            types.SimpleNamespace(**about, device_kind="A card", memory_stats=lambda: stats)
+            types.SimpleNamespace(**about, device_kind="A GPU", memory_stats=lambda: stats)
         )
 
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", emulated := emulator.Driver())
-    assert card("8.6") == ("A card", "sm_86", 82, 2**34, False)
+    assert card("8.6") == ("A GPU", "sm_86", 82, 2**34, False)
     emulated.has_watchdog = True
     assert card("8.6").has_watchdog
     assert [card(one).arch for one in ("8.8", "12.0")] == ["sm_87", "sm_90"]
@@ -247,7 +247,7 @@ def test_a_failure_of_xla_on_the_gpu_sends_the_work_to_the_cpu(gpu, monkeypatch)
     assert not driver.fatal
 
 
-def test_a_card_with_a_watchdog_is_never_given_a_whole_horizon(gpu, monkeypatch):
+def test_a_gpu_with_a_watchdog_is_never_given_a_whole_horizon(gpu, monkeypatch):
     gpu = emulator.install(monkeypatch, emulator.H100._replace(has_watchdog=True))
     with pytest.warns(jb.RunWarning, match="drives a display"):
         value = jb.expected_regret(ENV, L.Uniform(), horizon=6, seeds=16, device="gpu")
@@ -304,7 +304,7 @@ def test_so_it_does_for_xla(gpu, monkeypatch):
     assert result.history.equals(run(ENV, L.Uniform(), 9, 11, history=True).history)
 
 
-def test_batches_fit_the_card_that_runs_them(gpu, launches, monkeypatch):
+def test_batches_fit_the_gpu_that_runs_them(gpu, launches, monkeypatch):
     emulator.install(monkeypatch, emulator.H100._replace(memory=20 * 680 * 100))
     run(ENV, CO2, seeds=300, device="gpu")
     assert lanes(launches) == {100}
@@ -406,7 +406,7 @@ def test_several_gpus_share_the_seeds_unless_one_is_the_default():
     assert on_cpu == kept_off == ["cpu", []]
 
 
-def test_workers_claim_other_cards_though_each_is_shown_its_own_order(monkeypatch, tmp_path):
+def test_workers_claim_other_gpus_though_each_is_shown_its_own_order(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     cards = [types.SimpleNamespace(local_hardware_id=i) for i in range(3)]
     monkeypatch.setattr(devices, "local", lambda kind: cards)

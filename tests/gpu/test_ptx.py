@@ -51,7 +51,7 @@ def test_the_smallest_cell_spills_nothing(kind, arch):
 
 @pytest.mark.long
 @pytest.mark.parametrize("capability", cuda.CAPABILITIES)
-def test_float64_assembles_for_every_card(capability, float64):
+def test_float64_assembles_for_every_gpu(capability, float64):
     arch = f"sm_{capability}"
     ptx = jb.engine.ptx(ARMS, L.Exp3Tensor(estimator=jb.estimators.MGR(9)), horizon=9, arch=arch)
     assert "fma.rn.f64" in ptx

@@ -1,4 +1,4 @@
-"""The XLA engine as a GPU runs it: its results on the CPU, and its programs for a card."""
+"""The XLA engine's GPU mode: its results on the CPU, and the programs that it gives a GPU."""
 
 import re
 

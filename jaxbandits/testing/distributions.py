@@ -1,4 +1,4 @@
-"""Holds the laws of an action set to their draws and to their definitions."""
+"""Checks the distributions of an action set against their draws and their definitions."""
 
 import contextlib
 from collections.abc import Callable
@@ -20,60 +20,62 @@ _SPREAD = 200.0  # of the log-weights, which a long run reaches
 _MOST_FOR_PAIRS = 200  # sub-actions
 
 
-class _Law(NamedTuple):
+class _Draws(NamedTuple):
     draws: Table
     mean: Float[np.ndarray, " K"]
-    second_moment: Float[np.ndarray, "K K"] | None
+    pairs: Float[np.ndarray, "K K"] | None
 
 
-def _examined(subject: Subject, method: str, *arguments: Any) -> _Law:
-    """The law that a method returns, once its draws are found to be actions with its moments."""
+def _examined(subject: Subject, method: str, *arguments: Any) -> _Draws:
+    """A method's distribution, checked to draw actions that have its stated moments."""
     uniforms = subject.rng.integers(2**24, size=(DRAWS + 2, subject.actions.draws)) / 2**24
     uniforms[0], uniforms[1] = 0, 1 - 2**-24
 
-    def examine(actions: Any, uniforms: Any, *given: Any) -> _Law:
-        law, pairs = getattr(actions, method)(*given), None
+    def examine(actions: Any, uniforms: Any, *given: Any) -> _Draws:
+        dist, pairs = getattr(actions, method)(*given), None
         with contextlib.suppress(NotImplementedError):
-            pairs = law.second_moment() if subject.K <= _MOST_FOR_PAIRS else None
-        return _Law(jax.vmap(law.sample)(uniforms), law.mean(), pairs)
+            pairs = dist.second_moment() if subject.K <= _MOST_FOR_PAIRS else None
+        return _Draws(jax.vmap(dist.sample)(uniforms), dist.mean(), pairs)
 
-    law = subject.traced(method, examine, *(jnp.asarray(x, float) for x in (uniforms, *arguments)))
-    if law.mean.shape != (subject.K,) or not np.isfinite(law.mean).all():
+    dist = subject.traced(method, examine, *(jnp.asarray(x, float) for x in (uniforms, *arguments)))
+    if dist.mean.shape != (subject.K,) or not np.isfinite(dist.mean).all():
         raise subject.error(
             method,
-            f"gave a law whose mean is {shown(law.mean)}, and not K finite numbers. If it takes "
-            "exp, subtract the largest exponent first.",
+            f"gave a distribution whose mean is {shown(dist.mean)}, and not K finite numbers. If "
+            "it takes exp, subtract the largest exponent first.",
         )
-    subject.require_actions(method, law.draws)
-    draws = law.draws[2:]
-    if disagree(draws.mean(0), law.mean).any():
+    subject.require_actions(method, dist.draws)
+    draws = dist.draws[2:]
+    if disagree(draws.mean(0), dist.mean).any():
         raise subject.error(
             method,
-            f"gave a law whose mean is {shown(law.mean)}, but whose {DRAWS:,} draws average "
-            f"{shown(draws.mean(0))}. Mend sample or mean, and see that `draws` counts all the "
-            "uniforms that sample reads.",
+            f"gave a distribution whose mean is {shown(dist.mean)}, but whose {DRAWS:,} draws "
+            f"average {shown(draws.mean(0))}. Fix sample or mean, and see that `draws` counts all "
+            "the uniforms that sample reads.",
         )
-    if law.second_moment is not None and disagree(draws.T @ draws / DRAWS, law.second_moment).any():
+    if dist.pairs is not None and disagree(draws.T @ draws / DRAWS, dist.pairs).any():
         raise subject.error(
             method,
-            "gave a law whose pair_moments disagree with its draws. They are the upper triangle of "
-            "E[A Aᵀ], row by row, with the diagonal.",
+            "gave a distribution whose pair_moments disagree with its draws. They are the upper "
+            "triangle of E[A Aᵀ], row by row, with the diagonal.",
         )
-    return law
+    return dist
 
 
-def _require_mean(subject: Subject, method: str, law: _Law, mean: np.ndarray, rule: str) -> None:
-    if abs(law.mean - mean).max() > _SLACK:
+def _require_mean(subject: Subject, method: str, dist: _Draws, mean: np.ndarray, rule: str) -> None:
+    if abs(dist.mean - mean).max() > _SLACK:
         raise subject.error(
-            method, f"gave the mean {shown(law.mean)}, and should give {shown(mean)}: {rule}."
+            method, f"gave the mean {shown(dist.mean)}, and should give {shown(mean)}: {rule}."
         )
 
 
-def _require_chances(subject: Subject, method: str, law: _Law, logs: np.ndarray, rule: str) -> None:
-    table, chances = subject.table, special.softmax(logs)
-    _require_mean(subject, method, law, chances @ table, rule)
-    draws = law.draws[2:]
-    if disagree(draws.T @ draws / DRAWS, (table.T * chances) @ table).any():
+def _require_gibbs(
+    subject: Subject, method: str, dist: _Draws, logs: np.ndarray, rule: str
+) -> None:
+    table, p = subject.table, special.softmax(logs)
+    _require_mean(subject, method, dist, p @ table, rule)
+    draws = dist.draws[2:]
+    if disagree(draws.T @ draws / DRAWS, (table.T * p) @ table).any():
         raise subject.error(method, f"has the right mean, but not the right pairs: {rule}.")
 
 
@@ -93,23 +95,23 @@ def _require_stationary(
 
 
 def _exponential_weights(subject: Subject, costs: np.ndarray) -> None:
-    method, rule = "exponential_weights", "an action's chance must go as exp(−eta costs·A)"
+    method, rule = "exponential_weights", "an action's probability must be ∝ exp(−eta costs·A)"
     for eta in (0.7, _SPREAD / np.ptp(np.append(costs, 0))):
-        law = _examined(subject, method, costs, eta)
+        dist = _examined(subject, method, costs, eta)
         if subject.is_whole:
-            _require_chances(subject, method, law, -eta * subject.table @ costs, rule)
+            _require_gibbs(subject, method, dist, -eta * subject.table @ costs, rule)
         # Its mean cost exceeds the least by at most ln N / η.
         elif (
-            law.mean @ costs - (subject.table @ costs).min() > subject.K * np.log(2) / eta + _SLACK
+            dist.mean @ costs - (subject.table @ costs).min() > subject.K * np.log(2) / eta + _SLACK
         ):
-            raise subject.error(method, f"favours dear actions: {rule}.")
+            raise subject.error(method, f"favours costly actions: {rule}.")
 
 
 def _uniform(subject: Subject, costs: np.ndarray) -> None:
-    law = _examined(subject, "uniform")
+    dist = _examined(subject, "uniform")
     if subject.is_whole:
         rule = "all actions must be equally likely"
-        _require_chances(subject, "uniform", law, np.zeros(len(subject.table)), rule)
+        _require_gibbs(subject, "uniform", dist, np.zeros(len(subject.table)), rule)
 
 
 def _entropic_projection(subject: Subject, costs: np.ndarray) -> None:
@@ -123,8 +125,8 @@ def _entropic_projection(subject: Subject, costs: np.ndarray) -> None:
 
 def _with_marginals(subject: Subject, costs: np.ndarray) -> None:
     point = subject.rng.dirichlet(np.ones(len(subject.table))) @ subject.table
-    law = _examined(subject, "with_marginals", point)
-    _require_mean(subject, "with_marginals", law, point, "the marginals that it was given")
+    dist = _examined(subject, "with_marginals", point)
+    _require_mean(subject, "with_marginals", dist, point, "the marginals that it was given")
 
 
 def _regularised_leader(subject: Subject, costs: np.ndarray) -> None:
@@ -148,7 +150,7 @@ def _design(subject: Subject, costs: np.ndarray) -> None:
     # The default serves no learner without exponential weights, and on a large set it is slow.
     if not (subject.actions.defines("design") or subject.actions.offers("exponential_weights")):
         return
-    if (moment := _examined(subject, "design").second_moment) is None:
+    if (moment := _examined(subject, "design").pairs) is None:
         return
     span = subject.actions.span()
     rank, inside = span.shape[1], subject.table @ span
@@ -177,5 +179,5 @@ def check_laws(subject: Subject) -> None:
         if actions.offers(geometry):
             check(subject, costs)
     if actions.offers("entropic_projection"):  # the learners that project explore with this
-        law, mean = _examined(subject, "cover_distribution"), actions.cover().mean(0)
-        _require_mean(subject, "cover_distribution", law, mean, "the mean of the cover")
+        dist, mean = _examined(subject, "cover_distribution"), actions.cover().mean(0)
+        _require_mean(subject, "cover_distribution", dist, mean, "the mean of the cover")
