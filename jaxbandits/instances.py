@@ -37,8 +37,16 @@ def semi_bandit_lower_bound(
 ) -> Environment:
     """Theorem 18 of Zierahn et al.: one-hot contexts, and one random arm of mean 1/2 − ε.
 
-    The theorem does not fix ε. The default is min(1/4, √(dK/T)/4). The bound covers only learners
-    that share nothing between contexts; set `shared=False` to give each context its own best arm.
+    The theorem does not fix ε. The bound covers only learners that share nothing between contexts;
+    set `shared=False` to give each context its own best arm.
+
+    Args:
+        d: The number of contexts, which are one-hot.
+        K: The number of arms.
+        horizon: T, which is used only for the default ε.
+        epsilon: ε, the gap in [0, 1/2] between the best arm and the others. None means min(1/4,
+            √(dK/T)/4).
+        shared: Whether all contexts have the same best action. If not, each draws its own.
     """
     contexts, arms = MHot(d, 1), Arms(K)
     if epsilon is None:
@@ -53,7 +61,14 @@ def full_bandit_lower_bound(
     """Theorem 19 of Zierahn et al.: m groups of K/m arms, with noise that all entries share.
 
     Losses are 1/2 − εA* + ζ clipped to [0, 1], where ζ has the variance σ² = 1/(192 + 96 ln T) and
-    ε = σ√(dmK/(4T)). `shared` is as in `semi_bandit_lower_bound`.
+    ε = σ√(dmK/(4T)).
+
+    Args:
+        d: The number of contexts, which are one-hot.
+        K: The number of sub-actions, which must be a multiple of m and at least 2m.
+        m: The number of groups, from each of which an action takes one arm.
+        horizon: T, which sets σ and ε.
+        shared: Whether all contexts have the same best action. If not, each draws its own.
     """
     contexts, K, m = MHot(d, 1), checks.whole_number("K", K), checks.whole_number("m", m)
     if K % m or 2 * m > K:
@@ -74,8 +89,14 @@ def stochastic(
 ) -> Environment:
     """Context i makes the m sub-actions from i·m on cost −gap/2, and the rest gap/2.
 
-    With `one_best`, the first m are best everywhere. Contexts are one-hot, or with `continuous`
-    uniform mixtures of those. The instances below take these arguments in the same sense.
+    Args:
+        d: The dimension of a context.
+        K: The number of sub-actions.
+        m: The number of sub-actions in an action. 1 gives `Arms`, and more give `MSets`.
+        gap: The difference between the mean losses of the best sub-actions and the others.
+        noise: The half-width of the uniform noise on each loss.
+        one_best: Whether the first m sub-actions are the best in every context.
+        continuous: Whether contexts are uniform on the simplex. If not, they are one-hot.
     """
     contexts, actions = _sets(d, K, m, continuous)
     theta = _gapped(d, K, m, gap)
@@ -93,7 +114,17 @@ def corrupted(
     noise: float = 0.5,
     continuous: bool = False,
 ) -> Environment:
-    """`stochastic`, with the sub-actions rotated for as long as the corruption `budget` lasts."""
+    """`stochastic`, with the sub-actions rotated for as long as the corruption `budget` lasts.
+
+    Args:
+        budget: The total corruption, counted as in `jb.losses.Corrupted`.
+        d: The dimension of a context.
+        K: The number of sub-actions.
+        m: The number of sub-actions in an action. 1 gives `Arms`, and more give `MSets`.
+        gap: The difference between the mean losses of the best sub-actions and the others.
+        noise: The half-width of the uniform noise on each loss.
+        continuous: Whether contexts are uniform on the simplex. If not, they are one-hot.
+    """
     sets, theta = _sets(d, K, m, continuous), _gapped(d, K, m, gap)
     return Environment(*sets, losses.Corrupted(theta, np.roll(theta, m, axis=1), budget, noise))
 
@@ -107,7 +138,17 @@ def switch(
     noise: float = 0.5,
     continuous: bool = False,
 ) -> Environment:
-    """`stochastic`, but the best sub-actions change after a third of the horizon."""
+    """`stochastic`, but the best sub-actions change after a third of the horizon.
+
+    Args:
+        horizon: T, which places the switch after round ⌊T/3⌋.
+        d: The dimension of a context.
+        K: The number of sub-actions.
+        m: The number of sub-actions in an action. 1 gives `Arms`, and more give `MSets`.
+        gap: The difference between the mean losses of the best sub-actions and the others.
+        noise: The half-width of the uniform noise on each loss.
+        continuous: Whether contexts are uniform on the simplex. If not, they are one-hot.
+    """
     sets, theta = _sets(d, K, m, continuous), _gapped(d, K, m, gap)
     after = checks.whole_number("horizon", horizon) // 3
     return Environment(
@@ -118,7 +159,16 @@ def switch(
 def late_bloomer(
     horizon: int, d: int = 3, K: int = 3, m: int = 1, noise: float = 0.5, continuous: bool = False
 ) -> Environment:
-    """m sub-actions cost 1/2 until T/10, and then −1/2. The next m cost 0, and the rest 1/4."""
+    """m sub-actions cost 1/2 until T/10, and then −1/2. The next m cost 0, and the rest 1/4.
+
+    Args:
+        horizon: T, which places the switch after round ⌊T/10⌋.
+        d: The dimension of a context.
+        K: The number of sub-actions.
+        m: The number of sub-actions in an action. 1 gives `Arms`, and more give `MSets`.
+        noise: The half-width of the uniform noise on each loss.
+        continuous: Whether contexts are uniform on the simplex. If not, they are one-hot.
+    """
     sets, group = _sets(d, K, m, continuous), _groups(d, K, m)
     phases = [np.select([group == 0, group == 1], [cost, 0], 0.25) for cost in (0.5, -0.5)]
     after = checks.whole_number("horizon", horizon) // 10
@@ -131,6 +181,13 @@ def alternating(
     """The gap stays 1/8 while the best cost is −1/2 and 3/8 in turn, in phases growing by 1.6.
 
     After the stochastically constrained adversary of Zimmert and Seldin (2021).
+
+    Args:
+        d: The dimension of a context.
+        K: The number of sub-actions.
+        m: The number of sub-actions in an action. 1 gives `Arms`, and more give `MSets`.
+        noise: The half-width of the uniform noise on each loss.
+        continuous: Whether contexts are uniform on the simplex. If not, they are one-hot.
     """
     sets, gaps = _sets(d, K, m, continuous), 0.125 * (_groups(d, K, m) > 0)
     after = np.cumsum(np.ceil(1.6 ** np.arange(43)))  # as many as 32 bits can count
@@ -144,6 +201,13 @@ def routing(
 
     Each condition leaves one route clear, with delays of 0.1 an edge against 0.9 elsewhere. The
     first two routes run round the grid's two sides, and further ones are drawn from `seed`.
+
+    Args:
+        rows: The number of rows of nodes.
+        columns: The number of columns of nodes.
+        d: The number of traffic conditions.
+        noise: The half-width of the uniform noise on each edge's delay.
+        seed: The seed that chooses the clear route of each condition after the first two.
     """
     contexts, edges = Simplex(d), grid_edges(rows, columns)
     actions = Paths(edges, 0, rows * columns - 1)
@@ -163,6 +227,12 @@ def gaussian_grid(side: int = 31, d: int = 200, prior: float = 10, noise: float 
 
     Each seed draws its edges' features from N(0, I) and its θ from N(0, prior² I). The noise is
     N(0, noise²).
+
+    Args:
+        side: The number of nodes along each side of the grid.
+        d: The dimension of an edge's features.
+        prior: The standard deviation of each entry of θ.
+        noise: The standard deviation of the Gaussian noise.
     """
     edges, d = grid_edges(side, side), checks.whole_number("d", d)
     prior, reach = checks.positive_number("prior", prior), math.sqrt(d) + 8  # passed once in e^32
@@ -178,6 +248,11 @@ def bernoulli_arms(means: list[float], m: int = 1, alternate: bool = False) -> E
 
     With `alternate` their gaps stay, while the least mean is 0 and the greatest 1 in turn. The
     first phase lasts one round, and each next one ⌈1.6 times the last⌉ (Zimmert and Seldin 2021).
+
+    Args:
+        means: The mean loss of each of the K arms, in [0, 1].
+        m: The number of arms chosen in each round.
+        alternate: Whether the means shift between phases, as above. If not, they are constant.
     """
     coins = losses.Bernoulli(checks.finite_array("means", means, "K")[None])
     sets = _sets(1, coins.means.size, m, continuous=False)
@@ -192,6 +267,11 @@ def bernoulli_grid(side: int = 5, gap: float = 0.2) -> Environment:
     """Section 7 of Kveton, Wen, Ashkan and Szepesvári (2015): paths across side × side nodes.
 
     The left and bottom edges lose 1 with probability (1 − gap)/2, and the others with (1 + gap)/2.
+
+    Args:
+        side: The number of nodes along each side of the grid.
+        gap: The difference in [0, 1] between the mean losses of the best path's edges and the
+            others.
     """
     edges, gap = grid_edges(side, side), checks.real_number("gap", gap, 0, 1)
     is_best = np.array([head % side == 0 or tail >= side * (side - 1) for tail, head in edges])
@@ -204,6 +284,10 @@ def abrupt_changes(K: int = 50, noise: float = 1) -> Environment:
 
     The rewards' θ is (1, 0), (−1, 0) and (0, 1) for 1,000 rounds each, and then (0, −1). The noise
     is N(0, noise²).
+
+    Args:
+        K: The number of arms, whose features are drawn again in each round.
+        noise: The standard deviation of the Gaussian noise.
     """
     thetas = [[1, 0], [-1, 0], [0, 1], [0, -1]]
     gains = losses.Switching(thetas, after=[1000, 2000, 3000], noise=losses.Gaussian(noise))
@@ -217,6 +301,13 @@ def lies(
 
     In each of the first `rounds`, the loss seen is moved by budget / rounds against its mean's
     sign. Regret counts the true means, as in He, Zhou, Zhang and Gu (2022).
+
+    Args:
+        budget: The total amount by which the observed losses are moved.
+        rounds: The number of rounds, from the first, over which the budget is spread evenly.
+        d: The dimension of an arm's features.
+        K: The number of arms, whose features are drawn again in each round.
+        noise: The standard deviation of the Gaussian noise.
     """
     contexts = ArmFeatures(Sphere(d), K)
     theta = np.eye(contexts.d)[0]

@@ -22,7 +22,11 @@ MOST_ENTRIES = 2_000_000
 
 
 class Explicit(ActionSet):
-    """The rows of a 0/1 `matrix`. They may have different numbers of ones."""
+    """The rows of a 0/1 `matrix`. They may have different numbers of ones.
+
+    Args:
+        matrix: A 0/1 array of shape [N, K], with a different action in each row.
+    """
 
     K: int
     m: int

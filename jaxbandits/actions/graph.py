@@ -18,7 +18,12 @@ _BEAM = 256
 
 
 def grid_edges(rows: int, columns: int) -> list[tuple[int, int]]:
-    """The rightward and downward edges of a grid of nodes, numbered row by row from 0."""
+    """The rightward and downward edges of a grid of nodes, numbered row by row from 0.
+
+    Args:
+        rows: The number of rows of nodes.
+        columns: The number of columns of nodes.
+    """
     rows = checks.whole_number("rows", rows, 1, 1000)
     columns = checks.whole_number("columns", columns, 1, 1000)
     right = [(v, v + 1) for v in range(rows * columns) if (v + 1) % columns]

@@ -21,6 +21,10 @@ class Matchings(ActionSet):
     For a ranking, the rows are the positions and the columns the items. Exponential weights would
     need a permanent, so they are not offered.
 
+    Args:
+        rows: The number of rows, which is the number of sub-actions in every action.
+        columns: The number of columns, which must be at least `rows`.
+
     >>> ranking = Matchings(rows=2, columns=3)
     >>> ranking.minimise(jnp.array([0.1, 0.2, 0.9, 0.1, 0.8, 0.7])).reshape(2, 3).tolist()
     [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0]]

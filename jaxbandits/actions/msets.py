@@ -166,6 +166,10 @@ class _Subsets(ActionSet):
 class MSets(_Subsets):
     """Choose any `m` of `K` sub-actions.
 
+    Args:
+        K: The number of sub-actions.
+        m: The number of sub-actions in every action, from 1 to K.
+
     >>> pairs = MSets(K=4, m=2)
     >>> pairs.count
     6
@@ -181,7 +185,11 @@ class MSets(_Subsets):
 
 
 class Arms(_Subsets):
-    """Choose one of `K` arms. An action is a one-hot vector."""
+    """Choose one of `K` arms. An action is a one-hot vector.
+
+    Args:
+        K: The number of arms.
+    """
 
     def __init__(self, K: int) -> None:
         self.K = checks.whole_number("K", K, 1, MOST_SUBACTIONS)

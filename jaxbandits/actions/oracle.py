@@ -17,11 +17,18 @@ _PROBES = 16
 
 
 class Oracle(ActionSet):
-    """Whatever `minimise` returns. It is a JAX function from K costs to an action of least cost.
+    """An action set that is defined by a function that minimises over it.
 
-    An action is a 0/1 vector with at most `m` ones. Set `negative_costs=False` if the function
-    needs costs of at least 0: learners then raise theirs to 0. The cover and the span come from
-    calls of it. Regret is against its answer, so it must be exact.
+    The actions are whatever `minimise` can return. The cover and the span are found by calling it.
+    Regret is measured against its answer, so it must be exact.
+
+    Args:
+        K: The number of sub-actions.
+        m: The largest number of ones in an action.
+        minimise: A JAX function from K costs to an action of least total cost, as a 0/1 vector of
+            length K.
+        negative_costs: Whether `minimise` accepts costs below 0. If not, learners raise their
+            negative costs to 0.
 
     >>> pairs = Oracle(4, 2, lambda costs: costs.argsort().argsort() < 2)
     >>> pairs.minimise(jnp.array([0.3, 0.1, 0.4, 0.2])).tolist()

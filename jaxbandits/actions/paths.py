@@ -24,10 +24,15 @@ _graph = functools.lru_cache(maxsize=16)(Graph)
 class Paths(ActionSet):
     """Choose a path from `source` to `target` in a directed acyclic graph.
 
-    Sub-action k is `edges[k]`, a pair (tail, head) of numbers, names or tuples, which a path
-    follows only in that direction. A networkx DiGraph or MultiDiGraph gives its edges in the order
-    of its `.edges`. Edges may be parallel. Those on no path are never played, and a `RunWarning`
-    names them. The paths are never listed.
+    Sub-action k is `edges[k]`, which a path follows only from its tail to its head. Edges may be
+    parallel. Those on no path are never played, and a `RunWarning` names them. The paths are never
+    listed.
+
+    Args:
+        edges: A list of K pairs (tail, head), whose nodes are numbers, names or tuples; or a
+            networkx DiGraph or MultiDiGraph, whose edges are taken in the order of its `.edges`.
+        source: The node at which every path starts.
+        target: The node at which every path ends.
     """
 
     edges: Edges = eqx.field(static=True)

@@ -19,7 +19,12 @@ from jaxbandits.support.lazy import scipy
 
 
 class Product(ActionSet):
-    """Choose one arm from each group. The groups, of the given `sizes`, lie end to end."""
+    """Choose one arm from each of several groups.
+
+    Args:
+        sizes: The number of arms in each group. The sub-actions are the first group's arms, then
+            the second's, and so on.
+    """
 
     sizes: tuple[int, ...] = eqx.field(static=True)
     K: int

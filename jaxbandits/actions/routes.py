@@ -27,13 +27,20 @@ _network = functools.lru_cache(maxsize=16)(Network)
 class Routes(ActionSet):
     """Choose a path from `source` to `target` that meets no node twice. The graph may have cycles.
 
-    Sub-action k is `edges[k]`, a pair (tail, head) of nodes with any names. A networkx graph gives
-    its edges in the order of its `.edges`. With `two_way`, or from an undirected networkx graph, an
-    edge may be travelled either way and is still one sub-action. A route may start or end at a node
-    of `no_through`, but not pass it. `m` is a bound: one less than the number of nodes in reach.
+    Sub-action k is `edges[k]`. `m` is a bound: one less than the number of nodes in reach.
 
     With cycles, the cheapest route under negative costs is NP-hard to find, so learners raise their
     costs to 0. `minimise` itself is exact unless a cycle has a negative total.
+
+    Args:
+        edges: A list of K pairs (tail, head), whose nodes have any names; or a networkx graph,
+            whose edges are taken in the order of its `.edges`.
+        source: The node at which every path starts.
+        target: The node at which every path ends.
+        two_way: Whether an edge may be travelled either way, while still being one sub-action. This
+            always holds for an undirected networkx graph.
+        no_through: The nodes at which a route may start or end, but through which it may not pass.
+            By default there are none.
 
     >>> roads = Routes([("a", "b"), ("b", "c"), ("c", "b"), ("a", "c"), ("b", "d")], "a", "d")
     >>> roads.minimise(jnp.array([5.0, 0.0, 0.0, 1.0, 1.0])).tolist()

@@ -22,9 +22,12 @@ _numbered = functools.lru_cache(maxsize=16)(numbered)
 class SpanningTrees(ActionSet):
     """Choose edges that join all the nodes of a connected graph, with no cycle.
 
-    Sub-action k is `edges[k]`, a pair of nodes with any names, in either order. A networkx Graph or
-    MultiGraph gives its edges in the order of its `.edges`. Edges may be parallel, and one from a
-    node to itself is never played. `count` is exact up to 10¹⁰, and has about ten digits beyond.
+    Sub-action k is `edges[k]`. Edges may be parallel, and one from a node to itself is never
+    played. `count` is exact up to 10¹⁰, and has about ten digits beyond.
+
+    Args:
+        edges: A list of K unordered pairs of nodes with any names; or a networkx Graph or
+            MultiGraph, whose edges are taken in the order of its `.edges`.
 
     >>> triangle = SpanningTrees([("a", "b"), ("b", "c"), ("a", "c")])
     >>> triangle.count, triangle.minimise(jnp.array([0.2, 0.5, 0.1])).tolist()

@@ -22,7 +22,7 @@ class ArmFeatures(Contexts):
     Args:
         features: A table [K, d]; or several, [C, K, d], of which each round draws one; or a
             context distribution, from which the K vectors are drawn independently.
-        K: The number of vectors to draw from a distribution.
+        K: The number of vectors to draw from a distribution. For a table, leave it as None.
         fresh: Whether each round draws again. If not, each seed keeps its first draw.
 
     >>> import jaxbandits as jb

@@ -13,9 +13,13 @@ MOST_FEATURES = 2_000
 
 
 class Context(eqx.Module):
-    """One round's context. `index` is its row number, if the contexts are finite.
+    """One round's context.
 
     Under `ArmFeatures`, `x` has a row for each sub-action. So `x @ theta` always gives K losses.
+
+    Attributes:
+        x: The context vector, of shape [d], or [K, d] under `ArmFeatures`.
+        index: Its number among the listed contexts, or None if the contexts are not listed.
     """
 
     x: Float[Array, "*K d"]

@@ -38,14 +38,22 @@ class _Isotropic(Contexts):
 
 
 class Sphere(_Isotropic):
-    """Uniform on the unit sphere of R^d."""
+    """Uniform on the unit sphere of R^d.
+
+    Args:
+        d: The dimension of a context.
+    """
 
     def __init__(self, d: int) -> None:
         self._set(_dimension(d), 1.0, 1.0)
 
 
 class Ball(_Isotropic):
-    """Uniform on the unit ball of R^d."""
+    """Uniform on the unit ball of R^d.
+
+    Args:
+        d: The dimension of a context.
+    """
 
     def __init__(self, d: int) -> None:
         d = _dimension(d)
@@ -56,7 +64,13 @@ class Ball(_Isotropic):
 
 
 class TruncatedGaussian(_Isotropic):
-    """N(0, std² I) in R^d, given that ‖x‖ ≤ `radius`. By default std = 1/√d."""
+    """N(0, std² I) in R^d, conditioned on ‖x‖ ≤ `radius`.
+
+    Args:
+        d: The dimension of a context.
+        std: The standard deviation of each entry before truncation. None means 1/√d.
+        radius: The largest norm of a context.
+    """
 
     std: float
     radius: float
@@ -85,7 +99,11 @@ class TruncatedGaussian(_Isotropic):
 
 
 class Simplex(Contexts):
-    """Uniform on the non-negative vectors of R^d that sum to 1: mixtures of d conditions."""
+    """Uniform on the non-negative vectors of R^d that sum to 1: mixtures of d conditions.
+
+    Args:
+        d: The dimension of a context.
+    """
 
     def __init__(self, d: int) -> None:
         d = _dimension(d)
@@ -121,10 +139,14 @@ class ClippedSquare(Contexts):
 
 
 class Sampler(Contexts):
-    """Your own distribution: `function` takes a JAX random key and returns one context.
+    """A distribution of your own, given by a function that samples from it.
 
-    The mean, Σ and λ are estimated from `samples` draws. So is σ, unless `max_norm` gives it. A
-    seed fails if it draws a context longer than a given `max_norm`.
+    Args:
+        function: A JAX function that takes a random key and returns one context, of shape [d].
+        max_norm: A bound σ on ‖x‖, and a seed fails if it draws a longer context. None takes the
+            largest norm among the `samples` draws, and does not enforce it.
+        samples: The number of draws from which the mean, Σ and its smallest eigenvalue λ are
+            estimated.
     """
 
     function: Callable[[PRNGKeyArray], Float[Array, " d"]]

@@ -25,19 +25,27 @@ class FiniteContexts(Contexts):
     """A distribution over listed points, with the tables that exact expectations need.
 
     Attributes:
+        mean: E[x].
+        covariance: Σ = E[x xᵀ].
+        smallest_eigenvalue: λ, the smallest eigenvalue of Σ.
+        max_norm: σ, the largest ‖x‖.
+        whitener: W with W Σ Wᵀ = I on the span.
         points: One context a row.
         weights: The probability of each row.
         distinct: The number of different points.
-        moments: For sums of f(x) x xᵀ, unless it is too large to keep.
+        moments: For sums of f(x) x xᵀ, or None if Σ is singular or the table is too large.
+        _thresholds: Where each row's share of 32 random bits begins, or None if rows are uniform.
+        groups: For each row, the number of its distinct point, or None if no point repeats.
+        _nonzero: The places of each row's non-zero entries, or None if some point is dense.
     """
 
     points: Float[np.ndarray, "C d"]
     weights: Float[np.ndarray, " C"]
     distinct: int
     moments: MomentTable | None
-    _thresholds: UInt32[np.ndarray, " C"] | None  # None if uniform
-    groups: Int[np.ndarray, " C"] | None  # None if no point repeats
-    _nonzero: Int[np.ndarray, "C most_nonzero"] | None  # None if some point is dense
+    _thresholds: UInt32[np.ndarray, " C"] | None
+    groups: Int[np.ndarray, " C"] | None
+    _nonzero: Int[np.ndarray, "C most_nonzero"] | None
 
     def _tabulate(self, points: Float[np.ndarray, "C d"], weights: Float[np.ndarray, " C"]) -> None:
         d = points.shape[1]
@@ -188,7 +196,13 @@ def refuse_huge(name: str, count: int, d: int, rows_each: int = 1, is_table: boo
 
 
 class Finite(FiniteContexts):
-    """The rows of `points`, drawn uniformly or in proportion to positive `weights`."""
+    """A distribution over the rows of `points`.
+
+    Args:
+        points: An array of shape [C, d], with one context in each row.
+        weights: C positive numbers, in proportion to which the rows are drawn. None draws them
+            uniformly.
+    """
 
     def __init__(
         self,
@@ -212,7 +226,13 @@ class Finite(FiniteContexts):
 
 
 class MHot(FiniteContexts):
-    """Uniform over the 0/1 vectors of length `d` with `s` ones."""
+    """Uniform over the 0/1 vectors of length `d` with `s` ones.
+
+    Args:
+        d: The dimension of a context.
+        s: The number of ones in every context. It must be less than d, except in `MHot(1, 1)`,
+            which is the constant context 1.
+    """
 
     s: int
 

@@ -10,10 +10,14 @@ from jaxbandits.kernels import randomness
 
 
 class Rows(Finite):
-    """The examples of a data set, one to a row of `points`.
+    """The examples of a data set, as contexts.
 
-    With `replace`, each round draws a row uniformly. Without, each seed makes one pass over the
-    rows, in a random order of its own. Estimators still take the covariance of the whole table.
+    Estimators use the covariance of the whole table, even when rows are not replaced.
+
+    Args:
+        points: An array of shape [C, d], with one example in each row.
+        replace: Whether each round draws a row uniformly, with replacement. If not, each seed makes
+            one pass over the rows, in a random order of its own.
     """
 
     replace: bool

@@ -31,8 +31,19 @@ def read_csv(
 ) -> pd.DataFrame:
     """The cells of a file as text, indexed by line number, without empty rows and columns.
 
-    It may be a .zip, a .gz or an .xlsx. An unnamed index column is left out. The arguments are
-    those of `from_csv`.
+    It may be a .zip, a .gz or an .xlsx. An unnamed index column is left out.
+
+    Args:
+        path: The file to read.
+        separator: The character between columns, or " " for any run of blanks. None takes the one
+            that fits the file.
+        skip_rows: How many lines stand above the header.
+        encoding: The file's encoding.
+        header: True if the first row names the columns. If it is data: False, which names them "1",
+            "2" and so on, or a list of names. With None, a doubtful first row is reported.
+        skip_footer: How many rows to leave off the end, not counting empty ones.
+        check_totals: Whether to refuse a row whose label says that it summarises the others.
+        sheet: The name of a workbook's sheet, if several hold data.
     """
     file = File(Path(path), separator, skip_rows, skip_footer, encoding, sheet)
     table = headers.named(file.path, file.text(), header)
@@ -74,7 +85,7 @@ def from_csv(
         use: The columns of features, or of losses. By default all the others, but for row
             numbers, dates and the like: those are left out where that is certain, or else refused.
         drop: Columns to leave out, such as a date.
-        m: How many sub-actions to pick.
+        m: How many sub-actions to pick. By default 1, or for 0/1 labels their mean number a row.
         prepare: Whether to prepare the features, or to rescale the losses.
         repeat: Whether recorded losses start again after the last row.
         separator: The character between columns, or " " for any run of blanks. By default, the

@@ -56,11 +56,12 @@ def from_log(
         available: A row for each event, with True for each arm that was on offer. Its columns go
             like those of `propensities`. By default, all arms always were.
         arms: All the arms, in the order wanted. By default, those that were played, sorted.
-        use: As in `from_labels`.
-        drop: As in `from_labels`.
-        prepare: As in `from_labels`.
-        categorical: As in `from_labels`.
-        missing: As in `from_labels`, for gaps in the features.
+        use: The columns of features. By default all, but for row numbers and the like.
+        drop: Columns to leave out.
+        prepare: Whether to centre and scale the features, as `from_labels` does, or "whiten".
+        categorical: The columns whose numbers are codes for categories.
+        missing: What to do with a gap in the features: "error" refuses it, "drop" leaves out the
+            event, and "impute" fills it as `from_labels` does.
         shuffle: Whether each seed meets the events in an order of its own, or in the log's.
 
     >>> import jaxbandits as jb

@@ -41,9 +41,15 @@ def from_tntp(
     `env.about` states and which keeps them within [0, 1].
 
     Args:
+        path: The `_net.tntp` file.
+        source: The number of the node at which every route starts.
+        target: The number of the node at which every route ends.
+        conditions: The number of traffic conditions to make up. It is not used if `flows` is given.
         congestion: The traffic is made up: for each condition and link, flow / capacity is drawn
             once from `seed`, uniformly between 0 and this.
-        flows: Your own flows, a row for each condition, in place of those.
+        noise: The half-width of the random factor on each link's time, in [0, 1].
+        seed: The seed from which the made-up flows are drawn.
+        flows: Your own flows, of shape [conditions, K], in place of the made-up ones.
         continuous: Whether a context is a uniform mixture of the conditions, whose times it mixes.
         acyclic: Whether to keep only the routes that always move nearer to the target, at free
             flow. The set is then a `Paths`, on which CO2-FTRL and Exp3-Tensor run too.

@@ -15,8 +15,14 @@ from jaxbandits.problem import Feedback, Problem, Round
 class Policy(NamedTuple):
     """π(·|x) = (1 − γ) greedy(x) + γ exploration, as a function of the context.
 
-    `steps` is this round's M, for a learner whose theorem changes it from round to round. `draws`
-    is how many uniforms a sample needs, if the distributions are not the action set's own.
+    Attributes:
+        greedy: A function from a context, of shape [d], to the distribution over actions before
+            exploration.
+        exploration: The exploration distribution, which is the same in every context.
+        gamma: γ, the weight of the exploration distribution.
+        steps: This round's M for `MGR`, if the learner's theorem changes it from round to round,
+            and otherwise None.
+        draws: The number of uniforms that one sample needs. None means the action set's `draws`.
     """
 
     greedy: Callable[[Float[Array, " d"]], Distribution]

@@ -25,9 +25,14 @@ class MGR(Estimator):
     """Matrix Geometric Resampling, matrix-free: see `jaxbandits.kernels.mgr`.
 
     Each round draws M = `steps` ghost contexts and actions from the policy, shared by all columns.
-    `steps` and `beta` default to the learner's theorem. Once resolved, `bias_bound` is
-    (1 − β λ_min(S))^(M+1) at the least λ_min(S) that exploration allows: the largest share of Θ
-    that the estimate's mean can miss.
+    Once resolved, `bias_bound` is (1 − β λ_min(S))^(M+1) at the least λ_min(S) that exploration
+    allows: the largest share of Θ that the estimate's mean can miss.
+
+    Args:
+        steps: M, the number of ghost samples in a round. None takes the value from the learner's
+            theorem, rounded up.
+        beta: The step size β, which must be at most one over the largest norm of a sample. None
+            takes the value from the learner's theorem.
     """
 
     steps: Any

@@ -21,10 +21,13 @@ class PlugIn(Summed):
 
     With the round's own context among them, the sample's S leaves the estimate unbiased, as long as
     the sample spans R^d. For each of its contexts is as likely to be the round's as any other, so
-    given the sample, the estimate's mean is S⁻¹ S Θ. By default `samples` is max(64, 16d), or as
-    many as it takes to span 99 times in 100.
+    given the sample, the estimate's mean is S⁻¹ S Θ.
 
     A thousandth of the exploration term is exact and not sampled, so that S can always be inverted.
+
+    Args:
+        samples: The number of fresh contexts drawn in each round. None means max(64, 16d), or more
+            if that is needed to span R^d 99 times in 100.
     """
 
     samples: int | None
@@ -72,7 +75,14 @@ class PlugIn(Summed):
 def resolved(
     estimator: Estimator | None, problem: Problem, theory: Callable[[], Resampling]
 ) -> Estimator:
-    """The given estimator, or else the exact one for finite contexts and the plug-in for others."""
+    """The given estimator, or else the exact one for finite contexts and the plug-in for others.
+
+    Args:
+        estimator: The estimator that the learner was given, or None for the default.
+        problem: The problem as the estimator sees it, whose contexts must span R^d.
+        theory: A function of no arguments that returns the `Resampling` of the learner's theorem.
+            Among the built-in estimators, only `MGR` calls it.
+    """
     problem.contexts.require_full_rank("An estimator")
     if estimator is None:
         estimator = Exact() if isinstance(problem.contexts, FiniteContexts) else PlugIn()

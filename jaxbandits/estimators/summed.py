@@ -22,7 +22,13 @@ Basis = tuple[Float[Array, "d d"], Float[Array, "d d"]]
 
 
 class Support(NamedTuple):
-    """Whitened contexts with weights, and a statistic of the policy in each."""
+    """Whitened contexts with weights, and a statistic of the policy in each.
+
+    Attributes:
+        points: The whitened contexts, of shape [C, d].
+        weights: The weight of each context in the sum, of shape [C].
+        values: The n entries of the policy's statistic in each context, of shape [C, n].
+    """
 
     points: Float[Array, "C d"]
     weights: Float[Array, " C"]

@@ -34,6 +34,10 @@ class AdaptiveRealLinExp3(EstimatingBase):
 
     Departures: the listing sets q, η and γ before its loop; they belong inside. c₂ has the factor
     2 that the proof derives and Proposition 7 omits.
+
+    Args:
+        estimator: How the inverse covariance is applied. None means `Exact()` for finite contexts,
+            and `PlugIn()` for others.
     """
 
     name: ClassVar[str] = "Adaptive-RealLinExp3"

@@ -82,6 +82,10 @@ class Exp3(_ImportanceWeighted):
         p = softmax(−η L),   L_A += ℓ / p_A,   by default η = √(2 ln K / (KT))
 
     Losses are scaled into [0, 1] by the problem's bounds, or by its usual ones, and never clipped.
+
+    Args:
+        eta: The learning rate η: a number, a `Schedule`, or a function of the number of rounds
+            already played. None takes the default tuning above.
     """
 
     eta: Any
@@ -111,6 +115,10 @@ class TsallisINF(_ImportanceWeighted):
         L += B + A (ℓ − B) / p
 
     Losses are scaled into [0, 1] by the problem's bounds, or by its usual ones, and never clipped.
+
+    Args:
+        reduced_variance: Whether to use the reduced-variance estimate and its rate, in place of
+            plain importance weighting.
     """
 
     reduced_variance: bool = eqx.field(default=False, kw_only=True, static=True)

@@ -25,11 +25,15 @@ class CombLinTS(Learner):
         V = (σ / prior)² I + Σ φ φᵀ,   θ̂ = V⁻¹ Σ φ ℓ
         A = argmin_A Σ_k A_k φ_kᵀθ̃,    θ̃ ~ N(θ̂, σ² V⁻¹)
 
-    By default σ is the problem's, but at least a thousandth of the bound on a loss; and prior =
-    S/√D, where S bounds ‖θ‖ in R^D. The paper calls the prior's deviation λ. Without arm features,
-    φ_k holds the context in the k-th of K blocks. Ties are broken at random.
+    Without arm features, φ_k holds the context in the k-th of K blocks. Ties are broken at random.
 
     Departure: the paper gives no default prior, and its theorem needs one of at least σ.
+
+    Args:
+        noise: σ, the standard deviation that the model assumes for the noise. None takes the
+            problem's noise scale, but at least a thousandth of the bound on a loss.
+        prior: The prior standard deviation of each entry of θ, which the paper calls λ. None means
+            S/√D, where S is the problem's bound on ‖θ‖ in R^D.
     """
 
     noise: Any

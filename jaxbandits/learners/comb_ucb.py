@@ -29,6 +29,9 @@ class CombUCB1(Learner):
 
     Departures: the paper has ln(t − 1) for ln t. Its first phase keeps one observation of each
     sub-action, and here all of that phase's observations are kept.
+
+    Args:
+        scale: A factor on the confidence width. 1 is the paper's, and 0 is greedy.
     """
 
     scale: float

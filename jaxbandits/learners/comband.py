@@ -20,6 +20,14 @@ class ComBand(ContextFreeLearner):
         γ = min(1, K √(m ln N / D)),   η = √(ln N / (mD))
 
     Departure: μ is the Kiefer-Wolfowitz design, which on m-sets is uniform, as in the original.
+
+    Args:
+        eta: The learning rate η: a number, a `Schedule`, or a function of the number of rounds
+            already played. None takes the default tuning above.
+        gamma: The exploration rate γ, in [0, 1] and in any form that `eta` takes. None takes the
+            default tuning above.
+        estimator: How the inverse covariance is applied. None means `Exact()`, as there is only one
+            context.
     """
 
     feedback: ClassVar[FeedbackKind] = "full"

@@ -58,6 +58,14 @@ class ContextualFTPL(LinearLeader):
 
     MGR shrinks the estimates of a sub-action whose probability is below about 1/(βλM). That makes
     it look better, which takes the place of exploration. A round calls `minimise` M + 1 times.
+
+    Args:
+        eta: The learning rate η: a number, a `Schedule`, or a function of the number of rounds
+            already played. None takes the default tuning above.
+        gamma: The exploration rate γ, in [0, 1] and in any form that `eta` takes. None takes the
+            default tuning above.
+        estimator: An `MGR`, as no other estimator works without the marginals. None means `MGR()`,
+            with the β and M above.
     """
 
     _cover: Any

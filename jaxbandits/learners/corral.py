@@ -19,12 +19,20 @@ class Corral(CorralBase):
         Z += (ℓ + 1)/q if the base is followed, and otherwise −(ℓ + 1)/(1 − q)
         B  = √(c₁ Σ 1/q) + c₂ / min q
 
-    c₁ and c₂ default to the base's, and `scale` multiplies √c₁ and c₂. `scale=0.1` is practical,
-    and voids the proof.
+    `scale=0.1` is practical, and voids the proof.
 
     Departures: with `mode="all"`, the default, the base may play the candidate too. As printed,
     `mode="exclude"`, regret is linear whenever the best arm varies with the context. The listing
     has 8√c₁ under the root with t, but stability needs η√c₁ ≤ 1/8.
+
+    Args:
+        base: The `StableLearner` whose proposal is played with probability q.
+        mode: "all" lets the base play every arm, and "exclude" every arm but the candidate.
+        scale: A factor on √c₁ and on c₂. 1 is the paper's.
+        c1: The constant c₁ of the base's regret bound. None takes it from `base.stability`, but at
+            least 1.
+        c2: The constant c₂ of the base's regret bound, with the same default.
+        candidate: The number of the candidate arm, from 0. `Epochs` chooses its own in its place.
     """
 
     def __init__(

@@ -21,12 +21,23 @@ class DataDependentCorral(CorralBase):
         Z += y + hξ/q − (1 − h)ξ/(1 − q),   U += (h − q)² ξ²
         B  = √(c₁ Σ hξ²/q²) + c₂ / min q
 
-    The other arguments are as in `Corral`. `c1=36, c2=6` are practical, and void the proof.
+    `c1=36, c2=6` are practical, and void the proof.
 
     Departures: as printed, q needs the proposal and the proposal needs q. Here the base sets its
     rate from q at the largest possible y, and only its estimate uses the true q. The printed B has
     the latest ξ in every term, and a minimum that stops a round short; here each term has its own
     round's ξ, and the minimum includes the latest round.
+
+    Args:
+        base: The `StableLearner` whose proposal is played with probability q.
+        mode: "all" lets the base play every arm, and "exclude" every arm but the candidate.
+        scale: A factor on √c₁ and on c₂. 1 is the paper's.
+        c1: The constant c₁ of the base's regret bound. None takes it from `base.stability`, but at
+            least 1.
+        c2: The constant c₂ of the base's regret bound, with the same default.
+        candidate: The number of the candidate arm, from 0. `Epochs` chooses its own in its place.
+        predictor: The `Predictor` that gives m, which needs a base that takes predictions. None
+            predicts zero.
     """
 
     def __init__(

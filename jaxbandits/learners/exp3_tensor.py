@@ -28,6 +28,14 @@ class Exp3Tensor(LinearLeader):
     Departure: the default estimator for finite contexts is the exact one, as in the paper's
     experiments. Ψ is the paper's; the authors' program uses E[A]E[A]ᵀ for E[A Aᵀ], so its regrets
     differ from these.
+
+    Args:
+        eta: The learning rate η: a number, a `Schedule`, or a function of the number of rounds
+            already played. None takes the default tuning above.
+        gamma: The exploration rate γ, in [0, 1] and in any form that `eta` takes. None takes the
+            default tuning above.
+        estimator: How the inverse covariance is applied. None means `Exact()` for finite contexts,
+            and `PlugIn()` for others.
     """
 
     feedback: ClassVar[FeedbackKind] = "full"

@@ -26,7 +26,14 @@ from jaxbandits.support.parameters import updated
 
 
 class Tuning(NamedTuple):
-    """The values that a theorem prescribes. `beta` and `steps` are MGR's β and M."""
+    """The values that a theorem prescribes.
+
+    Attributes:
+        eta: The learning rate η.
+        gamma: The exploration rate γ.
+        beta: MGR's step size β.
+        steps: MGR's number of ghost samples M, before it is rounded up.
+    """
 
     eta: float
     gamma: float
@@ -118,7 +125,16 @@ class ExploringLearner(EstimatingLearner):
 
 
 class LinearLeader(ExploringLearner):
-    """A learner that draws from its policy, and whose state is L, its summed estimates of Θ."""
+    """A learner that draws from its policy, and whose state is L, its summed estimates of Θ.
+
+    Args:
+        eta: The learning rate η: a number, a `Schedule`, or a function of the number of rounds
+            already played. None takes the value from `theory`.
+        gamma: The exploration rate γ, in [0, 1] and in any form that `eta` takes. None takes the
+            value from `theory`.
+        estimator: How the inverse covariance is applied. None means `Exact()` for finite contexts,
+            and `PlugIn()` for others.
+    """
 
     @abc.abstractmethod
     def policy(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Policy:

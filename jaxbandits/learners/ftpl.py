@@ -37,6 +37,11 @@ class FTPL(UnitLossLearner):
 
     Departure: a round makes at most `cap` draws. That shrinks the estimate's mean by the factor
     1 − (1 − x_k)^cap for a sub-action of probability x_k, and is reported whenever it happens.
+
+    Args:
+        scale: The factor in the learning rate η = scale/√t.
+        repeats: The number of geometric counts that are averaged into each n_k.
+        cap: The largest number of resampling draws in one round, which must be at least `repeats`.
     """
 
     scale: float

@@ -137,12 +137,19 @@ class FTRLLC(_EntropyLed):
         L[:, A] += Σ_A⁻¹ x ℓ,           Σ_a = E[π(a|x) x xᵀ]
         b       += c₁ / √(1 + Σ_{s ≤ t} H(p_s(·|x_s)) / ln K)
 
-    `beta_scale` multiplies c₁, `gamma_scale` multiplies c₂ and γ, and `scale` both. At 1 they are
-    the paper's. `scale=0.1` is practical, and voids the proof.
+    With all three scales at 1, the constants are the paper's. `scale=0.1` is practical, and voids
+    the proof.
 
     Departures: the default estimator for finite contexts is the exact one. `MGR()` is Algorithm 7
     with a fresh sample in each factor, and the paper's M: 1 in round 1, and then ⌈β⌉. The entropy
     sum includes the present round, as in Equation (13) and unlike Appendix G.5.
+
+    Args:
+        scale: A factor on both c₁ and c₂, on top of the next two.
+        beta_scale: A factor on c₁, which sets how fast β grows.
+        gamma_scale: A factor on c₂, and so on γ and on the least value of β.
+        estimator: How the inverse covariance is applied. None means `Exact()` for finite contexts,
+            and `PlugIn()` for others.
     """
 
     name: ClassVar[str] = "FTRL-LC"
@@ -164,6 +171,13 @@ class CombinatorialFTRLLC(_EntropyLed):
     setting, also for FTRL with the Shannon entropy. This is not an implementation of that paper:
     the constants above are not taken from it, so its theorems cannot be cited for this learner,
     and the projection is the action set's own rather than that paper's root-finding.
+
+    Args:
+        scale: A factor on both c₁ and c₂, on top of the next two.
+        beta_scale: A factor on c₁, which sets how fast β grows.
+        gamma_scale: A factor on c₂, and so on γ and on the least value of β.
+        estimator: How the inverse covariance is applied. None means `Exact()` for finite contexts,
+            and `PlugIn()` for others.
     """
 
     name: ClassVar[str] = "Combinatorial FTRL-LC"

@@ -77,6 +77,11 @@ class LinUCB(_LeastSquares):
     On a combinatorial set this is LinUCB for each sub-action, with the set's own minimiser.
     `radius="theory"` is 1 + √(d ln((1 + t) T)) / 2, after Abbasi-Yadkori et al. (2011). Ties are
     broken at random.
+
+    Args:
+        radius: The factor on the confidence width: a number, or "theory" for the value above, which
+            grows with t.
+        ridge: The regularisation of each ridge regression, which must be positive.
     """
 
     radius: Any
@@ -110,6 +115,10 @@ class LinTS(_LeastSquares):
 
     Departure: `scale` defaults to 1/2, the largest standard deviation of a loss with range 1. The
     theorem's larger value explores far too much in practice.
+
+    Args:
+        scale: The factor on the standard deviation of the sampled θ̃_k. 0 is greedy.
+        ridge: The regularisation of each ridge regression, which must be positive.
     """
 
     scale: float

@@ -78,6 +78,13 @@ class MWULC(EstimatingBase):
     with 1/q², and min q is squared. S is that of the untruncated distribution, which is exact while
     the trace "truncations" stays at zero; if no draw passes the test, the first is played and
     counted.
+
+    Args:
+        eta_scale: A factor on the learning rate η. 1 is the paper's.
+        predictor: The `Predictor` that gives m, and None predicts zero. Under a Corral it must be
+            None, as m then comes from the Corral's predictor.
+        estimator: How the inverse covariance is applied. None means `Exact()` for finite contexts,
+            and `PlugIn()` for others.
     """
 
     eta_scale: float

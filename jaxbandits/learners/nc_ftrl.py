@@ -19,6 +19,14 @@ class NCFTRL(ContextFreeLearner):
     The default tuning is that appendix's:
 
         γ = min(1, √(K / (mT))),   η = √(m ln(K/m) / (TK))
+
+    Args:
+        eta: The learning rate η: a number, a `Schedule`, or a function of the number of rounds
+            already played. None takes the default tuning above.
+        gamma: The exploration rate γ, in [0, 1] and in any form that `eta` takes. None takes the
+            default tuning above.
+        estimator: How the inverse covariance is applied. None means `Exact()`, as there is only one
+            context.
     """
 
     feedback: ClassVar[FeedbackKind] = "semi"

@@ -104,12 +104,17 @@ class CombLinUCB(_Recursive):
         A = argmin_A Σ_k A_k (φ_kᵀθ̂ − scale · β √(φ_kᵀV⁻¹φ_k))
         β = S √λ + σ √(2 ln(1/δ) + D ln(1 + nL²/(λD)))
 
-    σ is `noise` and S, a bound on ‖θ‖, is `norm`. Both come from the problem unless they are given,
-    and δ = 1/T. Without arm features, φ_k holds the context in the k-th of K blocks. Ties are
-    broken at random.
+    Without arm features, φ_k holds the context in the k-th of K blocks. Ties are broken at random.
 
     Departures: Wen et al.'s radius is this β for σ = 1, but a constant, with n = mT and δ = 1/(mT).
     Here it grows with n, as in Abbasi-Yadkori, Pál and Szepesvári (2011).
+
+    Args:
+        scale: A factor on the confidence radius β. 0 is greedy.
+        ridge: λ, the regularisation of the ridge regression, which must be positive.
+        delta: δ, the probability with which the confidence set may fail. None means 1/T.
+        noise: σ, the sub-Gaussian scale of the noise. None takes it from the problem's bounds.
+        norm: S, a bound on ‖θ‖. None takes it from the problem's bounds.
     """
 
     def __init__(
@@ -134,10 +139,18 @@ class CWOFUL(_Recursive):
         w = min(1, α / √(φᵀV⁻¹φ)),   V += w φ φᵀ,   θ̂ = V⁻¹ Σ w φ ℓ
         α = (σ √D + S √λ) / C,       β is that of CombLinUCB, plus αC
 
-    By default C = √T, for when it is not known. With `budget=0` it is CombLinUCB.
+    With `budget=0` it is CombLinUCB.
 
     Departures: the paper has m = 1, and here an action's sub-actions are weighted one after
     another. β grows with the observations, where the paper fixes it for the horizon.
+
+    Args:
+        budget: C, a bound on the total corruption. None means √T, for when it is not known.
+        scale: A factor on the confidence radius β. 0 is greedy.
+        ridge: λ, the regularisation of the ridge regression, which must be positive.
+        delta: δ, the probability with which the confidence set may fail. None means 1/T.
+        noise: σ, the sub-Gaussian scale of the noise. None takes it from the problem's bounds.
+        norm: S, a bound on ‖θ‖. None takes it from the problem's bounds.
     """
 
     budget: Any
@@ -200,6 +213,14 @@ class DiscountedLinUCB(_Optimistic):
 
     Departures: the paper has m = 1. W is the paper's; the authors' program puts the new V in place
     of the old W, which explores more. On the diagonal, λ is at least 16 rounding errors.
+
+    Args:
+        discount: g, the factor in (0, 1] by which past observations are discounted in each round.
+        scale: A factor on the confidence radius β. 0 is greedy.
+        ridge: λ, the regularisation of the ridge regression, which must be positive.
+        delta: δ, the probability with which the confidence set may fail. None means 1/T.
+        noise: σ, the sub-Gaussian scale of the noise. None takes it from the problem's bounds.
+        norm: S, a bound on ‖θ‖. None takes it from the problem's bounds.
     """
 
     discount: float

@@ -56,6 +56,9 @@ class Ridge(Predictor):
     over a barycentric spanner and |xᵀm| ≤ 1 for each of finitely many contexts.
 
     Departures: the observed loss stands in for the hidden xᵀθ, and the constraint is two-sided.
+
+    Args:
+        constraint: "ball" or "spanner", which chooses S and the constraint on m as above.
     """
 
     constraint: str

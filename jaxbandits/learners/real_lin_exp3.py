@@ -30,6 +30,14 @@ class RealLinExp3(ExploringLearner):
     R must be finite, unless η, γ and any M are all given.
 
     Departure: the default estimator for finite contexts is the exact one.
+
+    Args:
+        eta: The learning rate η: a number, a `Schedule`, or a function of the number of rounds
+            already played. None takes the default tuning above.
+        gamma: The exploration rate γ, in [0, 1] and in any form that `eta` takes. None takes the
+            default tuning above.
+        estimator: How the inverse covariance is applied. None means `Exact()` for finite contexts,
+            and `PlugIn()` for others.
     """
 
     feedback: ClassVar[FeedbackKind] = "full"

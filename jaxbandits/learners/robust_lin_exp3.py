@@ -26,6 +26,12 @@ class RobustLinExp3(Learner):
 
     Departure: the paper has no arm features. On those, L is one vector, arm a costs φ_aᵀL, and
     L += (Σ_a E[φ_a φ_aᵀ])⁺ φ_A ℓ / π(A). Under the block embedding that is the rule above.
+
+    Args:
+        eta: The learning rate η: a number, a `Schedule`, or a function of the number of rounds
+            already played. None takes the default tuning above.
+        gamma: The exploration rate γ, in [0, 1] and in any form that `eta` takes. None takes the
+            default tuning above.
     """
 
     eta: Any

@@ -17,6 +17,10 @@ class Schedule(eqx.Module):
     """Passes through the positive `values`, spaced evenly from round 1 to the horizon.
 
     Between two of them it moves geometrically. `jb.tune` learns every value.
+
+    Args:
+        values: The rates at the knots, as a list of positive numbers. The first is for round 1, and
+            the last for the horizon.
     """
 
     values: Float[ArrayLike, " knots"]
@@ -38,6 +42,11 @@ class ScheduleOf(eqx.Module):
 
     For example `ScheduleOf(optax.linear_schedule, init_value=0.1, end_value=0.01,
     transition_steps=5000)`.
+
+    Args:
+        factory: A function that returns a schedule, which maps the number of rounds already played
+            to a rate.
+        **parameters: The keyword arguments with which `factory` is called.
     """
 
     factory: Callable[..., Callable[[Any], Any]]

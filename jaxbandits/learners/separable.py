@@ -57,6 +57,11 @@ class Hybrid(_Separable):
     L += A ℓ/x, as Tsuchiya et al. (2023) run it, are `scale=0.5`.
 
     Departure: the −1 is left out, as it adds the same to every action of an m-set or a product.
+
+    Args:
+        scale: The factor in the learning rate η = scale/√t.
+        gamma: γ, the weight in (0, 1] of the regulariser's entropy term. None takes the default
+            above.
     """
 
     scale: float
@@ -107,6 +112,11 @@ class LBINFV(_Separable):
     p += step A (ℓ − p). The defaults, ε = 0.2 and a step of 1/4, are those of their experiments.
 
     Departure: γ is at least 1, which matters only for T < 3.
+
+    Args:
+        prediction: How p is updated: "ls" for least squares, or "gd" for gradient descent.
+        epsilon: ε, which sets the first regularisation weight, β = 1 + ε.
+        step: The step size of "gd", in (0, 1]. "ls" does not use it.
     """
 
     prediction: str

@@ -29,6 +29,11 @@ class SquareCB(Learner):
 
     Departures: arms that tie for b share its probability. If arms sleep, K counts those awake. The
     theorem's term in ln(1/δ) is left out of γ, as only expected regret is at stake.
+
+    Args:
+        gamma: γ, which makes play greedier as it grows, from uniform at 0. None takes the default
+            above.
+        ridge: λ, the regularisation of the ridge regression, which must be positive.
     """
 
     gamma: Any

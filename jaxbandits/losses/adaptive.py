@@ -50,7 +50,18 @@ class _Watching(Noisy):
 
 
 class Adaptive(_Watching):
-    """Θ_t is `function(t, past)`, for a `Past`. `bound` must bound the norm of its columns."""
+    """An adaptive adversary of your own: Θ_t is `function(t, past)`.
+
+    Args:
+        function: A JAX function from the round t, counted from 1, and a `Past` to Θ_t, of shape [d,
+            K], or [d] on arm features.
+        bound: A bound on the norm of every column of Θ_t, which learners are told.
+        noise: The noise added to each loss: the half-width of uniform noise, a `Gaussian`, a
+            `StudentT`, or a function from a JAX key to one or K numbers of mean zero. The default
+            adds none.
+        memory: The number of rounds, at least 1, over which `Past.recent` averages: each new round
+            has the weight 1/memory.
+    """
 
     function: Callable[[Int[Array, ""], Past], Float[Array, "d *K"]]
     bound: float
@@ -80,7 +91,17 @@ class Adaptive(_Watching):
 
 
 class Reactive(_Watching):
-    """Punishes habits: Θ_t = `theta` + `strength` × the recent mean of x Aᵀ."""
+    """Punishes habits: Θ_t = `theta` + `strength` × the recent mean of x Aᵀ.
+
+    Args:
+        theta: Θ before anything has been played, of shape [d, K], or [d] on arm features.
+        strength: How much recent play adds to the losses. It must be at least 0.
+        noise: The noise added to each loss: the half-width of uniform noise, a `Gaussian`, a
+            `StudentT`, or a function from a JAX key to one or K numbers of mean zero. The default
+            adds none.
+        memory: The number of rounds, at least 1, over which `Past.recent` averages: each new round
+            has the weight 1/memory.
+    """
 
     resting: Float[np.ndarray, "d *K"]
     strength: float

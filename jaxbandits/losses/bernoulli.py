@@ -36,7 +36,11 @@ class _CoinFlips(LossProcess):
 
 
 class Bernoulli(_CoinFlips):
-    """Θ_t[i, k] is 1 with probability `means[i, k]` and otherwise 0; the losses are xᵀΘ_t."""
+    """Θ_t[i, k] is 1 with probability `means[i, k]` and otherwise 0; the losses are xᵀΘ_t.
+
+    Args:
+        means: The probability that each entry of Θ_t is 1, of shape [d, K].
+    """
 
     means: Float[np.ndarray, "d K"]
 
@@ -63,7 +67,15 @@ class RandomBernoulli(_CoinFlips):
 
     Each of the `d` features picks `m` of the `K` sub-actions at random. Their entries of Θ_t are
     Bernoulli with mean `good`, and the rest with mean `bad`. To give every seed the same instance,
-    use `instance(seed)`. With `shared`, all features make the same choice.
+    use `instance(seed)`.
+
+    Args:
+        d: The dimension of a context.
+        K: The number of sub-actions.
+        m: The number of good sub-actions of each feature.
+        good: The mean of a good entry of Θ_t, in [0, 1].
+        bad: The mean of every other entry, in [0, 1].
+        shared: Whether all features have the same good sub-actions.
     """
 
     d: int

@@ -26,6 +26,9 @@ class Gains(Wrapper):
     stop being linear, as on arm features or on contexts without a constant direction. Regret is
     the reward forgone in both cases.
 
+    Args:
+        process: The loss process whose values are read as rewards.
+
     Attributes:
         offset: That 1 or 0, once an `Environment` holds this process.
     """

@@ -80,7 +80,14 @@ class _Stacked(Noisy):
 
 
 class Linear(_Stacked):
-    """Sub-action k loses xᵀ theta[:, k], plus its own noise: uniform on ±`noise` if a number."""
+    """Sub-action k loses xᵀ theta[:, k], plus its own noise.
+
+    Args:
+        theta: Θ, of shape [d, K], which is the same in every round.
+        noise: The noise added to each loss: the half-width of uniform noise, a `Gaussian`, a
+            `StudentT`, or a function from a JAX key to one or K numbers of mean zero. The default
+            adds none.
+    """
 
     stationary: ClassVar[bool] = True
     _argument: ClassVar[str] = "theta"
@@ -95,7 +102,12 @@ class Linear(_Stacked):
 class Shared(Noisy):
     """Sub-action k loses φ_kᵀ theta, plus its own noise. The φ_k come from `ArmFeatures`.
 
-    If `theta` is a context distribution, such as `Sphere(d)`, each seed draws its θ from that.
+    Args:
+        theta: θ, of shape [d]; or a context distribution, such as `Sphere(d)`, from which each seed
+            draws its own θ.
+        noise: The noise added to each loss: the half-width of uniform noise, a `Gaussian`, a
+            `StudentT`, or a function from a JAX key to one or K numbers of mean zero. The default
+            adds none.
 
     >>> import jaxbandits as jb
     >>> arms = jb.contexts.ArmFeatures([[1, 0], [0, 1], [1, 1]])
@@ -140,7 +152,16 @@ class Shared(Noisy):
 
 
 class Sequence(_Stacked):
-    """Θ_t is `thetas[t − 1]`. With `repeat` the sequence starts again when it ends."""
+    """Θ_t is `thetas[t − 1]`.
+
+    Args:
+        thetas: One Θ for each round, of shape [T, d, K], or [T, d] on arm features.
+        noise: The noise added to each loss: the half-width of uniform noise, a `Gaussian`, a
+            `StudentT`, or a function from a JAX key to one or K numbers of mean zero. The default
+            adds none.
+        repeat: Whether the sequence starts again when it ends. If not, the horizon may not exceed
+            its length.
+    """
 
     repeat: bool
     stationary: ClassVar[bool] = False
@@ -168,9 +189,17 @@ class Sequence(_Stacked):
 
 
 class Switching(_Stacked):
-    """Moves to the next of `thetas` after each of the rounds `after`, or after `every` so many.
+    """Θ_t is constant within a phase, and moves to the next of `thetas` at each switch.
 
-    From the last matrix it goes back to the first.
+    From the last matrix it goes back to the first. Give exactly one of `after` and `every`.
+
+    Args:
+        thetas: One Θ for each phase, of shape [phases, d, K], or [phases, d] on arm features.
+        after: The round, or the increasing list of rounds, after which a switch happens.
+        every: The length of every phase, in rounds.
+        noise: The noise added to each loss: the half-width of uniform noise, a `Gaussian`, a
+            `StudentT`, or a function from a JAX key to one or K numbers of mean zero. The default
+            adds none.
     """
 
     after: Int[np.ndarray, " switches"] | None
@@ -205,7 +234,17 @@ class Switching(_Stacked):
 
 
 class Drifting(_Stacked):
-    """Moves from `start` to `end` in `over` rounds; then stays, or with `repeat` turns back."""
+    """Θ_t moves along a straight line from `start` to `end`.
+
+    Args:
+        start: Θ in round 1, of shape [d, K], or [d] on arm features.
+        end: Θ once `over` rounds have passed, of the same shape.
+        over: The number of rounds that the move takes.
+        noise: The noise added to each loss: the half-width of uniform noise, a `Gaussian`, a
+            `StudentT`, or a function from a JAX key to one or K numbers of mean zero. The default
+            adds none.
+        repeat: Whether Θ_t then goes back and forth at the same speed. If not, it stays at `end`.
+    """
 
     over: Int[np.ndarray, ""]
     repeat: bool
@@ -233,6 +272,14 @@ class Corrupted(_Stacked):
     """`corrupted` stands in for `theta` from round 1, for as long as the `budget` lasts.
 
     As in Kuroki et al. (2023), a round costs the largest norm of a column of their difference.
+
+    Args:
+        theta: The true Θ, of shape [d, K], or [d] on arm features.
+        corrupted: The Θ of the corrupted rounds, of the same shape.
+        budget: The total corruption, which pays for as many whole rounds as it can.
+        noise: The noise added to each loss: the half-width of uniform noise, a `Gaussian`, a
+            `StudentT`, or a function from a JAX key to one or K numbers of mean zero. The default
+            adds none.
     """
 
     rounds: Int[np.ndarray, ""]
@@ -262,7 +309,15 @@ class Corrupted(_Stacked):
 
 
 class Function(Noisy):
-    """Θ_t is `function(t)`, for t from 1. Write it with `jax.numpy`: t is a traced integer."""
+    """Θ_t is `function(t)`.
+
+    Args:
+        function: A function from the round t, counted from 1, to Θ_t, of shape [d, K], or [d] on
+            arm features. Write it with `jax.numpy`, as t is a traced integer.
+        noise: The noise added to each loss: the half-width of uniform noise, a `Gaussian`, a
+            `StudentT`, or a function from a JAX key to one or K numbers of mean zero. The default
+            adds none.
+    """
 
     function: Callable[[Int[Array, ""]], Float[Array, "d *K"]]
     stationary: ClassVar[bool] = False

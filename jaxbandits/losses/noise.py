@@ -39,7 +39,11 @@ class Noise(eqx.Module):
 
 
 class Gaussian(Noise):
-    """N(0, std²)."""
+    """Normal noise, N(0, std²).
+
+    Args:
+        std: The standard deviation.
+    """
 
     std: float
 
@@ -60,6 +64,10 @@ class StudentT(Noise):
     """`scale` times Student's t with `df` degrees of freedom, by the method of Bailey (1994).
 
     Learners are told its standard deviation, or `scale` if df ≤ 2, where it has none.
+
+    Args:
+        df: The degrees of freedom, which must be above 1 for the mean to exist.
+        scale: The factor by which each draw is multiplied.
     """
 
     df: float

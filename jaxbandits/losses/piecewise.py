@@ -22,6 +22,12 @@ class Piecewise(LossProcess):
     `noise_scale` over half the range. So on [0, 1] the losses are by default Bernoulli. Under
     unbounded noise, the range is the `usual` one.
 
+    Args:
+        thetas: One Θ for each phase, of shape [phases, d, K], or [phases, d] on arm features.
+        after: The rounds after which a switch happens, in non-decreasing order and one fewer than
+            the phases.
+        within: The `LossBounds` that learners are told, which every Θ must respect.
+
     >>> import jaxbandits as jb
     >>> losses = jb.losses.Piecewise([[[0, 1]], [[1, 0]]], [10], jb.losses.LossBounds(0, 1))
     >>> env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), losses)

@@ -17,6 +17,9 @@ class CoinFlips(Wrapper):
     """Each sub-action loses 1 or 0, with the loss of `process` as the probability of 1.
 
     So `CoinFlips(Switching(...))` is Bernoulli losses whose means change.
+
+    Args:
+        process: The loss process that gives the probabilities, so its losses must lie in [0, 1].
     """
 
     def __init__(self, process: LossProcess) -> None:
@@ -48,7 +51,12 @@ class CoinFlips(Wrapper):
 
 
 class Proportional(Wrapper):
-    """Each loss of `process` times its own factor, uniform on 1 ± `noise`. None changes sign."""
+    """Each loss of `process` times its own factor, uniform on 1 ± `noise`. None changes sign.
+
+    Args:
+        process: The loss process whose losses are multiplied.
+        noise: The half-width of the random factor, in [0, 1].
+    """
 
     noise: float
 

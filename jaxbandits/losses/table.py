@@ -16,7 +16,11 @@ from jaxbandits.support.parameters import updated
 
 
 class Table(LossProcess):
-    """Row i of `losses` holds the K losses of row i of the finite contexts."""
+    """Gives each of finitely many contexts its own row of K losses, which need not be linear.
+
+    Args:
+        losses: An array of shape [C, K], whose row i holds the losses of row i of the contexts.
+    """
 
     losses: Float[np.ndarray, "C K"]
     _is_determined: bool = eqx.field(default=False, kw_only=True)
