@@ -69,9 +69,7 @@ def _require_mean(subject: Subject, method: str, dist: _Draws, mean: np.ndarray,
         )
 
 
-def _require_gibbs(
-    subject: Subject, method: str, dist: _Draws, logs: np.ndarray, rule: str
-) -> None:
+def _require_mass(subject: Subject, method: str, dist: _Draws, logs: np.ndarray, rule: str) -> None:
     table, p = subject.table, special.softmax(logs)
     _require_mean(subject, method, dist, p @ table, rule)
     draws = dist.draws[2:]
@@ -99,7 +97,7 @@ def _exponential_weights(subject: Subject, costs: np.ndarray) -> None:
     for eta in (0.7, _SPREAD / np.ptp(np.append(costs, 0))):
         dist = _examined(subject, method, costs, eta)
         if subject.is_whole:
-            _require_gibbs(subject, method, dist, -eta * subject.table @ costs, rule)
+            _require_mass(subject, method, dist, -eta * subject.table @ costs, rule)
         # Its mean cost exceeds the least by at most ln N / η.
         elif (
             dist.mean @ costs - (subject.table @ costs).min() > subject.K * np.log(2) / eta + _SLACK
@@ -111,7 +109,7 @@ def _uniform(subject: Subject, costs: np.ndarray) -> None:
     dist = _examined(subject, "uniform")
     if subject.is_whole:
         rule = "all actions must be equally likely"
-        _require_gibbs(subject, "uniform", dist, np.zeros(len(subject.table)), rule)
+        _require_mass(subject, "uniform", dist, np.zeros(len(subject.table)), rule)
 
 
 def _entropic_projection(subject: Subject, costs: np.ndarray) -> None:
