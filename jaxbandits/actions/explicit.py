@@ -22,7 +22,11 @@ MOST_ENTRIES = 2_000_000
 
 
 class Explicit(ActionSet):
-    """The rows of a 0/1 `matrix`. They may have different numbers of ones."""
+    """The rows of a 0/1 `matrix`. They may have different numbers of ones.
+
+    Args:
+        matrix: A 0/1 array of shape [N, K], with a different action in each row.
+    """
 
     K: int
     m: int
@@ -77,8 +81,8 @@ class Explicit(ActionSet):
         totals = self.matrix @ jnp.asarray(costs, float)
         slack = self._rounding(self.matrix @ jnp.abs(costs))
         tied = totals - slack <= (totals + slack).min()
-        # Centred, so that the lots favour neither short actions nor long ones.
-        return self.matrix.T @ sampling.least_lot(tied, self.matrix @ (lots - 0.5))
+        # Centred, so that the uniforms favour neither short actions nor long ones.
+        return self.matrix.T @ sampling.break_tie(tied, self.matrix @ (lots - 0.5))
 
     def exponential_weights(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]

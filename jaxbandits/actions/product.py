@@ -19,7 +19,12 @@ from jaxbandits.support.lazy import scipy
 
 
 class Product(ActionSet):
-    """Choose one arm from each group. The groups, of the given `sizes`, lie end to end."""
+    """Choose one arm from each of several groups.
+
+    Args:
+        sizes: The number of arms in each group. The sub-actions are the first group's arms, then
+            the second's, and so on.
+    """
 
     sizes: tuple[int, ...] = eqx.field(static=True)
     K: int
@@ -71,8 +76,8 @@ class Product(ActionSet):
     def minimise_at_random(
         self, costs: Float[Array, " K"], lots: Float[Array, " K"]
     ) -> Float[Array, " K"]:
-        rows, lots = self.as_rows(costs, np.inf), self.as_rows(lots, np.inf)
-        return self.from_rows(jax.vmap(sampling.least_lot)(rows == rows.min(1)[:, None], lots))
+        rows, ties = self.as_rows(costs, np.inf), self.as_rows(lots, np.inf)
+        return self.from_rows(jax.vmap(sampling.break_tie)(rows == rows.min(1)[:, None], ties))
 
     def exponential_weights(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]

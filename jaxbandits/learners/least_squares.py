@@ -81,6 +81,11 @@ class LinUCB(_LeastSquares):
     On a combinatorial set this is LinUCB for each sub-action, with the set's own minimiser.
     `radius="theory"` is 1 + √(d ln((1 + t) T)) / 2, after Abbasi-Yadkori et al. (2011). Ties are
     broken at random.
+
+    Args:
+        radius: The factor on the confidence width: a number, or "theory" for the value above, which
+            grows with t.
+        ridge: The regularisation of each ridge regression, which must be positive.
     """
 
     radius: Any
@@ -114,6 +119,10 @@ class LinTS(_LeastSquares):
 
     Departure: `scale` defaults to 1/2, the largest standard deviation of a loss with range 1. The
     theorem's larger value explores far too much in practice.
+
+    Args:
+        scale: The factor on the standard deviation of the sampled θ̃_k. 0 is greedy.
+        ridge: The regularisation of each ridge regression, which must be positive.
     """
 
     scale: float
@@ -126,7 +135,7 @@ class LinTS(_LeastSquares):
         self, problem: Problem, round: Round, means: Float[Array, " K"], widths: Float[Array, " K"]
     ) -> Decision:
         costs = means + self.scale * widths * randomness.normals(round.uniforms)
-        # Costs tie where the noise vanishes, and there its uniforms are free to serve as lots.
+        # Costs tie where the noise vanishes, and there its uniforms are free to break the ties.
         return Decision(least_awake(problem, round, costs, round.uniforms))
 
     def revision(self, problem: Problem) -> int:

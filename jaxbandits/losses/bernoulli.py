@@ -31,12 +31,16 @@ class _CoinFlips(LossProcess):
         uniforms: Float[Array, " draws"],
     ) -> Float[Array, " K"]:
         # A row of Θ_t that meets a zero in the context is never seen, so it is not drawn.
-        x, chances = problem.contexts.nonzero_terms(context, cast(Array, self.theta(state, t)))
-        return x @ (uniforms.reshape(chances.shape) < chances).astype(x.dtype)
+        x, means = problem.contexts.nonzero_terms(context, cast(Array, self.theta(state, t)))
+        return x @ (uniforms.reshape(means.shape) < means).astype(x.dtype)
 
 
 class Bernoulli(_CoinFlips):
-    """Θ_t[i, k] is 1 with probability `means[i, k]` and otherwise 0; the losses are xᵀΘ_t."""
+    """Θ_t[i, k] is 1 with probability `means[i, k]` and otherwise 0; the losses are xᵀΘ_t.
+
+    Args:
+        means: The probability that each entry of Θ_t is 1, of shape [d, K].
+    """
 
     means: Float[np.ndarray, "d K"]
 
@@ -63,7 +67,15 @@ class RandomBernoulli(_CoinFlips):
 
     Each of the `d` features picks `m` of the `K` sub-actions at random. Their entries of Θ_t are
     Bernoulli with mean `good`, and the rest with mean `bad`. To give every seed the same instance,
-    use `instance(seed)`. With `shared`, all features make the same choice.
+    use `instance(seed)`.
+
+    Args:
+        d: The dimension of a context.
+        K: The number of sub-actions.
+        m: The number of good sub-actions of each feature.
+        good: The mean of a good entry of Θ_t, in [0, 1].
+        bad: The mean of every other entry, in [0, 1].
+        shared: Whether all features have the same good sub-actions.
     """
 
     d: int
@@ -92,10 +104,10 @@ class RandomBernoulli(_CoinFlips):
 
     def _choice(self, key: PRNGKeyArray) -> Float[Array, "d K"]:
         """Ones on each feature's good sub-actions."""
-        lots = randomness.uniforms_from_key(key, self.d * self.K).reshape(self.shape)
+        uniforms = randomness.uniforms_from_key(key, self.d * self.K).reshape(self.shape)
         if self.shared:
-            lots = jnp.broadcast_to(lots[0], self.shape)
-        return jax.vmap(lambda row: sampling.smallest_mask(row, self.m))(lots)
+            uniforms = jnp.broadcast_to(uniforms[0], self.shape)
+        return jax.vmap(lambda row: sampling.smallest_mask(row, self.m))(uniforms)
 
     def theta(self, state: Float[Array, "d K"], t: Int[Array, ""]) -> Float[Array, "d K"]:
         return jnp.where(state > 0, self.good, self.bad)
