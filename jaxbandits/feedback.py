@@ -1,7 +1,7 @@
 """Feedback models: what an environment shows the learner after each round."""
 
 import abc
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -22,7 +22,10 @@ class FeedbackModel(eqx.Module):
     only where that is among the model's `kinds`. A kind may be any text.
     """
 
-    kinds: eqx.AbstractVar[tuple[str, ...]]
+    if TYPE_CHECKING:
+        kinds: ClassVar[tuple[str, ...]]
+    else:
+        kinds: eqx.AbstractVar[tuple[str, ...]]
 
     def kinds_on(self, actions: ActionSet) -> tuple[str, ...]:
         """The kinds that it serves on this action set. It raises if it does not fit the set."""

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -24,7 +24,7 @@ class Metric(eqx.Module):
     reward, which `best`, `tune` and `worst_case` then treat the other way round.
     """
 
-    higher_is_better: ClassVar[bool] = False
+    higher_is_better = False
 
     @abc.abstractmethod
     def init(self, env: Any) -> Any:
@@ -57,7 +57,7 @@ class Cumulative(Metric):
 
 class _OfStep(Metric):
     function: Callable[[Step], ArrayLike]
-    higher_is_better: bool = eqx.field(default=False, static=True)  # type: ignore[misc]
+    higher_is_better: bool = eqx.field(default=False, static=True)
 
     def __check_init__(self) -> None:
         if not callable(self.function):

@@ -36,7 +36,7 @@ def _spelt(error: UnicodeError) -> tuple[str, int]:
 
 
 def show_regrets(
-    title: str, summary: pd.DataFrame, hyperparameters: Iterable[str], metric: str = "regret"
+    title: str, summary: pd.DataFrame, hyperparameters: Iterable[str], metric: str, is_rate: bool
 ) -> None:
     """The rows of a `Result.summary`, with a star for each that has notes."""
     console.print(f"\n{title}", style="bold")
@@ -49,7 +49,7 @@ def show_regrets(
     for row in summary.reset_index().to_dict("records"):
         table.add_row(
             row["learner"] + " *" * bool(row["notes"]),
-            with_interval(row["mean"], row["ci_high"]),
+            with_interval(row["mean"], row["ci_high"], *[row["ci_low"]] * is_rate),
             str(row["seeds"]),
             _short(row["exponent"], ".2f"),
             *(_short(row[name], ".3g") for name in names),

@@ -37,7 +37,7 @@ class TooFewUniforms(ValueError):
 def require_enough(game: Game) -> None:
     """Raise for the first of the user's parts that reads too many."""
     env, problem = game.env, game.problem
-    readers = [
+    readers: list[tuple[Any, Any, int, Reader]] = [
         (env.contexts, env.contexts, env.contexts.draws, _contexts),
         (env.losses, env.losses, env.losses.draws(problem), _losses),
         (env.feedback, env.feedback, env.feedback.draws(problem), _feedback),

@@ -198,8 +198,8 @@ class Game(eqx.Module):
         decision = contract.checked_decision(self.learner, decision, self.problem)
         if step.skipped is not None:
             played = decision.action, decision.marginals
-            played = either(step.skipped, jax.tree.map(jnp.zeros_like, played), played)
-            decision = Decision(*played, decision.memo)
+            action, marginals = either(step.skipped, jax.tree.map(jnp.zeros_like, played), played)
+            decision = Decision(action, marginals, decision.memo)
         return self.observe(carry, step, decision, uniforms)
 
     def observe(self, carry: Carry, step: Step, decision: Decision, uniforms: Uniforms) -> Step:

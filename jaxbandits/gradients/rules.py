@@ -148,7 +148,7 @@ def passes(steps: Steps, horizon: Int[Array, ""], one_pass: Pass, metric: str) -
         last, gradient = one_pass(carry, is_last)
         readings = steps.read(horizon, last)
         rounds = last_round(horizon, last.stopped_in)
-        derived = {
+        derived: dict[str, Any] = {
             "dynamic_regret": readings.get("regret"),
             "loss_per_round": readings["loss"] / rounds,
         }

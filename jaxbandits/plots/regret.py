@@ -39,7 +39,7 @@ def curves(
     """
     checks.one_of("band", band, ("ci", "quantiles", None))
     ax = style.axes_or_new(ax)
-    metric, labels, rounds, by_learner, partial, failed, by_block = _plain(values)
+    metric, labels, rounds, by_learner, partial, missing, by_block, is_rate = _plain(values)
     if band == "ci" and getattr(values, "attrs", {}).get("replayed"):
         raise ValueError(
             "These seeds share one log, and this array does not hold its sampling error. Use "
@@ -50,12 +50,12 @@ def curves(
     sticky, ax.use_sticky_edges = ax.use_sticky_edges, False
     for i, label in enumerate(labels):
         own, look = by_learner[i], styles[label]
-        if label in failed:
-            ax.plot([], [], label=_as_failed(label), **look)
-        if np.isnan(own).all():
+        if label in missing:
+            ax.plot([], [], label=_noted(label, missing), **look)
+        if label in missing or np.isnan(own).all():
             continue
         interval = statistics.mean_interval(
-            own, confidence, None if by_block is None else by_block[i]
+            own, confidence, None if by_block is None else by_block[i], 0, is_rate
         )
         staggered = (0.15 * (i + 1) / len(labels), 0.15) if len(rounds) > 10 else None
         ax.plot(rounds, interval["mean"], markevery=staggered, label=label, **look)
@@ -85,7 +85,7 @@ def curves(
         ax.locator_params(axis="x", nbins=4)
         style.with_thousands(ax.xaxis)
         style.with_thousands(ax.yaxis)
-    legends.add(ax, [*labels, *bound_labels.values(), *map(_as_failed, failed)])
+    legends.add(ax, [*labels, *bound_labels.values(), *(_noted(x, missing) for x in missing)])
     return ax
 
 
@@ -97,7 +97,7 @@ def boxes(
     Many learners are listed downwards.
     """
     is_new, ax = ax is None, style.axes_or_new(ax)
-    metric, labels, _, by_learner, partial, failed, _ = _plain(values)
+    metric, labels, _, by_learner, partial, missing, *_ = _plain(values)
     is_crowded = len(labels) > _MOST_SLANTED
     finals = [row[np.isfinite(row)] for row in by_learner[:, :, -1]]
     drawn = ax.boxplot(
@@ -112,7 +112,7 @@ def boxes(
     for box, label in zip(drawn["boxes"], labels, strict=True):
         colour = styles[label]["color"]
         box.set(facecolor=colors.to_rgba(colour, 0.45), edgecolor=colour)
-    labels = [_as_failed(label) if label in failed else label for label in labels]
+    labels = [_noted(label, missing) for label in labels]
     if is_crowded:
         style.list_rows(ax, labels)
         if is_new:
@@ -149,9 +149,10 @@ def _plain(values: xr.DataArray | Curves) -> Curves:
         values["round"].values,
         np.where(has_failed[:, None, None], np.nan, array),
         partial,
-        list(itertools.compress(labels, has_failed)),
+        dict.fromkeys(itertools.compress(labels, has_failed), "failed"),
+        is_rate=values.attrs.get("is_rate", False),
     )
 
 
-def _as_failed(label: str) -> str:
-    return joined(label, " (failed)")
+def _noted(label: str, missing: Mapping[str, str]) -> str:
+    return joined(label, f" ({missing[label]})") if label in missing else label

@@ -40,7 +40,7 @@ def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         means,
         origin="lower",
         aspect="auto",
-        cmap="viridis_r",
+        cmap="viridis" if table.attrs.get("sign") == -1 else "viridis_r",
         norm=colors.LogNorm() if is_log else None,
     )
     bar = ax.figure.colorbar(image, ax=ax, label=text.metric_name(str(table.columns.name)))
@@ -140,12 +140,12 @@ def _against_size(
     return ax
 
 
-def descent(history: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def descent(history: pd.DataFrame, metric: str, *, ax: Axes | None = None) -> Axes:
     """For `Tuned.plot`. A schedule is shown by its geometric mean."""
     ax, names = style.axes_or_new(ax), list(history.columns.drop(["regret", "skipped"]))
-    ax.plot(history.index, history.regret, color="black", label="regret")
+    ax.plot(history.index, history.regret, color="black", label=metric)
     ax.set_xlabel("Step")
-    style.label_metric(ax.yaxis, "regret")
+    style.label_metric(ax.yaxis, metric)
     values = ax.twinx()
     for name in names:
         sizes = history[name].map(lambda value: np.exp(np.log(np.abs(value)).mean()))

@@ -130,10 +130,10 @@ def finals(readings: Readings, metric: str, quantile: float | None = None) -> pd
     table = pd.DataFrame(statistics.mean_interval(last, 0.95, by_block, 0, readings.is_rate(name)))
     scores = table["mean"].values
     if quantile is not None:
-        each = (
+        found = (
             statistics.quantiles(readings.censored(x, name), [quantile]) for x in readings.records
         )
-        scores = np.array([value for one in each for value in one.values()])
+        scores = np.array([value for one in found for value in one.values()])
     return table.assign(
         score=readings.sign(metric) * scores,
         seeds=[

@@ -165,8 +165,8 @@ class Piece:
             for path, values in by_path(carry.learner).items():
                 record.put(f"{STATE}/{path}".rstrip("/"), places, seeds_first(values))
         if isinstance(drawn := carry.world.losses, Drawn):
-            for path, values in drawn.arrays.items():
-                record.put(INSTANCE + path, places, seeds_first(values))
+            for path, array in drawn.arrays.items():
+                record.put(INSTANCE + path, places, seeds_first(array))
         record.reach(places, t, Makers([report.engine], [report.device]))
         own = None if is_finished else [x[..., lanes] for x in jax.tree.leaves(carry)]
         self.t, self.carry = t, own  # at once, as Ctrl-C may come between any two lines
