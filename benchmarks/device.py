@@ -16,7 +16,7 @@ import jaxbandits as jb
 from benchmarks import parts
 from benchmarks.common import OUT, RATES, Pace, cell, compile_afresh, report, seconds
 from jaxbandits.engine import devices
-from jaxbandits.runner import engines, placement
+from jaxbandits.runner import executables, placement
 from jaxbandits.runner.study import Study
 from tests import oracles
 
@@ -103,7 +103,7 @@ def timed(
         given["precision"] = "float32"  # however long the horizon grows
         return seconds(lambda: jb.simulate(env, learner, **given))
 
-    engines.forget()  # so that the first call compiles
+    executables.forget()  # so that the first call compiles
     first_call, fixed, horizon = taken(1), taken(1), 16
     while (extra := taken(horizon) - fixed) < (wanted := max(least, 2 * fixed)):
         horizon = int(horizon * 1.3 * wanted / max(extra, wanted / 16)) + 1

@@ -65,6 +65,13 @@ class _OfStep(Metric):
                 f"function must be one such as lambda step: step.action; got {self.function!r}."
             )
 
+    def term(self, env: Any, step: Step) -> Float[Array, "*shape"]:
+        if not eqx.is_array_like(value := self.function(step)):
+            raise TypeError(
+                f"A metric's function must give one number or one array, got {value!r}."
+            )
+        return jnp.asarray(value, float)
+
 
 class Sum(_OfStep, Cumulative):
     """The sum of a function of each round so far.
@@ -81,9 +88,6 @@ class Sum(_OfStep, Cumulative):
     [50.0, 0.0]
     """
 
-    def term(self, env: Any, step: Step) -> Float[ArrayLike, "*shape"]:
-        return self.function(step)
-
 
 class Last(_OfStep):
     """A function of the latest round.
@@ -97,4 +101,4 @@ class Last(_OfStep):
         return jnp.zeros(())
 
     def update(self, env: Any, state: Any, step: Step) -> Float[Array, "*shape"]:
-        return jnp.asarray(self.function(step), float)
+        return self.term(env, step)

@@ -10,7 +10,7 @@ import jax
 import jaxtyping
 import numpy as np
 
-CHECKED = "actions contexts estimators game kernels learners losses problem"
+CHECKED = "actions contexts costs estimators feedback game kernels learners losses metrics problem"
 
 
 def arrays_only(function):
@@ -45,7 +45,17 @@ def cases(jb):
     trees = jb.Environment(C.MHot(3, 1), A.SpanningTrees(edges), S.CoinFlips(S.Linear(theta)))
     roads = A.Routes(edges, 0, 3, two_way=True)
     routes = jb.Environment(C.MHot(3, 1), roads, S.Proportional(S.Linear(theta), 0.1))
+    opened = arms.replace(
+        losses=S.Prior(
+            lambda key: S.Bernoulli(jax.random.uniform(key, (3, 5))), S.LossBounds(0, 1)
+        ),
+        feedback=jb.feedback.Graph(np.eye(5)),
+        cost=jb.costs.Switching(),
+        metrics={"pulls": jb.metrics.Sum(lambda step: step.action)},
+        stop=lambda metrics: metrics["pulls"][0] > 3,
+    )
     return [
+        (opened, [L.Wrapper(L.Exp3())]),
         (ranking, [L.CO2FTRL(), L.CombTS(), L.Uniform()]),
         (trees, [L.Exp3Tensor(), L.FTPL()]),
         (routes, [L.ContextualFTPL(), L.CombUCB1()]),
@@ -63,8 +73,8 @@ def cases(jb):
 
 
 def one_round(game, seed, t):
-    carry, _ = game.play(seed, t, game.start(seed), game.draw(seed, t))
-    return game.read(t, carry)
+    carry, _ = game.play(seed, t, game.start(seed))
+    return game.read(seed, t, carry)
 
 
 def main():

@@ -8,7 +8,7 @@ import jax
 import pytest
 
 from jaxbandits.engine import choice, kernel
-from jaxbandits.runner import engines
+from jaxbandits.runner import executables
 
 os.environ["MPLBACKEND"] = "Agg"
 # The test processes already fill the cores.
@@ -79,9 +79,9 @@ def folders(tmp_path_factory, monkeypatch):
 def nothing_compiled(folders, tmp_path, monkeypatch):
     """No kernel is in memory or on disk."""
     monkeypatch.setenv("JAXBANDITS_CACHE", str(tmp_path / "cache"))
-    engines.forget()
+    executables.forget()
     yield
-    engines.forget()
+    executables.forget()
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -89,7 +89,7 @@ def few_live_programs():
     """Each compiled program holds memory maps, of which a process may have only so many."""
     yield
     jax.clear_caches()
-    engines.forget()
+    executables.forget()
 
 
 @pytest.fixture

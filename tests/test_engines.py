@@ -17,8 +17,7 @@ from jaxbandits.engine import choice, kernel, stepwise
 from jaxbandits.engine.base import Unsupported
 from jaxbandits.engine.kernel import cpu
 from jaxbandits.engine.kernel.rules import RULES
-from jaxbandits.gradients import programs
-from jaxbandits.runner import engines, schedule, tasks, units, workers
+from jaxbandits.runner import executables, schedule, tasks, units, workers
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.study import Study
 from tests import stepping
@@ -137,7 +136,7 @@ def test_a_passed_check_is_remembered_on_disk(nothing_compiled, monkeypatch):
     for _ in range(2):
         assert engines_of(run(ENV, Greedy(), 5)) == ["kernel"]
         assert len(samples) == 6
-        engines.forget()
+        executables.forget()
 
 
 def test_the_check_of_an_edit_compiles_only_the_edited_method(nothing_compiled, compiles):
@@ -200,7 +199,7 @@ def test_each_step_is_traced_once():
 
     run(ENV, Counted(), 5, traces=True)  # the first time, more traces look for frozen draws
     traced.clear()
-    engines.forget()
+    executables.forget()
     run(ENV, jb.grid(Counted(), noise=[0.1, 0.2]), 5, traces=True, history=True, workers=2)
     assert traced == ["round", "read"]
 
@@ -321,7 +320,6 @@ def test_so_does_the_kernel_of_expected_regret(monkeypatch, nothing_compiled):
     monkeypatch.setattr(cpu, "machine_code", refusing)
     with pytest.warns(jb.RunWarning, match="expected_regret runs on XLA.*mprotect"):
         value = jb.expected_regret(plain(0.0, 0.0, 1.0, 1.0), L.Uniform(), horizon=400, seeds=16)
-    programs._compiled.cache_clear()
     assert value == pytest.approx(200, abs=10)
 
 

@@ -18,6 +18,10 @@ from jaxbandits.problem import Truth
 from tests.helpers import L, assert_mean, cell, finals, quick_and_long, run, skewed
 
 
+def observed(learner, action, losses):
+    return L.Feedback(action, action @ losses if learner.feedback == "full" else action * losses)
+
+
 def estimates(env, learner, seeds=1):
     """For each of some seeds' ghost samples, the exact mean estimate; and the policy's S."""
     problem, table, theta = env.problem(100), env.actions.listed(), env.losses.thetas[0]
@@ -41,7 +45,7 @@ def estimates(env, learner, seeds=1):
                     problem,
                     state,
                     round,
-                    learner.observe(L.Decision(action), round.context.x @ theta),
+                    observed(learner, action, round.context.x @ theta),
                 )
                 - state
             )
@@ -101,7 +105,7 @@ def test_the_tangent_is_its_formula(kind, is_sparse, float64):
     learner, table, xs = kind(0.5, 0.3).resolve(problem), actions.listed(), contexts.points
     source, truth = randomness.source(jnp.uint32(0), 0), Truth(theta, contexts.mean)
     round = L.Round(jnp.int32(1), contexts.row(1), jnp.zeros(1), source, truth=truth)
-    feedback = learner.observe(L.Decision(table[0]), np.array([0.3, -0.2, 0.5]))
+    feedback = observed(learner, table[0], np.array([0.3, -0.2, 0.5]))
 
     def matrix(eta):
         p = 0.7 * softmax(-eta * xs @ state @ table.T, axis=1) + 0.1

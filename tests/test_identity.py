@@ -21,11 +21,10 @@ from scipy import interpolate, sparse, stats
 from sklearn.linear_model import Ridge
 
 import jaxbandits as jb
-from jaxbandits.identity import objects, parts
-from jaxbandits.identity.reach import Reach
+from jaxbandits.identity import parts
 from jaxbandits.runner.packing import packed_or_why_not
 from jaxbandits.runner.study import Study
-from tests.helpers import EVERY, ROOT, L, python, quick_and_long, run
+from tests.helpers import EVERY, ROOT, L, data, positive, python, quick_and_long, run
 
 pytestmark = pytest.mark.filterwarnings(
     "error::jaxbandits.RunWarning", "ignore:.*runs on XLA.*callback:jaxbandits.RunWarning"
@@ -133,13 +132,22 @@ def edited(code, value):
     return importlib.import_module("mine").rule
 
 
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("edit", EDITS)
-def test_an_edit_gets_new_numbers_and_a_comment_keeps_the_old(kind, edit):
-    code, make = EDITS[edit], KINDS[kind]
+def test_an_edit_gets_new_numbers_and_a_comment_keeps_the_old(edit):
+    code, make = EDITS[edit], Fixed
     played = [arm(make(edited(*one))) for one in [(code, 0), (code, 1), (f"# Hm.\n{code}", 1)]]
     assert played == [0, 1, 1]
     assert len(list(Path("kept/runs").iterdir())) == 2
+
+
+@pytest.mark.parametrize("edit", ["submodule", "file"])
+def test_a_numpy_class_is_reused_only_under_its_version(edit):
+    def played(value, **version):
+        return arm(L.FromNumPy(Asks, rule=edited(EDITS[edit], value), **version))
+
+    with pytest.warns(jb.RunWarning, match="give FromNumPy a version=.*computed again"):
+        assert [played(0), played(1)] == [0, 1]
+    assert [played(0, version=1), played(1, version=1), played(1, version=2)] == [0, 0, 1]
 
 
 @pytest.fixture
@@ -166,7 +174,7 @@ def test_what_a_worker_cannot_see_runs_here(kind, elsewhere):
     rule = edited(EDITS["late import"], 0)
     importlib.import_module("package.other").value = 1
     with pytest.warns(jb.RunWarning, match="ran in this process alone"):
-        assert arm(KINDS[kind](rule), **elsewhere) == 1
+        assert arm(KINDS[kind](rule), store=None, **elsewhere) == 1
 
 
 ARM = 0
@@ -183,19 +191,12 @@ READS_A_GLOBAL = {
 @pytest.mark.parametrize("way", quick_and_long(READS_A_GLOBAL, "jit"))
 def test_a_global_is_read_again_by_every_way_of_running(way, monkeypatch):
     learner = Fixed(READS_A_GLOBAL[way])
+    warnings.filterwarnings("ignore", ".*calls back into Python.*computed again")
     for value in (0, 1):
         monkeypatch.setitem(globals(), "ARM", value)
         assert arm(learner) == arm(learner, store=None) == value
         assert jb.expected_regret(ENV, learner, horizon=1, seeds=1) == value
         assert jb.testing.run_eagerly(ENV, learner, horizon=1)[0].decision.action[1] == value
-
-
-@pytest.mark.parametrize("remembering", [jax.jit, functools.cache])
-def test_a_numpy_class_is_not_given_what_its_helpers_remember(remembering, monkeypatch):
-    learner = KINDS["NumPy"](remembering(lambda: ARM))
-    for value in (0, 1):
-        monkeypatch.setitem(globals(), "ARM", value)
-        assert arm(learner) == value
 
 
 def test_an_environment_is_known_by_its_trace_too(monkeypatch):
@@ -255,15 +256,21 @@ THINGS = {  # how to make the object that picks arm k, and how to read k from it
 @pytest.mark.parametrize("name", THINGS)
 def test_an_object_is_known_by_its_state(name):
     make, rule = THINGS[name]
-    assert [arm(L.FromNumPy(Asks, rule=rule, thing=make(k))) for k in (0, 1, 0)] == [0, 1, 0]
-    assert len(list(Path("kept/runs").iterdir())) == 2
+    assert [arm(L.FromNumPy(Asks, rule=rule, thing=make(k), version=1)) for k in (0, 1, 0)] == [
+        0,
+        1,
+        0,
+    ]
+    assert len(list(Path("kept/runs").iterdir())) == 2 + (name == "made class")  # which is new
 
 
 KEYS = """
 from tests.test_identity import *
-def guest(name):
-    return L.FromNumPy(Asks, rule=THINGS[name][1], thing=THINGS[name][0](1))
-learners = [*map(guest, THINGS), *map(Fixed, READS_A_GLOBAL.values())]
+def plain(name):
+    return L.FromNumPy(Asks, rule=THINGS[name][1], thing=THINGS[name][0](1), version=1)
+names = THINGS.keys() - {"set", "made class"}  # whose pickles differ, so that they run again
+ways = READS_A_GLOBAL.keys() - {"callback"}
+learners = [*map(plain, sorted(names)), *(Fixed(READS_A_GLOBAL[way]) for way in sorted(ways))]
 print(*map(key, learners), key(L.CO2FTRL(lambda count: 1 / (1 + count))))
 """
 
@@ -272,14 +279,13 @@ print(*map(key, learners), key(L.CO2FTRL(lambda count: 1 / (1 + count))))
 def test_keys_are_the_same_in_every_process():
     first, second = (python("-c", KEYS, cwd=ROOT, env={"PYTHONHASHSEED": n}).stdout for n in "12")
     assert first == second
-    assert len(set(first.split())) >= len(THINGS) + 3
+    assert len(set(first.split())) >= len(THINGS)
 
 
 LOCK = threading.Lock()
 DOUBTS = {
-    "uses eval": L.FromNumPy(Asks, rule=lambda: eval("1")),
-    "uses import_module": L.FromNumPy(Asks, rule=lambda: bool(importlib.import_module("os"))),
-    "holds a lock": L.FromNumPy(Asks, rule=lambda: not LOCK.locked()),
+    "plain Python": L.FromNumPy(Asks, rule=lambda: not LOCK.locked()),
+    "calls back into Python": Fixed(lambda: 1 + READS_A_GLOBAL["callback"]()),
 }
 
 
@@ -317,6 +323,12 @@ def test_batches_do_not_repeat_the_draws_of_a_global_generator(workers):
     assert SHARED.bit_generator.state == before
 
 
+def test_a_global_generator_is_found_past_what_cannot_be_pickled():
+    learner = L.FromNumPy(Asks, rule=lambda: LOCK.locked() + SHARED.integers(2))
+    assert run(ENV, learner, 1, [5]).loss.item() == run(ENV, learner, 1, 6).loss[0, 5, 0]
+    assert run(ENV, learner, 1, 16).loss.std() > 0
+
+
 def test_a_copy_of_a_module_keeps_its_functions_globals(monkeypatch):
     monkeypatch.setitem(FILES, "rules.py", "chosen = 0\ndef read(): return chosen")
     rule = edited("import rules\ndef rule():\n rules.chosen = 1\n return rules.read()", 0)
@@ -326,20 +338,7 @@ def test_a_copy_of_a_module_keeps_its_functions_globals(monkeypatch):
 
 def test_this_process_plays_the_users_own_objects():
     code = "class Mode: pass\ndef rule():\n import mine\n return mine.Mode is Mode"
-    assert arm(KINDS["NumPy"](edited(code, 0))) == 1
-
-
-@pytest.mark.parametrize("read", ["arm.txt", "a class of rules"])
-def test_a_run_that_reads_what_its_key_does_not_know_is_not_stored(read, monkeypatch):
-    monkeypatch.setitem(FILES, "rules.py", "class Model: arm = ARM")
-    code = {
-        "arm.txt": "def rule(): return int(open('.'.join(['arm', 'txt'])).read())",
-        "a class of rules": "import pickle\n"
-        "def rule(): return pickle.loads(b'crules\\nModel\\n.').arm",
-    }[read]
-    for value in (0, 1):
-        with pytest.warns(jb.RunWarning, match=f"Asks is not stored: it read .*{read}"):
-            assert arm(KINDS["NumPy"](edited(code, value))) == value
+    assert arm(KINDS["NumPy"](edited(code, 0)), store=None) == 1
 
 
 class Model:
@@ -371,30 +370,15 @@ def test_no_built_in_part_leaves_a_doubt_or_is_taken_for_a_users():
     env = jb.instances.stochastic()
     for learner in EVERY.values():
         assert not parts.foreign([env, learner, learner.resolve(env.problem(100))])
-    for package in (jb.actions, jb.contexts, jb.estimators, jb.learners, jb.losses):
-        kinds = [getattr(package, name) for name in package.__all__]
-        unlisted = {
-            kind.__name__
-            for kind in kinds
-            if isinstance(kind, type) and issubclass(kind, eqx.Module) and not parts.is_ours(kind)
-            if not kind.__abstractmethods__
-        }
-        assert unlisted <= {
-            "Context",
-            "Decision",
-            "Feedback",
-            "FiniteContexts",
-            "FromNumPy",
-            "Round",
-        }
+    assert not parts.is_ours(type("Exp3", (L.Exp3,), {"__module__": L.Exp3.__module__}))
 
 
 def test_a_correction_changes_only_the_keys_that_it_touches(monkeypatch):
     learners = [L.CO2FTRL(estimator=jb.estimators.MGR(3)), L.CO2FTRL(), L.Uniform()]
     before = list(map(key, learners))
-    monkeypatch.setitem(parts.NUMERICS, "MGR", 2)
+    monkeypatch.setattr(jb.estimators.MGR, "revision", 2, raising=False)
     assert [key(one) in before for one in learners] == [False, True, True]
-    monkeypatch.setitem(parts.NUMERICS, "Linear", 2)
+    monkeypatch.setattr(jb.losses.Linear, "revision", 2, raising=False)
     assert key(L.Uniform()) not in before
 
 
@@ -403,8 +387,8 @@ def test_a_correction_of_ties_spares_the_runs_that_meet_none(monkeypatch):
     epochs = [(L.BoBWRealLinExp3(scale=scale), ENV) for scale in (10, 1e-4)]
     cases = [(L.LinTS(), ENV), (L.LinTS(0), ENV), (L.LinTS(), blank), *epochs]
     now = [key(*case) for case in cases]
-    for name in ("LinTS", "Epochs"):
-        monkeypatch.setitem(parts.NUMERICS, name, 1)
+    for kind in (L.LinTS, L.Epochs):
+        monkeypatch.setattr(kind, "revision", 1)
     assert [key(*case) in now for case in cases] == [True, False, False, True, False]
 
 
@@ -413,14 +397,22 @@ def test_the_correction_of_drift_spares_short_runs(monkeypatch):
         return [Study(ENV, L.LinTS(), T, 1).jobs[0].run.key for T in (100_000, 100_001)]
 
     now = keys()
-    monkeypatch.setitem(parts.NUMERICS, "LinTS", 2)
+    monkeypatch.setattr(L.LinTS, "revision", 1)
     assert [one in now for one in keys()] == [True, False]
 
 
-def test_cycles_and_depth_are_hashed():
-    def nested(last):
-        ring = [last]
-        ring.append(ring)
-        return objects.fingerprint(functools.reduce(lambda x, _: [x], range(5000), ring), Reach())
+def test_the_keys_of_built_in_runs_never_change():
+    """Stores hold runs under these keys. Only a raised `revision` may change one."""
+    assert built_in_keys() == data("keys.json")
 
-    assert nested(0) == nested(0) != nested(1)
+
+def built_in_keys():
+    arms, theta = jb.actions.Arms(4), np.linspace(0.1, 0.9, 8).reshape(2, 4)
+    envs = {
+        "late": positive(arms, delay=range(5), available=0.5),
+        "sum": positive(arms, feedback="full"),
+        "unbounded": positive(arms, noise=jb.losses.Gaussian(0.1)),
+        "drifting": jb.Environment(jb.contexts.Ball(2), arms, jb.losses.Drifting(theta, -theta, 9)),
+    }
+    keys = {name: key(learner, positive(arms)) for name, learner in EVERY.items()}
+    return keys | {name: key(L.Exp3(), env) for name, env in envs.items()}

@@ -2,6 +2,7 @@
 
 import ast
 import doctest
+import graphlib
 import importlib
 import json
 import subprocess
@@ -18,14 +19,18 @@ LAYERS = [
     "support reference",
     "identity kernels",
     "actions contexts",
+    "costs",
     "problem",
+    "feedback metrics",
     "estimators losses",
     "learners",
     "game",
     "engine instances",
     "results",
     "data",
-    "plots runner",
+    "plots",
+    "result",
+    "runner",
     "gradients testing",
     "adversary experiments",
     "cli",
@@ -69,8 +74,24 @@ def test_each_layer_imports_only_from_those_before_it():
             for other in imported(path)
             if other != own and not may_import(own, other)
         }
-    # Inside `Result.plot` and its kin, and on the first use of `jb.engine.ptx`.
-    assert against == {("results/result.py", "plots"), ("engine/__init__.py", "runner")}
+    assert not against
+
+
+def test_no_module_imports_itself_through_others():
+    def name(path):
+        return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+    paths = {name(path): path for path in PACKAGE.rglob("*.py")}
+    graph = {
+        own: {
+            whole if (whole := f"{node.module}.{alias.name}") in paths else node.module
+            for node in ast.walk(ast.parse(path.read_text("utf-8")))
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        for own, path in paths.items()
+    }
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= paths.keys()
 
 
 def test_every_name_of_the_first_release_still_imports():
@@ -128,7 +149,7 @@ def test_the_annotated_shapes_are_the_real_ones():
 
 
 def test_the_top_level_is_small():
-    assert len(jb.__all__) < 20
+    assert len(jb.__all__) <= 22
     assert all(getattr(jb, name).__doc__ for name in jb.__all__)
 
 

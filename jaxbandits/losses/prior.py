@@ -52,6 +52,11 @@ class Prior(Wrapper):
         self.function = function
         self.within = checks.instance("within", within, LossBounds, "jb.losses.LossBounds(0, 1)")
         self.process = self._example(0)  # it gives every draw its structure
+        if not eqx.tree_equal(_arrays(self.process), _arrays(self._example(0))):
+            raise TypeError(
+                "The Prior's function draws random numbers outside JAX, so every seed would get "
+                "the same draw. Use jax.random with the key that it is given."
+            )
 
     def _at(self, key: PRNGKeyArray) -> LossProcess:
         """In float64 `jax.random` draws other numbers, and learners may differ in precision."""

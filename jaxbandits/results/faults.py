@@ -29,8 +29,9 @@ _OF_ENVIRONMENT = {
     "learners. Widen its bounds.",
     Cause.NOT_STATIONARY: "The loss process has stationary = True, but by round {} its means had "
     "changed, and with them the best action. Set stationary = False.",
-    Cause.INEXACT: "In round {}, the action played had a lower mean loss than the one that the "
-    "action set's minimise gives. So that is not exact, and regret cannot be measured against it.",
+    Cause.INEXACT: "In round {}, the action played cost less than the one that the action set's "
+    "minimise, or the cost's best, gives. So that is not exact, and regret cannot be measured "
+    "against it.",
     Cause.NORM: "In round {}, a context was longer than max_norm. Raise it.",
 }
 _OF_LEARNER = {

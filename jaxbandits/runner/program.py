@@ -213,7 +213,11 @@ def split(
         if key in traced:
             return traced[key], arrays
     with working_in(x64, game):
-        program = Program(outline, True, tuple(is_own))
+        try:
+            program = Program(outline, True, tuple(is_own))
+        except IndexError:  # as from reading uniforms where there are none
+            overreading.require_enough(game)
+            raise
         _require_enough_uniforms(game, program, foreign)
     with contextlib.suppress(ValueError, TypeError):
         traced[key] = program

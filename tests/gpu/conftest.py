@@ -2,8 +2,7 @@ import pytest
 
 from jaxbandits.engine import devices
 from jaxbandits.engine.kernel import driver
-from jaxbandits.gradients import programs
-from jaxbandits.runner import engines
+from jaxbandits.runner import executables
 from tests.gpu import emulator
 
 
@@ -19,8 +18,7 @@ def gpu(request, monkeypatch):
         pytest.skip("It needs the emulator.")
     emulated = emulator.install(monkeypatch)
     yield emulated
-    engines.forget()
-    programs._compiled.cache_clear()
+    executables.forget()
     assert not emulated.blocks
 
 

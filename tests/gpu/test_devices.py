@@ -190,7 +190,7 @@ def test_a_failure_to_load_or_launch_is_named_and_xla_runs(gpu, call, status):
     gpu.fails[call] = status
     with pytest.raises(DeviceFailure, match=f"H100: {call} failed with {status}"):
         run(ENV, L.Uniform(), 5, device="gpu", engine="kernel")
-    jb.runner.engines.forget()
+    jb.runner.executables.forget()
     with pytest.warns(jb.RunWarning, match=f"runs on XLA.*{call} failed with {status}"):
         result = run(ENV, L.Uniform(), 5, device="gpu")
     assert makers(result) == ["xla on gpu"]
@@ -387,7 +387,7 @@ load = sys.gpu._ModuleLoadData
 sys.gpu._ModuleLoadData = lambda image: (
     "CUDA_ERROR_INVALID_PTX" if sys.gpu._stack[-1] == (3,) else load(image)
 )
-jb.runner.engines.forget()
+jb.runner.executables.forget()
 for device in jax.devices()[2:]:
     with jax.default_device(device):
         found += [jb.simulate(env, jb.learners.Uniform(), horizon=5, seeds=3).runs[0].engine]
