@@ -85,7 +85,7 @@ def test_a_legend_neither_covers_nor_squeezes_the_curves(case, tmp_path):
     assert figure.get_figheight() < 8
 
 
-def test_a_few_entries_take_a_free_corner_and_leave_the_size_as_asked(tmp_path):
+def test_a_few_entries_leave_the_size_as_asked(tmp_path):
     jb.plots.save(ax := made_up(["a", "b"]).plot(), tmp_path / "figure.pdf", 4, 3)
     assert ax.figure.get_size_inches().tolist() == [4, 3]
 
@@ -105,15 +105,32 @@ def looks(ax):
     return {x.get_label(): (x.get_color(), x.get_linestyle(), x.get_marker()) for x in ax.lines}
 
 
-def test_a_learner_keeps_its_look_and_no_two_are_alike_in_grey():
-    labels = [f"kept {i}" for i in range(31)]
-    first, second = looks(made_up(labels[:4]).plot()), looks(made_up(labels[6:1:-1]).plot())
-    assert all(first[label] == second[label] for label in labels[2:4])
-    assert [len(set(kind)) for kind in zip(*first.values(), strict=True)] == [4, 4, 4]
-    whole = looks(made_up(labels).plot())
-    assert all(whole[label][:2] == look[:2] for label, look in (first | second).items())
-    assert len({look[1:] for look in whole.values()}) == 31
-    assert looks(made_up(["x"]).plot(order=["w", "x"]))["x"] == ("#D55E00", "--", "s")
+def test_a_look_follows_the_place_of_its_label_and_no_two_are_alike_in_grey():
+    labels = [f"Learner {i}" for i in range(44)]
+    whole, later = looks(made_up(labels).plot()), looks(made_up(labels[6:2:-1]).plot())
+    assert len({look[1:] for look in whole.values()}) == 44
+    assert list(later.values()) == list(whole.values())[:4]
+    assert [len(set(kind)) for kind in zip(*later.values(), strict=True)] == [4, 4, 4]
+    ordered = looks(made_up(["y", "x", "z"]).plot(order=["w", "x"]))
+    assert ordered["x"] == ("#D55E00", "--", "s")
+    assert [ordered[label] for label in "xyz"] == list(whole.values())[1:4]
+
+
+def test_a_second_plot_on_the_same_axes_takes_further_looks():
+    ax = made_up(["b"]).plot(ax=made_up(["a"]).plot())
+    assert looks(ax) == looks(made_up(["a", "b"]).plot())
+
+
+def test_two_plots_side_by_side_each_keep_their_legend():
+    figure, axes = pyplot.subplots(1, 2)
+    for ax, count in zip(axes, (31, 2), strict=True):
+        made_up([f"A learner with a long name, {i}" for i in range(count)]).plot(ax=ax)
+    figure.draw_without_rendering()
+    left, right = (ax.get_legend().get_window_extent() for ax in axes)
+    assert not left.overlaps(right)
+    for ax, box in zip(axes, (left, right), strict=True):
+        assert figure.bbox.count_contains(box.corners()) == 4
+        assert box.y1 <= ax.xaxis.get_tightbbox().y0
 
 
 def test_a_bound_names_its_theorem_once_for_a_grid():

@@ -1,40 +1,32 @@
-"""Legends that take nothing from the curves: in a free corner, or below in room of their own."""
+"""Legends below the axes, in as many columns as fit. matplotlib's layout makes room for them."""
 
-import contextlib
-import math
 import warnings
-import weakref
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, cast
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.gridspec import SubplotSpec
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
-from matplotlib.transforms import Bbox, ScaledTranslation
+from matplotlib.transforms import Bbox, offset_copy
 
 from jaxbandits.plots import style
 from jaxbandits.support import labels
 
 MOST_ENTRIES = 120
-_MOST_IN_A_CORNER = 8
-_CORNERS: Any = ("upper left", "lower right", "upper right", "lower left")
-_CLEARANCE = 0.04  # inches between a legend and anything else
-_SPACING: dict[str, Any] = {
-    "handlelength": 3,
-    "columnspacing": 1.2,
-    "labelspacing": 0.3,
-    "handletextpad": 0.5,
-}
-_MARK = "jaxbandits_entries"  # an attribute of our legends. A user's own is left as it is.
+MOST_SHARE = 1 / 3  # of a height that the user chose. Taller legends make the figure grow.
+_SPACING = {"handlelength": 3, "columnspacing": 0.8, "labelspacing": 0.3, "handletextpad": 0.5}
+_CLEARANCE = 0.08  # inches that the layout leaves around a legend
+_PAD = 2  # font sizes around a tight layout, so that a title still fits
+_ENTRIES = "jaxbandits_entries"  # an attribute of our legends. A user's own is left as it is.
+_HEIGHT = "jaxbandits_height"  # an attribute of a figure: its height without legends
 
 Entries = dict[str, Artist]
 
-_ADDED_INCHES: weakref.WeakKeyDictionary[Figure, float] = weakref.WeakKeyDictionary()
-_UNFINISHED: weakref.WeakSet[Figure] = weakref.WeakSet()
+
+def entries_of(ax: Axes) -> Entries:
+    return getattr(ax.get_legend(), _ENTRIES, {})
 
 
 def add(ax: Axes, originals: Iterable[str] = (), lines: Iterable[Artist] | None = None) -> None:
@@ -44,7 +36,7 @@ def add(ax: Axes, originals: Iterable[str] = (), lines: Iterable[Artist] | None 
     """
     drawn = ax.lines if lines is None else lines
     shown = [line for line in drawn if not str(line.get_label()).startswith("_child")]
-    names = labels.restored([str(x.get_label()) for x in shown], [*_entries(ax), *originals])
+    names = labels.restored([str(x.get_label()) for x in shown], [*entries_of(ax), *originals])
     if len(entries := dict(zip(names, shown, strict=True))) > MOST_ENTRIES:
         warnings.warn(
             f"A legend takes at most {MOST_ENTRIES} entries, so these {len(entries):,} have none. "
@@ -52,134 +44,83 @@ def add(ax: Axes, originals: Iterable[str] = (), lines: Iterable[Artist] | None 
             stacklevel=2,
         )
     elif entries:
-        _made(ax, entries, loc="upper left")
-        arrange(cast(Figure, ax.get_figure(root=True)))
+        _place(ax, entries, MOST_SHARE)
 
 
 def share(figure: Figure, axes: Iterable[Axes]) -> None:
-    """Replace the legends of these axes with one for the figure."""
+    """Replace the legends of these axes with one for the figure, which `resize` then places."""
     entries: Entries = {}
-    for ax in filter(_entries, axes):
-        entries |= _entries(ax)
+    for ax in filter(entries_of, axes):
+        entries |= entries_of(ax)
         cast(Legend, ax.get_legend()).remove()
     if entries:
-        _made(figure, entries, loc="lower center")
+        setattr(figure.legend([], []), _ENTRIES, entries)
 
 
-@contextlib.contextmanager
-def arranged_once(figure: Figure) -> Iterator[None]:
-    _UNFINISHED.add(figure)
-    try:
-        yield
-    finally:
-        _UNFINISHED.remove(figure)
-    arrange(figure)
+def resize(figure: Figure, width: float, height: float, most_share: float = 0) -> None:
+    """To so many inches, plus the legends' height if that is over `most_share` of `height`."""
+    figure.set_size_inches(width, height)
+    setattr(figure, _HEIGHT, height)
+    found = [*figure.legends, *(ax.get_legend() for ax in figure.axes)]
+    ours = [legend for legend in found if legend and hasattr(legend, _ENTRIES)]
+    for legend in ours:
+        legend.remove()
+    if ours and _is_constrained(figure):
+        cast(ConstrainedLayoutEngine, figure.get_layout_engine()).execute(figure)
+    elif ours:
+        figure.tight_layout(pad=_PAD)
+    for legend in ours:
+        _place(cast(Axes | Figure, legend.parent), getattr(legend, _ENTRIES), most_share)
 
 
-def resize(figure: Figure, width: float, height: float) -> None:
-    """To so many inches, and any more that its legends need."""
-    figure.set_size_inches(width, height, forward=False)
-    _ADDED_INCHES[figure] = 0
-    arrange(figure)
+def _is_constrained(figure: Figure) -> bool:
+    return isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine)
 
 
-def arrange(figure: Figure) -> None:
-    """Place our legends for the figure's present size, and make it taller by those below."""
-    shared = [legend for legend in figure.legends if hasattr(legend, _MARK)]
-    own = {ax: _entries(ax) for ax in figure.axes if _entries(ax)}
-    if figure in _UNFINISHED or not (shared or own):
+def _place(owner: Axes | Figure, entries: Entries, most_share: float) -> None:
+    figure = cast(Figure, owner.get_figure(root=True))
+    if isinstance(owner, Figure):
+        legend, rows = _fitted(owner, entries, owner.bbox.width, loc="outside lower center"), 1.0
+    elif cell := owner.get_subplotspec():
+        whole = cast(Bbox, owner.get_tightbbox(bbox_extra_artists=[], for_layout_only=True))
+        legend = _fitted(owner, entries, whole.width, loc="upper center", borderaxespad=0.1)
+        x, y = (whole.p0 - owner.bbox.p0) / figure.dpi  # the reach of the labels, in inches
+        legend.set_bbox_to_anchor((0.5, 0), offset_copy(owner.transAxes, figure, x / 2, y))
+        rows = cell.get_geometry()[0] / len(cell.rowspan)
+    else:  # such as an inset, for which no room can be made
+        _fitted(owner, entries, owner.bbox.width, loc="best")
         return
-    for legend in [*shared, *(cast(Legend, ax.get_legend()) for ax in own)]:
-        legend.remove()
-    _make_room(figure, 0)
-    if own and (engine := figure.get_layout_engine()) is not None:
-        engine.execute(figure)
-    beneath = [ax for ax, entries in own.items() if not _placed_inside(ax, entries)]
-    is_managed = isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine)
-    if beneath and not is_managed:
-        figure.tight_layout()
-    by_row: dict[Any, float] = defaultdict(float)
-    for ax in beneath:
-        row = cast(SubplotSpec, ax.get_subplotspec()).rowspan.stop
-        by_row[row] = max(by_row[row], _below(ax, own[ax]))
-    for legend in shared:
-        room = figure.bbox.width - 4 * _CLEARANCE * figure.dpi
-        made = _within(room, figure, getattr(legend, _MARK), loc="outside lower center")
-        by_row[None] = made.get_window_extent().height
-    if by_row:
-        _make_room(figure, sum(by_row.values()) / figure.dpi + 2 * _CLEARANCE * len(by_row))
-        if not is_managed:
-            figure.tight_layout()
+    height = vars(figure).setdefault(_HEIGHT, figure.get_figheight())
+    needed = rows * (legend.get_window_extent().height / figure.dpi + _CLEARANCE)
+    if needed > most_share * height:
+        figure.set_figheight(max(figure.get_figheight(), height + needed))
+    if not _is_constrained(figure):
+        figure.tight_layout(pad=_PAD)
 
 
-def _entries(ax: Axes) -> Entries:
-    return getattr(ax.get_legend(), _MARK, {})
+def _fitted(owner: Axes | Figure, entries: Entries, room: float, **options: Any) -> Legend:
+    """In as many columns as fit in `room` pixels. Labels that are too long are wrapped."""
 
+    options |= _SPACING
 
-def _made(owner: Axes | Figure, entries: Entries, letters: int = 0, **options: Any) -> Legend:
-    texts = [labels.wrapped(label, letters) if letters else label for label in entries]
-    legend = owner.legend(list(entries.values()), texts, frameon=False, **_SPACING | options)
-    style.as_labels(legend.get_texts(), texts)
-    setattr(legend, _MARK, entries)
-    return legend
+    def made(texts: list[str], columns: int) -> Legend:
+        handles = list(entries.values())
+        legend = owner.legend(handles, texts, ncols=columns, frameon=False, **options)
+        style.as_labels(legend.get_texts(), texts)
+        setattr(legend, _ENTRIES, entries)
+        return legend
 
+    def width(texts: list[str], columns: int) -> float:
+        trial = made(texts, columns)
+        pixels = trial.get_window_extent().width
+        trial.remove()
+        return pixels
 
-def _make_room(figure: Figure, inches: float) -> None:
-    figure.set_figheight(figure.get_figheight() + inches - _ADDED_INCHES.get(figure, 0))
-    _ADDED_INCHES[figure] = inches
-
-
-def _placed_inside(ax: Axes, entries: Entries) -> bool:
-    if ax.get_subplotspec() is None:  # such as an inset, for which no room can be made
-        _made(ax, entries, loc="best")
-        return True
-    if len(entries) > _MOST_IN_A_CORNER or any(x.axes is not ax for x in entries.values()):
-        return False
-    ax.get_xlim()  # settles the limits, which matplotlib finds late
-    legend = _made(ax, entries, borderaxespad=0.6, borderpad=0)
-    for corner in _CORNERS:
-        legend.set_loc(corner)
-        box = legend.get_window_extent().padded(_CLEARANCE * ax.figure.dpi)
-        if ax.bbox.count_contains(box.corners()) == 4 and not _meets_a_curve(ax, box):
-            return True
-    legend.remove()
-    return False
-
-
-def _meets_a_curve(ax: Axes, box: Bbox) -> bool:
-    paths = [(line, line.get_path(), False) for line in ax.lines] + [
-        (band, path, True) for band in ax.collections for path in band.get_paths()
-    ]
-    return any(
-        artist.get_transform().transform_path(path).intersects_bbox(box, is_filled)
-        for artist, path, is_filled in cast(Any, paths)
-    )
-
-
-def _below(ax: Axes, entries: Entries) -> float:
-    """Under the axis' label, no wider than the axes with their labels. Returns its height."""
-    under, beside = (axis.get_tightbbox() or ax.bbox for axis in (ax.xaxis, ax.yaxis))
-    room, dpi = ax.bbox.x1 - min(beside.x0, ax.bbox.x0), ax.figure.dpi
-    legend = _within(room, ax, entries, loc="upper center", borderaxespad=0.3, borderpad=0.1)
-    box = legend.get_window_extent()
-    left, down = max(box.width - ax.bbox.width, 0) / 2, max(ax.bbox.y0 - under.y0, 0)
-    shift = ScaledTranslation(-left / dpi, -down / dpi, ax.figure.dpi_scale_trans)
-    legend.set_bbox_to_anchor((0.5, 0), ax.transAxes + shift)
-    return box.height
-
-
-def _within(room: float, owner: Axes | Figure, entries: Entries, **options: Any) -> Legend:
-    """With as many columns as fit in so many pixels. Labels that are too long are wrapped."""
-    legend, longest = _made(owner, entries, **options), max(map(len, entries))
-    while legend.get_window_extent().width > room and longest > 12:
-        legend.remove()
-        options["letters"] = longest = int(0.85 * longest)
-        legend = _made(owner, entries, **options)
-    # Columns differ in width, so a few more may fit than the widest suggests.
-    most = min(len(entries), int(room / legend.get_window_extent().width) + 2)
-    for rows in sorted({math.ceil(len(entries) / count) for count in range(1, most + 1)}):
-        legend.remove()
-        legend = _made(owner, entries, ncols=math.ceil(len(entries) / rows), **options)
-        if legend.get_window_extent().width <= room:
-            break
-    return legend
+    texts, letters = list(entries), max(map(len, entries))
+    while (widest := width(texts, 1)) > room and letters > 12:
+        letters = int(0.85 * letters)
+        texts = [labels.wrapped(label, letters) for label in entries]
+    columns = int(room / widest) + 2  # they differ in width, so a few more may fit
+    while columns > 1 and width(texts, columns) > room:
+        columns -= 1
+    return made(texts, columns)

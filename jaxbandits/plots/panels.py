@@ -19,7 +19,6 @@ from jaxbandits.support import labels
 
 MOST_PANELS = 60
 _TITLE_LETTERS = 32
-_LEGENDS_SHARE = 1 / 3
 _ROW_HEIGHT = 2.1  # inches, at 8 points
 
 Painter = Callable[[Any], Axes]
@@ -52,11 +51,12 @@ def drawn(
         _SHAPES[figure] = grid.get_geometry()
         if figure.get_layout_engine() is None:
             figure.set_layout_engine("constrained")
-    with legends.arranged_once(figure):
-        for (name, paint), own in zip(painters.items(), axes, strict=True):
-            _entitle(paint(own), name)
-        if shares_legend and isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine):
-            legends.share(figure, axes)
+    width, height = figure.get_size_inches()
+    for (name, paint), own in zip(painters.items(), axes, strict=True):
+        _entitle(paint(own), name)
+    if shares_legend and isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine):
+        legends.share(figure, axes)
+    legends.resize(figure, width, height, legends.MOST_SHARE)
     return figure
 
 
@@ -67,18 +67,17 @@ def filled(
     columns = min(columns, len(painters))
     _SHAPES[figure] = rows, _ = math.ceil(len(painters) / columns), columns
     scale = matplotlib.rcParams["font.size"] / style.PAPER_LOOK["font.size"]
-    with legends.arranged_once(figure):
-        axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(painters))]
-        for i, ((name, paint), ax) in enumerate(zip(painters.items(), axes, strict=True)):
-            _entitle(paint(ax), name)
-            if columns > 2 and isinstance(ticks := ax.xaxis.get_major_locator(), MaxNLocator):
-                ticks.set_params(nbins=3)
-            if i % columns and ax.get_ylabel() == axes[i - i % columns].get_ylabel():
-                ax.set_ylabel("")
-                ax.tick_params("y", labelleft=not style.listed_rows(ax))
-        figure.set_size_inches(scale * np.array(_size(figure)))
-        if shares_legend:
-            legends.share(figure, axes)
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(painters))]
+    for i, ((name, paint), ax) in enumerate(zip(painters.items(), axes, strict=True)):
+        _entitle(paint(ax), name)
+        if columns > 2 and isinstance(ticks := ax.xaxis.get_major_locator(), MaxNLocator):
+            ticks.set_params(nbins=3)
+        if i % columns and ax.get_ylabel() == axes[i - i % columns].get_ylabel():
+            ax.set_ylabel("")
+            ax.tick_params("y", labelleft=not style.listed_rows(ax))
+    if shares_legend:
+        legends.share(figure, axes)
+    legends.resize(figure, *scale * np.array(_size(figure)))
     return figure
 
 
@@ -113,8 +112,8 @@ def save(
     """Write a plot for a paper, with 8-point text. A PDF is all vectors.
 
     `width` is in inches: by default a column's, or for a row of environments a page's. A legend
-    that finds no free corner goes below, and makes the figure taller. It stays within a `height`
-    that you give, unless it would take over a third of it.
+    goes below, and makes the figure taller. It stays within a `height` that you give, unless it
+    would take over a third of it.
     """
     if not isinstance(drawing, Axes | Figure):
         raise TypeError(
@@ -128,7 +127,5 @@ def save(
             ax.tick_params(labelsize=style.PAPER_LOOK["font.size"], which="both")
         for words in figure.findobj(Text):
             words.set_fontsize(style.PAPER_LOOK["font.size"])
-        legends.resize(figure, width, height or usual_height)
-        if height and figure.get_figheight() < (1 + _LEGENDS_SHARE) * height:
-            figure.set_figheight(height)
+        legends.resize(figure, width, height or usual_height, legends.MOST_SHARE if height else 0)
         figure.savefig(path)

@@ -45,7 +45,7 @@ def curves(
             "These seeds share one log, and this array does not hold its sampling error. Use "
             'result.plot(), or give band="quantiles" or None.'
         )
-    styles, bound_labels = looks.of(labels, order), bound_labels or {}
+    styles, bound_labels = looks.of([*legends.entries_of(ax), *labels], order), bound_labels or {}
     # matplotlib rescales after each band, and would search all the earlier lines for sticky edges.
     sticky, ax.use_sticky_edges = ax.use_sticky_edges, False
     for i, label in enumerate(labels):

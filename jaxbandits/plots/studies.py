@@ -130,7 +130,8 @@ def _scaling(
 def _against_size(
     rows: pd.DataFrame, xlabel: str, metric: object, ax: Axes | None, order: Sequence[str] | None
 ) -> Axes:
-    ax, styles = style.axes_or_new(ax), looks.of(list(rows.learner.unique()), order)
+    ax = style.axes_or_new(ax)
+    styles = looks.of([*legends.entries_of(ax), *rows.learner.unique()], order)
     for label, own in rows.groupby("learner", sort=False):
         own, look = own.sort_values("size"), styles[str(label)]
         ax.plot(own["size"], own["mean"], label=label, **look)
@@ -149,7 +150,7 @@ def descent(history: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     values = ax.twinx()
     for name in names:
         sizes = history[name].map(lambda value: np.exp(np.log(np.abs(value)).mean()))
-        values.plot(history.index, sizes, label=name, **looks.of(names, names)[name])
+        values.plot(history.index, sizes, label=name, **looks.of(names)[name])
     values.set(yscale="log", ylabel="Value")
     legends.add(ax, lines=[*ax.lines, *values.lines])
     return ax
