@@ -275,7 +275,7 @@ def test_a_summary_row_is_refused_until_it_is_skipped(tmp_path, footer):
     assert rounds(env) == [[1, 4], [2, 5], [3, 6]]
 
 
-@pytest.mark.parametrize("statistics", [["sum"], ["mean"], ["sum", "mean"]])
+@pytest.mark.parametrize("statistics", [["sum"], ["sum", "mean"]])
 def test_a_rounded_summary_with_no_label_is_found_by_arithmetic(tmp_path, statistics):
     table = pd.DataFrame(np.random.default_rng(0).random((30, 4)), columns=list("abcd"))
     content = pd.concat([table, table.agg(statistics)]).to_csv(index=False, float_format="%.3f")
@@ -294,6 +294,12 @@ def test_a_rounded_summary_with_no_label_is_found_by_arithmetic(tmp_path, statis
 def test_a_summary_elsewhere_is_refused(tmp_path, content):
     with pytest.raises(ValueError, match="equals the (sum|mean)"):
         saved(tmp_path, content, drop="day")
+
+
+@pytest.mark.parametrize("last", ["Max,1,4", "Thu,2,5", ",2,5"])
+def test_a_row_that_equals_only_a_statistic_that_its_label_does_not_name_is_data(tmp_path, last):
+    content = "day,a,b\nMon,1,4\nTue,2,5\nWed,4,7\n" + last
+    assert len(rounds(saved(tmp_path, content, drop="day"))) == 4
 
 
 def test_a_summary_row_of_a_data_frame_is_refused(tmp_path):

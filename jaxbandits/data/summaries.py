@@ -1,7 +1,9 @@
 """Objects to a row or a column that summarises the others, such as a total or an average."""
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +14,18 @@ from jaxbandits.data import columns
 _TOTAL = r"(?:grand |sub[- ]?)?total(?:s|e|es)?|sum|summe|gesamt\w*|totaal|somme|итого|合计|合計"
 _AVERAGE = "all|overall|averages?|avg|means?|median|mittelwert|durchschnitt|moyenne|promedio|平均"
 _SUMMARY = f"{_TOTAL}|{_AVERAGE}"
-_HINT = rf"\b(?:{_SUMMARY}|min|max|minimum|maximum|std|stdev|sd)\b|^$"
+# Each statistic, and the labels that suggest it. A blank label suggests a sum or a mean.
+_STATISTICS: dict[str, tuple[Callable[..., Any], str]] = {
+    "sum": (np.nansum, rf"\b({_SUMMARY})\b|^$"),
+    "mean": (np.nanmean, rf"\b({_SUMMARY})\b|^$"),
+    "median": (np.nanmedian, r"\bmedian\b"),
+    "minimum": (np.nanmin, r"\bmin(imum)?\b"),
+    "maximum": (np.nanmax, r"\bmax(imum)?\b"),
+    "standard deviation": (functools.partial(np.nanstd, ddof=1), r"\b(std|stdev|sd)\b"),
+}
+_HINT = "|".join(words for _, words in _STATISTICS.values())
 _LONGEST_FOOTER = 3
 _MOST_HINTS, _MOST_TRIED = 20, 2**21
-# A row is refused if data would fit as well with at most this chance, with a hint and without.
-_CHANCE_IF_HINTED, _CHANCE = 0.3, 1e-5
 _FIX = (
     "Remove it, or give from_csv skip_footer, the number of rows to leave off the end. If it is "
     "data, set check_totals=False."
@@ -60,7 +69,7 @@ def refuse(
         start = max((above + 1 for above in hinted if above < row), default=0)
         # A total stands above the rows, below its own group, or below them all.
         for body in [values[start:row], values[:row]] if row else [values[1:]]:
-            if statistic := _statistic(values[row], body, row in hinted):
+            if statistic := _statistic(values[row], body, hinted.get(row)):
                 raise ValueError(
                     f"{name}: {columns.row_name(others, row)} equals the {statistic} of other "
                     f"rows, like a total or an average. {_FIX}"
@@ -75,14 +84,15 @@ def of_columns(
     It is certain if its name says so too. A mean alone may be an arm, such as an even portfolio.
     """
     names = [str(title).strip().casefold() for title in titles]
-    is_hinted = np.array([bool(re.search(_HINT, re.sub("_", " ", name))) for name in names], bool)
+    words = [name.replace("_", " ") for name in names]
+    is_hinted = np.array([bool(re.search(_HINT, one)) for one in words], bool)
     whole = values[np.isfinite(values).all(1)]
     rows = whole[np.linspace(0, len(whole) - 1, min(len(whole), 200)).astype(int)]
     slack, total = _last_place(rows) / 2, rows.sum(1)
     slack = np.where(slack < 0.5, slack, 0) + 1e-7 * np.abs(rows).max(0, initial=0)
     for k, name in enumerate(names if len(names) > 2 and len(rows) else ()):
         terms = rows[:, ~is_hinted].T
-        if is_hinted[k] and len(terms) > 1 and (found := _statistic(rows[:, k], terms, True)):
+        if is_hinted[k] and len(terms) > 1 and (found := _statistic(rows[:, k], terms, words[k])):
             yield k, f"is the {found} of the others", True
         if re.fullmatch(rf"\W*({_SUMMARY})\W*", name):
             yield k, "is named like a total or an average", False
@@ -99,9 +109,9 @@ def _copies(rows: Float[np.ndarray, "rows K"], k: int, slack: float) -> int:
     return int((np.abs(rows - rows[:, [k]]).max(0) <= slack).sum())
 
 
-def _hinted_rows(labels: pd.DataFrame) -> list[int]:
+def _hinted_rows(labels: pd.DataFrame) -> dict[int, str]:
     """The rows whose label is blank or has a word for a summary. Only a total may recur."""
-    is_hinted = np.zeros(len(labels), bool)
+    hinted: dict[int, str] = {}
     for _, column in labels.items():
         cells = column.map(lambda cell: "" if pd.isna(cell) else str(cell).casefold())
         words = [
@@ -109,49 +119,39 @@ def _hinted_rows(labels: pd.DataFrame) -> list[int]:
             for word, count in cells.value_counts().items()
             if re.search(_HINT if count == 1 else rf"\b({_TOTAL})\b", word)
         ]
-        is_hinted |= cells.isin(words).to_numpy()
-    return np.flatnonzero(is_hinted)[-_MOST_HINTS:].tolist()
+        for row in np.flatnonzero(cells.isin(words)).tolist():
+            hinted[row] = hinted.get(row) or cells.iloc[row]
+    return dict(sorted(hinted.items())[-_MOST_HINTS:])
 
 
 def _statistic(
-    row: Float[np.ndarray, " used"], body: Float[np.ndarray, "rows used"], is_hinted: bool
+    row: Float[np.ndarray, " used"], body: Float[np.ndarray, "rows used"], label: str | None
 ) -> str | None:
     """The statistic of `body` that the row equals in every column, up to rounding.
 
-    As in a spreadsheet, gaps do not count.
+    Only those that the `label` suggests are tried, and without one only the sum. As in a
+    spreadsheet, gaps do not count.
     """
     filled = np.isfinite(row) & (np.isfinite(body).sum(0) > 1)
     row, body = row[filled], np.where(np.isfinite(body), body, np.nan)[:, filled]
-    if not filled.any():
+    if not row.any():
         return None
     rounding = _last_place(row[None]) / 2 + 1e-6 * np.abs(row)
     place = _last_place(np.nan_to_num(body[:100]))
     hidden = np.where(place < 1, place, 0) * len(body) ** 0.5  # a sum sees the unprinted digits
-    least, most = np.nanmin(body, 0), np.nanmax(body, 0)
-    trials = [
-        ("sum", np.nansum(body, 0), rounding + hidden),
-        ("mean", np.nanmean(body, 0), rounding + hidden / len(body)),
-    ]
-    if is_hinted:
-        trials += [
-            ("median", np.nanmedian(body, 0), rounding),
-            ("minimum", least, rounding),
-            ("maximum", most, rounding),
-            ("standard deviation", np.nanstd(body, 0, ddof=1), rounding),
-        ]
-    for statistic, expected, slack in trials:
-        if (np.abs(row - expected) > slack).any():
-            continue
-        is_like = np.abs(body - row) <= slack
-        spread = np.maximum(most, row) - np.minimum(least, row)
-        chance = np.maximum(is_like.mean(0), 2 * slack / (spread + 2 * slack)).prod()
-        if is_hinted and (chance <= _CHANCE_IF_HINTED or (statistic == "sum" and row.any())):
-            return statistic
-        # A sum of small whole numbers has few digits to show, but dwarfs its terms.
-        outliers = (np.abs(row) > 1.5 * np.maximum(-least, most)).sum()
-        dwarfs = (outliers > 1 and len(body) > 2) or (outliers > 0 and len(body) > 9)
-        if dwarfs or (chance <= _CHANCE and not is_like.all(1).any()):
-            return statistic
+    if label is None:
+        # Ordinary data often equals a sum of very few terms, or of terms that cancel.
+        is_telling = len(body) > 2 and body.size > 5 and (abs(row) > np.nanmax(abs(body), 0)).any()
+        if len(row) < 3 and (body < 0).any():
+            hidden = np.zeros_like(hidden)
+        is_sum = (abs(row - np.nansum(body, 0)) <= rounding + hidden).all()
+        return "sum" if is_telling and is_sum else None
+    if not label:  # or else any middling whole number would pass for a rounded mean
+        rounding = np.where(rounding < 0.5, rounding, 1e-6 * abs(row))
+    for statistic, (of, words) in _STATISTICS.items():
+        slack = rounding + {"sum": hidden, "mean": hidden / len(body)}.get(statistic, 0)
+        if re.search(words, label) and (abs(row - of(body, 0)) <= slack).all():
+            return statistic if (abs(body - row) > slack).any() else None
     return None
 
 
