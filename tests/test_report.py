@@ -165,10 +165,10 @@ def test_the_report_is_whole_though_no_batch_could_be_stored(invoke, tmp_path, m
     assert list(pd.read_csv(tmp_path / "out" / "summary.csv").seeds) == [16, 16]
 
 
-@pytest.mark.parametrize(("charset", "sign"), [("cp1252", "±"), ("ascii", "+/-")])
+@pytest.mark.parametrize(("charset", "sign"), [("cp1252", "±"), ("ascii", r"\xb1")])
 def test_any_console_can_show_the_output(invoke, charset, sign):
     said = invoke(charset=charset).output
-    assert ("lambda, mean=0.8" in said, sign in said) == (True, True)
+    assert (r"\u03bb, mean=0.8" in said, sign in said) == (True, True)
     assert "Wrote \\u65e5.toml" in invoke(whole=["new", "日.toml"], charset=charset).output
     for whole, code in [("list", 0), ("run --help", 0), ("日", 2), ("run 日", 1)]:
         assert invoke(whole=whole.split(), charset=charset).exit_code == code

@@ -1,9 +1,7 @@
 """What the command prints, on a console of any encoding."""
 
-import codecs
 import io
 import sys
-import unicodedata
 from collections.abc import Iterable
 
 import pandas as pd
@@ -15,24 +13,12 @@ from jaxbandits.results.tables import with_interval
 
 console = Console(markup=False, highlight=False, emoji=False)
 
-_SPELLINGS = {"±": "+/-", "×": "x", "−": "-", "…": "~", "‖": "|", "≤": "<=", "≥": ">=", "√": "sqrt"}
-
 
 def accept_any_text() -> None:
-    """Make the standard streams spell out what they cannot encode."""
-    codecs.register_error("jaxbandits.spell", _spelt)
+    """Make the standard streams escape what they cannot encode."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="jaxbandits.spell")
-
-
-def _spelt(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeEncodeError):
-        raise error
-    character = error.object[error.start]
-    if (name := unicodedata.name(character, "")).startswith("GREEK SMALL LETTER"):
-        return name.split()[3].lower().replace("lamda", "lambda"), error.start + 1
-    return _SPELLINGS.get(character, ascii(character)[1:-1]), error.start + 1
+            stream.reconfigure(errors="backslashreplace")
 
 
 def show_regrets(
