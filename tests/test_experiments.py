@@ -133,7 +133,7 @@ FAULTS = {
     "learners.u: estimator: MGR has no key 'step'. Did you mean 'steps'": HEAD
     + ONE
     + '[learners.u]\nkind = "CO2FTRL"\nestimator = { kind = "MGR", step = 3 }',
-    "environments.0: instance: corrupted needs the key 'budget'": HEAD
+    "environments.0: instance: corrupted: missing a required .*argument: 'budget'": HEAD
     + ONE.replace("stochastic", "corrupted")
     + UNIFORM,
     "must be a subclass of Learner": HEAD

@@ -127,7 +127,7 @@ class Builder:
             ) from error
 
     def _call(self, kind: Any, arguments: Part) -> Any:
-        known = inspect.signature(kind).parameters
+        known = (signature := inspect.signature(kind)).parameters
         takes_any = any(one.kind is one.VAR_KEYWORD for one in known.values())
         for key, value in arguments.items():
             if key not in known and not takes_any:
@@ -136,13 +136,10 @@ class Builder:
                 arguments[key] = self.part(key, value, _NESTED[key])
             elif key in _CODE and isinstance(value, str) and (key != "noise" or ":" in value):
                 arguments[key] = self._imported(value)
-        for key, one in known.items():
-            if (
-                one.default is one.empty
-                and one.kind is not one.VAR_KEYWORD
-                and key not in arguments
-            ):
-                raise ValueError(f"{kind.__name__} needs the key {key!r}.")
+        try:
+            signature.bind(**arguments)
+        except TypeError as error:
+            raise ValueError(f"{kind.__name__}: {error}.") from None
         return kind(**arguments)
 
 
@@ -152,9 +149,9 @@ def _delay(given: Any) -> Any:
         return given
     if not all(key.isdecimal() for key in given):
         raise ValueError(
-            "must be a number, or a table from delays to chances: { 0 = 0.5, 9 = 0.5 }."
+            "must be a number, or a table from delays to probabilities: { 0 = 0.5, 9 = 0.5 }."
         )
-    return {int(key): chance for key, chance in given.items()}
+    return {int(key): probability for key, probability in given.items()}
 
 
 def _builds(kind: Any, family: ModuleType) -> bool:
