@@ -49,7 +49,8 @@ class Cumulative(Metric):
         return jnp.zeros(()), jnp.zeros(())
 
     def update(self, env: Any, state: Any, step: Step) -> Total:
-        return compensated_step(state[0], state[1], jnp.asarray(self.term(env, step), float))
+        term = jnp.asarray(self.term(env, step), float)
+        return compensated_step(*jnp.broadcast_arrays(*state, term))
 
     def read(self, env: Any, state: Total) -> Float[ArrayLike, "*shape"]:
         return state[0] + state[1]

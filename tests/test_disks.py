@@ -102,7 +102,7 @@ def test_a_run_that_can_store_nothing_still_gives_its_numbers(tmp_path, monkeypa
 
 
 def test_an_unfinished_batch_outlives_a_failed_last_save(tmp_path, monkeypatch):
-    batch = Batch(np.arange(2), 5, {}, [np.zeros(2)])
+    batch = Batch(np.arange(2), 5, {}, {".learner": np.zeros(2)})
     Store(tmp_path).save("key", batch, {})
     fail(monkeypatch, os, "replace", errno.ESTALE, lambda *_: True)
     with pytest.warns(jb.RunWarning, match="done.npz"):

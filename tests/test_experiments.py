@@ -145,7 +145,7 @@ FAULTS = {
     + UNIFORM
     + '[[figures]]\nname = "f"\nlearners = ["v"]',
     "d has one value": HEAD + ONE + UNIFORM + '[[figures]]\nname = "f"\nkind = "scaling"\nx = "d"',
-    "only for finite contexts": HEAD
+    "no metric 'hindsight_regret'": HEAD
     + ONE.replace("stochastic", "routing")
     + UNIFORM
     + '[[figures]]\nname = "f"\nmetric = "hindsight_regret"',

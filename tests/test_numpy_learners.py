@@ -136,7 +136,7 @@ class Keeps:
 
 
 def test_the_final_state_is_the_objects_numbers(tmp_path):
-    result = run(ENV, L.FromNumPy(Keeps), 20, 20, final_states=True, store=tmp_path)
+    result = run(ENV, L.FromNumPy(Keeps, version=1), 20, 20, final_states=True, store=tmp_path)
     for one in (result, jb.Result.load(tmp_path)):
         state = one.final_states["Keeps"]
         assert state.keys() == {"plays", "losses"}

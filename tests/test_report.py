@@ -115,12 +115,16 @@ def test_our_own_files_are_replaced_whatever_came_between(invoke, tmp_path):
     )
 
 
-@pytest.mark.parametrize("has_checksum", [True, False])
-def test_a_changed_outline_is_harmless_or_named(invoke, tmp_path, has_checksum):
+def test_an_outline_of_the_first_release_opens_without_a_checksum(invoke, tmp_path):
+    invoke(gaps=GAPS[:2])
+    path, saved = tmp_path / "out" / "report.json", Outline.load(tmp_path / "out")
+    path.write_text(re.sub(r',\s*"checksum": "\w+"', "", path.read_text()))
+    assert Outline.load(path.parent).cells == saved.cells
+
+
+def test_a_changed_outline_is_harmless_or_named(invoke, tmp_path):
     invoke(gaps=GAPS[:2])
     path = tmp_path / "out" / "report.json"
-    if not has_checksum:
-        path.write_text(re.sub(r',\s*"checksum": "\w+"', "", path.read_text()))
 
     def drawn():
         with warnings.catch_warnings():

@@ -202,7 +202,7 @@ def test_format_1_opens_and_is_found_again(tmp_path, played):
         )
 
 
-def test_an_old_store_resumes_and_computes_again_only_what_was_corrected(tmp_path, played):
+def test_an_old_store_computes_again_only_what_was_corrected_or_unfinished(tmp_path, played):
     store = shutil.copytree(DATA / "before_corrections", tmp_path / "copy")
     old = jb.Result.load(store).by_run("regret").values
     assert_array_equal(old[:, 0, -1], [7.5, 20.5, 11, np.nan])
@@ -215,8 +215,8 @@ def test_an_old_store_resumes_and_computes_again_only_what_was_corrected(tmp_pat
     resumed = run(
         jb.instances.stochastic(), learners, 60, 2, record=3, store=store, engine="kernel"
     )
-    assert [one.engine for one in resumed.runs] == ["kernel", "kernel", "xla", "kernel+xla"]
-    assert sorted(t for t, _ in played) == [0, 0, 20]
+    assert [one.engine for one in resumed.runs] == ["kernel", "kernel", "xla", "kernel"]
+    assert [t for t, _ in played] == [0, 0, 0]  # the unfinished batch starts again
     fresh = run(jb.instances.stochastic(), learners, 60, 2, record=3)
     assert_allclose(resumed.regret, fresh.regret)
     assert_array_equal(resumed.by_run("regret")[2], old[2])

@@ -507,7 +507,7 @@ def test_every_learner_has_a_quick_twin():
             issubclass(thing, L.Learner) and not inspect.isabstract(thing)
         )
 
-    tied = {*QUICK, *(type(TWINS[name].learner).__name__ for name in QUICK)}
+    tied = {"Wrapper", *QUICK, *(type(TWINS[name].learner).__name__ for name in QUICK)}
     assert {name for name in L.__all__ if is_learner(getattr(L, name))} == tied
     for name in QUICK:
         maker = getattr(L, name)

@@ -190,7 +190,7 @@ def test_piecewise_noise_has_the_mean_and_the_scale_that_it_tells(scale, values)
         (COINS, {"family": lambda x: x, "ranges": {"x": (1, 0)}}, r"ranges\['x'\] must be a pair"),
         (COINS, {"family": lambda x: x, "ranges": {"x": (0, 1)}}, "What family returns"),
         (COINS, {"family": lambda x: x, "ranges": {"y": (0, 1)}}, "family failed at {'y'"),
-        (COINS, {"metric": "loss"}, "metric must be"),
+        (COINS, {"metric": "error"}, "no metric 'error'"),
         (COINS, {"segments": 0}, "segments must be"),
         (jb.data.from_log(None, [0, 1] * 50, [0, 1] * 50), {}, "a log has only"),
     ],

@@ -163,9 +163,8 @@ class Environment(eqx.Module):
         """Refuse, in the name of `who`, a log."""
         if self.log is not None:
             raise ValueError(
-                f"{who} needs a simulator, with the loss of every arm. A log has only that of the "
-                "arm played. Run learners on it as it is with jb.simulate, and tune them with "
-                "jb.grid."
+                f"{who} needs a simulator, with the loss of every arm, and a log has only that of "
+                "the arm played. Run learners on it with jb.simulate, and tune them with jb.grid."
             )
 
     @careful.eagerly()

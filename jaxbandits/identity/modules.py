@@ -54,3 +54,7 @@ def is_users_python(name: str | None) -> bool:
 def _file(name: str | None) -> Path | None:
     path = getattr(sys.modules.get(name or ""), "__dict__", {}).get("__file__")
     return Path(path) if path else None
+
+
+def is_users_file(name: str) -> bool:
+    return is_users(name) and _file(name) is not None

@@ -117,7 +117,7 @@ class _Copy(NamedTuple):
             raise NotTheSame(f"{type(error).__name__}: {error}") from error
         finally:
             # A file here may differ from the module that the sender has in memory.
-            imported = sorted(filter(modules.is_users_python, sys.modules.keys() - before))
+            imported = [x for x in sorted(sys.modules.keys() - before) if modules.is_users_file(x)]
             for name in imported if os.getpid() != self.sender else ():
                 del sys.modules[name]
         if imported and os.getpid() != self.sender:

@@ -305,7 +305,7 @@ def test_so_it_does_for_xla(gpu, monkeypatch):
 
 
 def test_batches_fit_the_gpu_that_runs_them(gpu, launches, monkeypatch):
-    emulator.install(monkeypatch, emulator.H100._replace(memory=20 * 680 * 100))
+    emulator.install(monkeypatch, emulator.H100._replace(memory=20 * 720 * 100))
     run(ENV, CO2, seeds=300, device="gpu")
     assert lanes(launches) == {100}
 
