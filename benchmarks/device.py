@@ -119,23 +119,23 @@ def speed(scope: Scope, device: str, deadline: float) -> Iterator[dict[str, Any]
             if time.monotonic() > deadline:
                 print("Time is up. For the rest, choose --cell and --seeds.")
                 return
-            sites = dict.fromkeys([("cpu", "kernel"), *((device, engine) for engine in ENGINES)])
+            targets = dict.fromkeys([("cpu", "kernel"), *((device, engine) for engine in ENGINES)])
             paces = {
                 (where, engine): timed(
                     env, learner, seeds, scope.least_seconds, device=where, engine=engine
                 )
-                for where, engine in sites
+                for where, engine in targets
             }
             totals = {
-                site: one.first_call + 1e-6 * one.microseconds * seeds * STUDY_HORIZON
-                for site, one in paces.items()
+                target: one.first_call + 1e-6 * one.microseconds * seeds * STUDY_HORIZON
+                for target, one in paces.items()
             }
             chosen = automatic(env, learner, seeds)
             yield {
                 "learner": f"{learner.name} {tuple(sizes)}",
                 "seeds": seeds,
                 "one core": 1 / core.microseconds,
-                **{" ".join(site): 1 / one.microseconds for site, one in paces.items()},
+                **{" ".join(target): 1 / one.microseconds for target, one in paces.items()},
                 "best over one core": max(
                     core.microseconds / x.microseconds for x in paces.values()
                 ),
@@ -146,8 +146,8 @@ def speed(scope: Scope, device: str, deadline: float) -> Iterator[dict[str, Any]
 
 def automatic(env: jb.Environment, learner: L.Learner, seeds: int) -> tuple[str, str]:
     pieces = Study(env, learner, STUDY_HORIZON, seeds, 1).jobs[0].pieces()
-    (site,) = placement.sites(pieces, placement.Placement().hardware(), "auto")
-    return site.kind, "xla" if site.engine == "xla" else "kernel"
+    (target,) = placement.targets(pieces, placement.Placement().hardware(), "auto")
+    return target.kind, "xla" if target.engine == "xla" else "kernel"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -41,12 +41,12 @@ def is_installed() -> bool:
 
 def compiled_text(function: Callable[..., Any], *arguments: Any) -> str:
     jax.devices()  # loads the plugin
-    (card,) = topologies.get_topology_desc(
+    (gpu,) = topologies.get_topology_desc(
         platform="cuda", target_config=_CARD, topology="1x1x1"
     ).devices
-    on_card = jax.sharding.SingleDeviceSharding(card)
+    on_gpu = jax.sharding.SingleDeviceSharding(gpu)
     shapes = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_card), arguments
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_gpu), arguments
     )
     return jax.jit(function).lower(*shapes).compile({"xla_gpu_autotune_level": 0}).as_text()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from jaxbandits.results import edges, labelled, paper, result_file, statistics, summaries, tables
-from jaxbandits.results.readings import Readings
+from jaxbandits.results.measurements import Measurements
 from jaxbandits.results.records import INSTANCE, Manifest, Record
 from jaxbandits.results.store import Store
 from jaxbandits.support import checks, disk, text
-from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.alerts import warn
 from jaxbandits.support.lazy import pd, xr
 
 if TYPE_CHECKING:
@@ -71,7 +70,7 @@ class Result:
         self._records, self._rerun, self._of_survivors = records, rerun, of_survivors
         self._manifest, self._places = manifest, manifest.places()
         self._parts = {
-            name: Readings(manifest.part(name), [records[i] for i in places], of_survivors)
+            name: Measurements(manifest.part(name), [records[i] for i in places], of_survivors)
             for name, places in self._places.items()
         }
 
@@ -106,14 +105,14 @@ class Result:
         return {name: function(one, *arguments) for name, one in self._parts.items()}
 
     def _curves(self, name: str) -> Any:
-        """None if no environment keeps that reading."""
+        """None if no environment keeps that metric."""
         return labelled.stacked(self._each(labelled.kept_curves, name))
 
-    def _named(self, function: Callable[[Readings], dict[str, Any]]) -> dict[str, Any]:
+    def _named(self, function: Callable[[Measurements], dict[str, Any]]) -> dict[str, Any]:
         parts = self._each(function).items()
         return {_within(name, run): value for name, one in parts for run, value in one.items()}
 
-    def _said(self, function: Callable[[Readings], Iterable[str]]) -> list[str]:
+    def _said(self, function: Callable[[Measurements], Iterable[str]]) -> list[str]:
         return [_within(name, line) for name, one in self._each(function).items() for line in one]
 
     def _metric(self, given: Any) -> Any:
@@ -123,7 +122,7 @@ class Result:
 
     @functools.cached_property
     def metrics(self) -> dict[str, xr.DataArray]:
-        """Every metric by its name, built in or your own. One that is an array has more dimensions."""
+        """Every metric, built in or your own, by its name. An array has further dimensions."""
         names = dict.fromkeys(name for one in self._parts.values() for name in one.metrics)
         if not all(one.has_dynamic_regret for one in self._parts.values()):
             del names["dynamic_regret"]
@@ -186,7 +185,7 @@ class Result:
     @property
     def final_states(self) -> dict[str, Any] | None:
         """With `final_states=True`, each run's last state, seeds first: an array, or a dict."""
-        return self._named(Readings.final_states) if self.provenance["final_states"] else None
+        return self._named(Measurements.final_states) if self.provenance["final_states"] else None
 
     @property
     def partial(self) -> bool:
@@ -196,20 +195,20 @@ class Result:
     @property
     def failed_seeds(self) -> dict[str, list[int]]:
         """The seeds that failed, for each run that has any."""
-        return self._named(Readings.failed_seeds)
+        return self._named(Measurements.failed_seeds)
 
     @property
     def errors(self) -> dict[str, str]:
         """Why a task failed, for each run that is unfinished for that reason."""
-        return self._named(Readings.errors)
+        return self._named(Measurements.errors)
 
     def failures(self) -> list[str]:
         """A message for each run with failed seeds or a failed task."""
-        return self._said(Readings.failures)
+        return self._said(Measurements.failures)
 
     def cautions(self) -> list[str]:
         """A sentence for each run with seeds that did not stop, no value, or a loop at its cap."""
-        return self._said(Readings.cautions)
+        return self._said(Measurements.cautions)
 
     def summary(
         self,
@@ -293,11 +292,9 @@ class Result:
                 f"seeds must be fresh, but {shared[0]} helped to choose the best point."
             )
         for line in self.edges(metric, quantile=quantile):
-            warnings.warn(
+            warn(
                 f"{line}: this best point is on the edge of its grid, so a better one may lie "
-                "beyond. To find out, widen the grid.",
-                RunWarning,
-                stacklevel=2,
+                "beyond. To find out, widen the grid."
             )
         best = self._rerun(self.best_runs(metric, quantile=quantile), seeds)
         return best.survivors() if self._of_survivors else best
@@ -307,10 +304,10 @@ class Result:
         results: Mapping[Any, Result], metric: str | None = None, *, confidence: float = 0.95
     ) -> pd.DataFrame:
         """Final means against the keys of `results`, such as d, K or T, with fitted exponents."""
-        by_name: dict[Any, dict[Any, Readings]] = {}
+        by_name: dict[Any, dict[Any, Measurements]] = {}
         for size, result in results.items():
-            for name, readings in result._parts.items():
-                by_name.setdefault(name, {})[size] = readings
+            for name, measured in result._parts.items():
+                by_name.setdefault(name, {})[size] = measured
         if not by_name or (None in by_name and len(by_name) > 1):
             raise ValueError("results must all have named environments, or none; and one at least.")
         chosen = next(iter(results.values()))._metric(metric)
@@ -356,7 +353,7 @@ class Result:
                 "losses whose own bounds are finite."
             )
 
-        def paint(one: Readings, ax: Axes | None) -> Axes:
+        def paint(one: Measurements, ax: Axes | None) -> Axes:
             lines, named = one.bounds(learners) if bounds else ({}, {})
             values = one.curves(self._metric(metric), learners)
             options: dict[str, Any] = {"band": band, "confidence": confidence, "log": log}
@@ -377,7 +374,7 @@ class Result:
         """Each run's spread over seeds at the horizon."""
         from jaxbandits import plots
 
-        def paint(one: Readings, ax: Axes | None) -> Axes:
+        def paint(one: Measurements, ax: Axes | None) -> Axes:
             return plots.boxes(one.curves(self._metric(metric), learners), ax=ax, order=order)
 
         return self._drawn(ax, paint)
@@ -388,7 +385,7 @@ class Result:
         """The final mean over a grid's first two axes. Further axes take their best values."""
         from jaxbandits import plots
 
-        def paint(one: Readings, ax: Axes | None) -> Axes:
+        def paint(one: Measurements, ax: Axes | None) -> Axes:
             chosen = None if learner is None else [learner]
             table = summaries.grid_finals(one, self._metric(metric), chosen)
             if table.learner.nunique() > 1:
@@ -411,7 +408,7 @@ class Result:
         """The final mean against one grid axis, with the others at their best values."""
         from jaxbandits import plots
 
-        def paint(one: Readings, ax: Axes | None) -> Axes:
+        def paint(one: Measurements, ax: Axes | None) -> Axes:
             table = summaries.grid_finals(one, self._metric(metric), learners)
             return plots.sensitivity(table, name, ax=ax, order=order)
 
@@ -438,7 +435,7 @@ class Result:
     def __repr__(self) -> str:
         metric, has_failures = self._metric(None), bool(self.failed_seeds)
 
-        def rows(one: Readings) -> pd.DataFrame:
+        def rows(one: Measurements) -> pd.DataFrame:
             columns = ["mean", "ci_low", "ci_high", "seeds", *["failed_seeds"] * has_failures]
             table = summaries.summary(one, metric, 0.95)[columns]
             return table.set_axis(one.names).rename_axis(columns=None)

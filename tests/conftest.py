@@ -7,7 +7,7 @@ import time
 import jax
 import pytest
 
-from jaxbandits.engine import choice, kernel
+from jaxbandits.engine import choice, llvm
 from jaxbandits.runner import executables
 
 os.environ["MPLBACKEND"] = "Agg"
@@ -61,7 +61,7 @@ def _preferred(translate, *arguments):
 def wanted_engine(request, monkeypatch):
     """Under "kernel", what the kernel cannot translate still falls back, with its warning."""
     if (wanted := request.config.getoption("engine")) == "kernel":
-        monkeypatch.setattr(kernel, "compiled", functools.partial(_preferred, kernel.compiled))
+        monkeypatch.setattr(llvm, "compiled", functools.partial(_preferred, llvm.compiled))
     elif wanted == "xla":
         monkeypatch.setattr(choice, "tries_kernel", lambda engine: engine == "kernel")
 
@@ -101,8 +101,8 @@ def float64():
 @pytest.fixture
 def compiles(monkeypatch):
     """The list to which each XLA compilation, and each translation into a kernel, is added."""
-    seen, translate = [], kernel.compiled
-    monkeypatch.setattr(kernel, "compiled", lambda *a: seen.append("kernel") or translate(*a))
+    seen, translate = [], llvm.compiled
+    monkeypatch.setattr(llvm, "compiled", lambda *a: seen.append("kernel") or translate(*a))
 
     def listen(event, seconds, **_):
         if event.endswith("backend_compile_duration"):

@@ -6,9 +6,9 @@ import sys
 import time
 
 import jaxbandits as jb
-from jaxbandits.runner import units
+from jaxbandits.runner import batches
 
-whole_task = units.Unit.task
+whole_task = batches.Unit.task
 
 
 def short_task(unit, *arguments):
@@ -25,7 +25,7 @@ def study(horizon, **options):
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
     store, horizon, workers = sys.argv[1], *map(int, sys.argv[2:])
-    units.SECONDS_BETWEEN_SAVES = 0
+    batches.SECONDS_BETWEEN_SAVES = 0
     if horizon < 10**6:
-        units.Unit.task = short_task
+        batches.Unit.task = short_task
     study(horizon, workers=workers, store=store)

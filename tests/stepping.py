@@ -96,13 +96,13 @@ def ties_flipped(case, engine, device, seeds, rounds):
 
     def one_round(playing, carry, t):
         chunk = playing.advance(carry, np.array([t, t + 1]))
-        return chunk._replace(readings={name: x[:1] for name, x in chunk.readings.items()})
+        return chunk._replace(metrics={name: x[:1] for name, x in chunk.metrics.items()})
 
     def played(engine, device, carries=None):
         """The start, and each round: from its own last state, or from the given `carries`."""
         with (
-            devices.borrowed(devices.wish(device), device) as card,
-            setup.engine(engine, 1, card).playing(setup.data, numbers) as playing,
+            devices.borrowed(devices.requested(device), device) as gpu,
+            setup.engine(engine, 1, gpu).playing(setup.data, numbers) as playing,
         ):
             assert playing.chosen.engine == engine
             states, chunks = [jax.device_get(playing.start())], []
@@ -114,5 +114,5 @@ def ties_flipped(case, engine, device, seeds, rounds):
     carries, right = played("xla", "cpu")
     (start, *_), given = played(engine, device, carries)
     assert lanes_that_differ(start, carries[0]) == 0
-    assert np.isfinite(right[-1].readings["regret"]).all()
+    assert np.isfinite(right[-1].metrics["regret"]).all()
     return sum(map(lanes_that_differ, given, right))

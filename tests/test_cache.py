@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jaxbandits.engine.kernel import cache
+from jaxbandits.engine.llvm import cache
 from tests.helpers import python
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
@@ -117,7 +117,7 @@ def test_threads_may_race(folder, monkeypatch):
 @pytest.mark.long
 def test_processes_may_race_and_share_entries(folder):
     script = """
-from jaxbandits.engine.kernel import cache
+from jaxbandits.engine.llvm import cache
 from tests.test_cache import race
 cache.MOST_BYTES = 35_000
 print(sum(map(race, range(20))))

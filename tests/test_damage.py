@@ -10,7 +10,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.results import archive
-from jaxbandits.results.store import Batch, Store
+from jaxbandits.results.store import Store, StoredBatch
 from tests.helpers import DATA, quick_and_long
 
 OLD = DATA / "format1"
@@ -35,7 +35,7 @@ def written_again(folder):
     store = Store(folder / "store")
     store.register(manifest)
     for run, record in zip(manifest.runs, records, strict=True):
-        store.save(run.key, Batch(manifest.seeds, 12, record.arrays, None), {})
+        store.save(run.key, StoredBatch(manifest.seeds, 12, record.arrays, None), {})
     return folder
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.results.records import Record
-from jaxbandits.results.store import Batch, Store
+from jaxbandits.results.store import Store, StoredBatch
 from jaxbandits.support import disk
 from tests.helpers import DATA, L, cell, run
 
@@ -70,7 +70,7 @@ def copy_study(folder):
     store.register(manifest)
     store.require_writable()
     for one, record in zip(manifest.runs, records, strict=True):
-        store.save(one.key, Batch(manifest.seeds, 12, record.arrays, None), {})
+        store.save(one.key, StoredBatch(manifest.seeds, 12, record.arrays, None), {})
         store.restore(one.key, manifest.seeds, Record(2))
     return jb.Result(manifest, records).regret
 
@@ -102,7 +102,7 @@ def test_a_run_that_can_store_nothing_still_gives_its_numbers(tmp_path, monkeypa
 
 
 def test_an_unfinished_batch_outlives_a_failed_last_save(tmp_path, monkeypatch):
-    batch = Batch(np.arange(2), 5, {}, {".learner": np.zeros(2)})
+    batch = StoredBatch(np.arange(2), 5, {}, {".learner": np.zeros(2)})
     Store(tmp_path).save("key", batch, {})
     fail(monkeypatch, os, "replace", errno.ESTALE, lambda *_: True)
     with pytest.warns(jb.RunWarning, match="done.npz"):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbandits as jb
-from jaxbandits.results.records import READINGS
+from jaxbandits.results.records import METRICS
 from tests.helpers import L, finals, plain, run
 
 T = 1000
@@ -47,6 +47,6 @@ def test_under_stationary_losses_it_is_the_regret():
 
 def test_seeds_stored_without_it_are_not_averaged_away():
     result = run(SWAP, L.BestPolicy(), T, 8)
-    result._records[0].arrays[READINGS + "dynamic_regret"][:4] = np.nan
+    result._records[0].arrays[METRICS + "dynamic_regret"][:4] = np.nan
     with pytest.raises(ValueError, match="kept no dynamic regret"):
         result.summary("dynamic_regret")

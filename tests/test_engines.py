@@ -13,11 +13,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxbandits as jb
-from jaxbandits.engine import choice, kernel, stepwise
+from jaxbandits.engine import choice, llvm, stepwise
 from jaxbandits.engine.base import Unsupported
-from jaxbandits.engine.kernel import cpu
-from jaxbandits.engine.kernel.rules import RULES
-from jaxbandits.runner import executables, schedule, tasks, units, workers
+from jaxbandits.engine.llvm import cpu
+from jaxbandits.engine.llvm.rules import RULES
+from jaxbandits.runner import executables, schedule, tasks, workers
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.study import Study
 from tests import stepping
@@ -169,7 +169,7 @@ def checked(wrong):
     shape = jax.ShapeDtypeStruct((), np.float32)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAXBANDITS_CACHE", "off")
-        patch.setattr(kernel, "compiled", lambda *_: Faulty())
+        patch.setattr(llvm, "compiled", lambda *_: Faulty())
         return choice.chosen("auto", lambda call, x: {"sum": x + call}, shape, shape, trial)
 
 
@@ -182,7 +182,7 @@ def test_the_check_forgives_rounding_and_a_tie_and_nothing_more():
         lambda call, lane: lane == 3,
         lambda call, lane: np.where(lane % 2, np.nan, 0),
     ]:
-        assert "first in sum" in checked(wrong).trouble
+        assert "first in sum" in checked(wrong).fallback
 
 
 def test_each_step_is_traced_once():
@@ -230,7 +230,7 @@ def test_studies_share_lanes_only_if_all_their_tables_are_equal(batches):
 
 
 def test_threads_share_the_lanes_and_one_translation(batches, compiles, nothing_compiled):
-    count, before = 2 * kernel.LANES(), threading.active_count()
+    count, before = 2 * llvm.LANES(), threading.active_count()
     with ThreadPoolExecutor(2) as executor:
         lent = run(ENV, L.Uniform(), seeds=count, workers=2, executor=executor)
     batches.clear()
@@ -242,11 +242,13 @@ def test_threads_share_the_lanes_and_one_translation(batches, compiles, nothing_
 
 
 def test_threads_begin_with_the_longest_batches(monkeypatch):
-    order, task = [], units.Unit.task
+    order, task = [], jb.runner.batches.Batch.task
     monkeypatch.setattr(
-        units.Unit, "task", lambda unit, *a: order.append(unit.job.run.name) or task(unit, *a)
+        jb.runner.batches.Batch,
+        "task",
+        lambda one, *a: order.append(one.job.run.name) or task(one, *a),
     )
-    run(ENV, [L.Uniform(), CO2], 5, 2 * kernel.LANES(), workers=2)
+    run(ENV, [L.Uniform(), CO2], 5, 2 * llvm.LANES(), workers=2)
     assert order[:2] == ["CO2-FTRL"] * 2
 
 
@@ -293,7 +295,7 @@ def test_a_shard_is_the_same_whatever_its_workers(engine, tmp_path):
 
 
 def test_only_so_many_programs_stay_in_memory(monkeypatch, nothing_compiled):
-    monkeypatch.setattr(engines, "MOST_KEPT", 2)
+    monkeypatch.setattr(executables, "MOST_KEPT", 2)
     setup = Study(ENV, L.Uniform(), 5, 1).jobs[0].setup
     kept = [weakref.ref(setup.engine("kernel", history)) for history in (1, 2, 1, 3)]
     gc.collect()

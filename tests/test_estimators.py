@@ -13,7 +13,7 @@ from scipy.special import softmax
 import jaxbandits as jb
 from jaxbandits.actions import Explicit, MSets, Product
 from jaxbandits.estimators import MGR, Exact, PlugIn
-from jaxbandits.kernels import careful, randomness
+from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.problem import Truth
 from tests.helpers import L, assert_mean, cell, finals, quick_and_long, run, skewed
 
@@ -53,7 +53,7 @@ def estimates(env, learner, seeds=1):
         return jnp.tensordot(p, jax.vmap(step)(actions), 1), p
 
     over_contexts = jax.vmap(one, (None, 0))
-    means, p = careful.jit(jax.vmap(over_contexts, (0, None)))(
+    means, p = safe_jit.jit(jax.vmap(over_contexts, (0, None)))(
         jnp.arange(seeds, dtype=jnp.uint32), jnp.arange(env.contexts.count)
     )
     return np.einsum("c,scdk->sdk", env.contexts.weights, means), np.asarray(p[0]), learner
@@ -121,7 +121,7 @@ def test_the_tangent_is_its_formula(kind, is_sparse, float64):
         value = moved.update(problem, state, round, feedback) - state
         return jnp.vdot(weights, value), value
 
-    slope, value = careful.jit(jax.grad(estimate, has_aux=True))(0.5)
+    slope, value = safe_jit.jit(jax.grad(estimate, has_aux=True))(0.5)
     change = (matrix(0.5 + 1e-6) - matrix(0.5 - 1e-6)) / 2e-6
     expected = -0.5 * np.linalg.solve(matrix(0.5), change @ np.ravel(value - theta))
     assert_allclose(slope, weights.ravel() @ expected, rtol=1e-6)

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxbandits as jb
-from jaxbandits.engine.kernel import Kernel
+from jaxbandits.engine.llvm import Kernel
 from jaxbandits.gradients import estimate, rule_for, rules
 from jaxbandits.gradients.tunable import Tunable, ceilings
 from tests.helpers import ROOT, L, assert_mean, cell, finals, python, quick_and_long, run
@@ -245,7 +245,7 @@ def test_only_declared_probabilities_are_kept_under_one():
     slope = estimate(env, Eager(), ["gamma"], horizon=200, seeds=64).iloc[0]
     assert abs(slope.gradient + 200 * 9 / 10**2) < 4 * slope.standard_error
     assert jb.tune(env, Eager(), ["gamma"], **options).learner.gamma > 9
-    with pytest.warns(jb.RunWarning, match="raised the regret"):
+    with pytest.warns(jb.RunWarning, match="made the regret worse"):
         jb.tune(env, Eager(), ["gamma"], optimizer=optax.sgd(-1.0), **options)
     nested = L.OnePerContext(L.NCFTRL(0.1, L.Schedule([0.1, 0.2])))
     assert ceilings(nested, ["base.eta", "base.gamma.values"]) == [np.inf, 1]

@@ -369,8 +369,8 @@ def test_a_sampler_whose_function_has_changed_is_refused(monkeypatch):
 def test_no_built_in_part_leaves_a_doubt_or_is_taken_for_a_users():
     env = jb.instances.stochastic()
     for learner in EVERY.values():
-        assert not parts.foreign([env, learner, learner.resolve(env.problem(100))])
-    assert not parts.is_ours(type("Exp3", (L.Exp3,), {"__module__": L.Exp3.__module__}))
+        assert not parts.user_defined([env, learner, learner.resolve(env.problem(100))])
+    assert not parts.is_builtin(type("Exp3", (L.Exp3,), {"__module__": L.Exp3.__module__}))
 
 
 def test_a_correction_changes_only_the_keys_that_it_touches(monkeypatch):

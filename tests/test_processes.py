@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxbandits as jb
-from jaxbandits.runner import units
+from jaxbandits.runner import batches
 from tests import slow_study
 from tests.helpers import ROOT, L, command, finals, python, quick_and_long, run
 
@@ -200,8 +200,8 @@ def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
     from dask.distributed import Client
 
     expected = undisturbed(8000)
-    monkeypatch.setattr(units.Unit, "task", slow_study.short_task)
-    monkeypatch.setattr(units, "SECONDS_BETWEEN_SAVES", 1)
+    monkeypatch.setattr(batches.Unit, "task", slow_study.short_task)
+    monkeypatch.setattr(batches, "SECONDS_BETWEEN_SAVES", 1)
     dask, file = ("-m", "dask"), tmp_path / "scheduler.json"
     loopback = (
         "--host",

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import jaxbandits as jb
 from jaxbandits import cli
-from jaxbandits.engine.kernel import cache
+from jaxbandits.engine.llvm import cache
 from jaxbandits.experiments import figures
 from jaxbandits.experiments.outline import Outline
 from jaxbandits.experiments.report import Report

@@ -164,7 +164,7 @@ def test_a_stopped_batch_resumes_from_a_store(tmp_path, monkeypatch):
         return call(task)
 
     monkeypatch.setattr(workers.here, "seconds", 0)
-    monkeypatch.setattr("jaxbandits.runner.units._BYTES_A_SECOND", np.inf)
+    monkeypatch.setattr("jaxbandits.runner.batches._BYTES_A_SECOND", np.inf)
     monkeypatch.setattr(tasks.Task, "__call__", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run(BUDGET, L.Uniform(), 5000, 40, store=tmp_path)

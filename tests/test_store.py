@@ -73,7 +73,7 @@ def test_an_interrupted_study_loads_as_partial_and_resumes(
 ):
     monkeypatch.setattr(workers.here, "seconds", 0)
     monkeypatch.setattr(tasks, "HISTORY_CHUNK", 20)
-    monkeypatch.setattr("jaxbandits.runner.units._BYTES_A_SECOND", np.inf)
+    monkeypatch.setattr("jaxbandits.runner.batches._BYTES_A_SECOND", np.inf)
     played.stop = KeyboardInterrupt()
     options = {"history": True, "final_states": True, "traces": True}
     with pytest.raises(KeyboardInterrupt) as stopped:

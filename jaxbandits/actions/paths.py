@@ -1,7 +1,6 @@
 """The paths from a source to a target."""
 
 import functools
-import warnings
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -14,7 +13,7 @@ from jaxbandits.actions.distributions import Distribution, Listed
 from jaxbandits.actions.edges import Edges, plain, read
 from jaxbandits.actions.graph import Graph
 from jaxbandits.kernels import dag, projection
-from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.alerts import warn
 
 _MOST_NAMED = 10
 
@@ -54,13 +53,11 @@ class Paths(ActionSet):
         self.m = self.graph.depth[self.target]
         if unused := self.unused:
             named = ", ".join(map(repr, unused[:_MOST_NAMED])) + ", …" * (len(unused) > _MOST_NAMED)
-            warnings.warn(
+            warn(
                 f"No path from {self.source!r} to {self.target!r} uses {len(unused):,} of the "
                 f"{self.K:,} edges, so they are never played: {named}. Each edge is directed, "
                 "(tail, head): reverse any that is written backwards, or leave them out. The "
-                "property `unused` lists them all.",
-                RunWarning,
-                stacklevel=4,  # past equinox's constructor
+                "property `unused` lists them all."
             )
 
     @property

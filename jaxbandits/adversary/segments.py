@@ -1,6 +1,5 @@
 """The default family: piecewise constant losses, inside an environment's own bounds."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +10,11 @@ from jaxtyping import Float, Int
 from jaxbandits.adversary.families import Family, Point
 from jaxbandits.contexts.base import regressed_one
 from jaxbandits.game.environment import Environment
-from jaxbandits.kernels import careful, randomness
+from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.kernels.host import on_host
 from jaxbandits.losses import LossProcess, Piecewise
 from jaxbandits.problem import Problem
+from jaxbandits.support.alerts import warn
 from jaxbandits.support.parameters import updated
 
 MOST_PARAMETERS = 100_000
@@ -56,10 +56,10 @@ class Segments(Family):
             )
         self.centre, (self.below, self.above) = centre, self._rooms(centre)
         if self.own is None:
-            warnings.warn(
+            warn(
                 "The losses of env are not linear, and the search tries only linear ones. It may "
                 "find less regret than env itself gives. To search others, give a family.",
-                stacklevel=3,
+                UserWarning,
             )
         axes = np.eye(env.contexts.d)
         self.steps = np.array([[self._reach(sign * axis) for axis in axes] for sign in (-1, 1)])
@@ -146,7 +146,9 @@ def _thetas(
         state = env.losses.init(problem, randomness.source(seed, randomness.INSTANCE).key())
         return jax.vmap(lambda t: env.losses.theta(state, t))(rounds)
 
-    found = careful.jit(careful.afresh(at), options=careful.HASTY)(np.uint32(0), np.int32(rounds))
+    found = safe_jit.jit(safe_jit.retraced(at), options=safe_jit.HASTY)(
+        np.uint32(0), np.int32(rounds)
+    )
     return None if found is None else np.asarray(found, float)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,12 +15,12 @@ from jaxbandits.game.precision import Precision
 from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
 from jaxbandits.identity import parts
 from jaxbandits.learners import Learner
-from jaxbandits.results.readings import Readings
+from jaxbandits.results.measurements import Measurements
 from jaxbandits.runner import schedule
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.program import code_unchanged
 from jaxbandits.runner.study import Study
-from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.alerts import warn
 from jaxbandits.support.lazy import pd
 
 _VARYING = "env.losses.", "problem.bounds."
@@ -51,7 +50,7 @@ class Trial:
     def _code_is_fixed(self) -> bool:
         """Parameters may reach a user's losses through a closure or a global, and not as arrays."""
         ends = [self.family.at(np.full(self.family.size, share)) for share in (0.3, 0.7)]
-        if not parts.foreign(self.family.environment(ends[0])):
+        if not parts.user_defined(self.family.environment(ends[0])):
             return True
         first, second = (self._study(one, range(1)).jobs[0].setup.program for one in ends)
         return first == second
@@ -80,13 +79,13 @@ class Trial:
             jobs.append(study.jobs[0] if losses is None else study.jobs[0].with_losses(losses))
         schedule.run(jobs, self.placement)
         for one, manifest, job in zip(parameters, manifests, jobs, strict=True):
-            readings = Readings(manifest, [job.record], of_survivors=True)
-            if readings.partial:
-                raise RuntimeError(f"At {one}, {readings.failures()[0]}")
-            if not self.first_failure and readings.failed_seeds():
-                self.first_failure = f"The first was at {one}. {readings.failures()[0]}"
+            measured = Measurements(manifest, [job.record], of_survivors=True)
+            if measured.partial:
+                raise RuntimeError(f"At {one}, {measured.failures()[0]}")
+            if not self.first_failure and measured.failed_seeds():
+                self.first_failure = f"The first was at {one}. {measured.failures()[0]}"
             # A seed that has not stopped would have taken at least the horizon.
-            yield readings.censored(job.record, readings.name_of(self.metric), self.horizon)
+            yield measured.censored(job.record, measured.name_of(self.metric), self.horizon)
 
     def _study(self, parameters: dict[str, Any], seeds: range) -> Study:
         env = self.family.environment(parameters)
@@ -94,9 +93,7 @@ class Trial:
 
     def warn_of_failures(self) -> None:
         if self.failed:
-            warnings.warn(
+            warn(
                 f"In the search, {self.failed:,} seeds failed, so their candidates were passed "
-                f"over. {self.first_failure}",
-                RunWarning,
-                stacklevel=3,
+                f"over. {self.first_failure}"
             )

@@ -18,11 +18,11 @@ from jaxbandits.cli import terminal
 from jaxbandits.cli.terminal import console
 from jaxbandits.engine import choice, devices
 from jaxbandits.engine.base import Unsupported
-from jaxbandits.engine.kernel import cache as kernel_cache
+from jaxbandits.engine.llvm import cache as kernel_cache
 from jaxbandits.experiments import files
 from jaxbandits.experiments.cost import cost
 from jaxbandits.experiments.outline import Outline
-from jaxbandits.experiments.ownership import refuse_foreign
+from jaxbandits.experiments.ownership import refuse_others_files
 from jaxbandits.result import Result
 from jaxbandits.results.store import Store
 from jaxbandits.runner.placement import Placement
@@ -130,7 +130,7 @@ def report(
             )
             outline.check()
             if not store.read_only:
-                refuse_foreign(store, outline)
+                refuse_others_files(store, outline)
         _report(store, outline, {})
 
 
@@ -213,7 +213,7 @@ def _claim_folder(store: Store, outline: Outline) -> None:
     """Refuse to replace another program's files, and say so before replacing another report."""
     if store.read_only:
         return
-    earlier = refuse_foreign(store, outline)
+    earlier = refuse_others_files(store, outline)
     if earlier is not None and earlier.file != outline.file:
         console.print(
             f"{store.folder} holds a run with other settings. Its report will be replaced; its "

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbandits.contexts import spanning
 from jaxbandits.contexts.base import MOST_FEATURES, Context, Contexts
 from jaxbandits.identity import traces
-from jaxbandits.kernels import careful, randomness
+from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.support import checks
 from jaxbandits.support.lazy import scipy
 
@@ -169,7 +169,7 @@ class Sampler(Contexts):
         self.samples = checks.whole_number(
             "samples", samples, 1, 200_000_000 // _dimension(shape[0])
         )
-        draw = careful.jit(careful.afresh(jax.vmap(function)))
+        draw = safe_jit.jit(safe_jit.retraced(jax.vmap(function)))
         drawn = draw(jax.random.split(key, self.samples))
         xs = checks.finite_array("function's draws", drawn, "samples, d")
         largest = np.linalg.norm(xs, axis=1).max()
@@ -189,7 +189,7 @@ class Sampler(Contexts):
         """The precision, and a hash of what the function computes in it."""
         with jax.default_matmul_precision("highest"):
             key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
-            traced = jax.make_jaxpr(careful.afresh(self.function))(key)
+            traced = jax.make_jaxpr(safe_jit.retraced(self.function))(key)
         return str(jnp.result_type(float)), traces.fingerprint(traced, [])
 
     def require_current(self) -> None:

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from jaxbandits.data import columns
+from jaxbandits.support.alerts import warn
 
 _NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,6})?|inf)", re.IGNORECASE)
 _CODE = re.compile(r"[0-9]+(\.[0-9]*[1-9][0-9]*)?")  # 038 or 1.10, but not 1.0, +1 or 1e3
@@ -54,8 +54,8 @@ def _check_spellings(name: str, words: list[str]) -> None:
             )
         twins.append(both)
     if twins:
-        warnings.warn(
+        warn(
             f"{twins[0]}, which may mean the same, but are read as two classes. If they are "
             "one, spell it one way.",
-            stacklevel=4,
+            UserWarning,
         )

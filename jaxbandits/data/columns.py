@@ -5,7 +5,6 @@ import hashlib
 import math
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -16,6 +15,7 @@ from scipy import sparse
 
 from jaxbandits.contexts.finite import MOST_ENTRIES
 from jaxbandits.support import text
+from jaxbandits.support.alerts import warn
 
 Names = str | int | Sequence[str | int]
 
@@ -140,10 +140,10 @@ def without_index(name: str, table: pd.DataFrame) -> pd.DataFrame:
     for title, column in table.loc[:, is_unnamed].items():
         numbers = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce").dropna()
         if not (numbers.is_unique and (numbers % 1 == 0).all()):
-            warnings.warn(
+            warn(
                 f"{name}: column {title!r} has no name, and is left out as an index. If it is "
                 "data, name it; if not, drop it.",
-                stacklevel=3,
+                UserWarning,
             )
     return table.loc[:, ~is_unnamed]
 

@@ -1,6 +1,5 @@
 """Cells without a value: finding them, and dropping their rows or filling them in."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
@@ -10,6 +9,7 @@ from jaxtyping import Bool, Float
 
 from jaxbandits.data import columns, numerals
 from jaxbandits.support import checks
+from jaxbandits.support.alerts import warn
 
 Missing = Literal["error", "drop", "impute"]
 
@@ -61,10 +61,10 @@ def kept_rows(
         raise columns.missing(name, table, *np.argwhere(is_gap)[0])
     kept = np.logical_or(missing != "drop", ~is_gap.any(1))
     if missing == "impute" and (is_void := _void_rows(is_gap)).any():
-        warnings.warn(
+        warn(
             f"{name}: {is_void.sum():,} rows have no value at all, and are dropped. The first is "
             f"{columns.row_name(table, int(is_void.argmax()))}.",
-            stacklevel=5,
+            UserWarning,
         )
         kept = ~is_void
     if not kept.any():

@@ -1,6 +1,5 @@
 """Labelled examples and recorded losses as environments."""
 
-import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +16,7 @@ from jaxbandits.data.columns import Names
 from jaxbandits.data.features import Preparation
 from jaxbandits.game.environment import Environment
 from jaxbandits.support import checks
+from jaxbandits.support.alerts import warn
 
 MOST_CLASSES = 1000
 
@@ -112,10 +112,10 @@ def labelled(
                 "it the right column?"
             )
         if 2 * len(names) > len(codes) > 40:
-            warnings.warn(
+            warn(
                 f"labels has {len(names):,} classes in {len(codes):,} rows. Is it the right "
                 "column?",
-                stacklevel=3,
+                UserWarning,
             )
         refuse_huge("labels, with a column for each class,", len(codes), len(names))
         marks = codes[:, None] == np.arange(len(names))
@@ -161,13 +161,13 @@ def _labelled_rows(
         return has_label, ""
     dropped = f" {np.sum(~has_label):,} rows without a label were dropped."
     if marked := [cell for cell in pd.unique(ys.values[is_gap]) if not columns.is_blank(cell)]:
-        warnings.warn(
+        warn(
             f"The label {marked[0]!r} is read as a gap.{dropped} If it is a class, name the "
             "labels' column in categorical.",
-            stacklevel=4,
+            UserWarning,
         )
     elif missing == "impute":
-        warnings.warn(f"Labels are never imputed.{dropped}", stacklevel=4)
+        warn(f"Labels are never imputed.{dropped}", UserWarning)
     return has_label, dropped
 
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from jaxbandits.data import tntp
 from jaxbandits.game.environment import Environment
 from jaxbandits.losses import Linear, Proportional
 from jaxbandits.support import checks
-from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.alerts import warn
 
 _MOST_CONDITIONS = 200
 
@@ -73,11 +72,9 @@ def from_tntp(
     delays = np.where(loads > 0, links.b * loads**links.power, 0)
     times = free_flow * (1 + delays)
     if flows is None and loads.max() > 1 and 0 < delays.max() < 0.01:
-        warnings.warn(
+        warn(
             f"This traffic slows no link of {path.name} by even 1%, so the contexts hardly matter. "
-            "The file may fold each capacity into B. Give flows.",
-            RunWarning,
-            stacklevel=2,
+            "The file may fold each capacity into B. Give flows."
         )
 
     actions: ActionSet = routes

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, get_args
 import jax
 import numpy as np
 
-from jaxbandits.engine import kernel, stepwise, xla
+from jaxbandits.engine import llvm, stepwise, xla
 from jaxbandits.engine.base import DeviceFailure, Lanes, OneLane, Unsupported
-from jaxbandits.engine.kernel import cache
+from jaxbandits.engine.llvm import cache
 from jaxbandits.identity.description import digest
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.interrupts import interruptible
@@ -34,17 +34,17 @@ class Choice(NamedTuple):
 
     engine: Literal["kernel", "xla"]
     lanes: Lanes
-    trouble: str = ""
+    fallback: str = ""
 
 
 def checked(engine: Any) -> Request:
     return checks.one_of("engine", engine, get_args(Request))
 
 
-def warning(trouble: str) -> str:
-    """What follows the name of that which wanted the kernel, if there was any trouble."""
-    return trouble and (
-        f'runs on XLA, which is usually slower. {trouble} With engine="xla", there is no such '
+def warning(fallback: str) -> str:
+    """What follows the name of that which wanted the kernel, if it fell back to XLA."""
+    return fallback and (
+        f'runs on XLA, which is usually slower. {fallback} With engine="xla", there is no such '
         "warning."
     )
 
@@ -63,7 +63,7 @@ def chosen(
     """
     try:
         if tries_kernel(engine):
-            fast = kernel.compiled(function, shared, own)
+            fast = llvm.compiled(function, shared, own)
             if engine == "kernel" or fast.beats_xla:
                 if trial is not None:
                     require_agreement([fast.digest], fast, function, (shared, own), trial)
@@ -76,7 +76,7 @@ def chosen(
 def loaded(engine: Request, function: OneLane, planned: Choice) -> Choice:
     """What was `chosen`, once a kernel is machine code in this process. It falls back likewise."""
     try:
-        if isinstance(planned.lanes, kernel.Kernel):
+        if isinstance(planned.lanes, llvm.Kernel):
             planned.lanes.load()
     except Exception as error:
         return Choice("xla", xla.compiled(function), fallback_reason(engine, error))
@@ -110,7 +110,7 @@ def _check(fast: Lanes, function: OneLane, shapes: tuple[Any, Any], trial: Trial
         return calls[-1][-1]
 
     trial(recorded)
-    with kernel.tracing():
+    with llvm.tracing():
         traced = jax.make_jaxpr(function)(*shapes)
     count = jax.tree.leaves(calls[0][-1])[0].shape[-1]
 

@@ -18,7 +18,7 @@ import jax.extend.backend
 import loky
 
 from jaxbandits.engine.base import DeviceFailure, XlaFailure
-from jaxbandits.engine.kernel import LANES, cuda, driver
+from jaxbandits.engine.llvm import LANES, cuda, driver
 from jaxbandits.support import checks
 
 Kind = Literal["cpu", "gpu"]
@@ -28,7 +28,7 @@ INSTALL = 'pip install ".[cuda]" (for CUDA 13, ".[cuda13]")'
 _USUAL_MULTIPROCESSORS, _USUAL_BYTES = 64, 2**33  # of an accelerator that does not say
 
 
-class Card(NamedTuple):
+class Gpu(NamedTuple):
     """A kind of GPU.
 
     Attributes:
@@ -44,7 +44,7 @@ class Card(NamedTuple):
     has_watchdog: bool = False
 
 
-class Wish(NamedTuple):
+class DeviceRequest(NamedTuple):
     """The user's `device`, with `jax.default_device` taken in, and the process that asks.
 
     Attributes:
@@ -57,48 +57,48 @@ class Wish(NamedTuple):
 
 
 class Hardware(NamedTuple):
-    """What a machine offers for a wish.
+    """What a machine offers for a wanted.
 
     Attributes:
         vector: The lanes of its CPU's kernels.
         cpus: How many of JAX's CPU devices may be used, and `gpus` likewise.
     """
 
-    wish: Wish
+    wanted: DeviceRequest
     cores: int
     vector: int
     cpus: int
     gpus: int
-    card: Card | None
+    gpu: Gpu | None
 
 
 def checked(device: Any) -> Request:
     return checks.one_of("device", device, get_args(Request))
 
 
-def wish(device: Request) -> Wish:
+def requested(device: Request) -> DeviceRequest:
     """It depends on this thread's default device."""
     if (default := jax.config.jax_default_device) is not None:  # type: ignore[attr-defined]
         kind: Kind = "gpu" if current() in local("gpu") else "cpu"
         if device in ("auto", kind):
             number = None if isinstance(default, str) else local(kind).index(default)
-            return Wish(kind, number, _process())
-    return Wish(device, None, _process())
+            return DeviceRequest(kind, number, _process())
+    return DeviceRequest(device, None, _process())
 
 
-def survey(wish: Wish) -> Hardware:
+def survey(wanted: DeviceRequest) -> Hardware:
     """Raises a `ValueError` if this machine lacks what is asked for."""
-    cpus, gpus = _allowed(wish, "cpu"), _allowed(wish, "gpu")
-    if wish.device == "gpu" and not gpus:
+    cpus, gpus = _allowed(wanted, "cpu"), _allowed(wanted, "gpu")
+    if wanted.device == "gpu" and not gpus:
         raise ValueError(
-            f'device is "gpu", but JAX finds no GPU on {socket.gethostname()}. For an NVIDIA card '
+            f'device is "gpu", but JAX finds no GPU on {socket.gethostname()}. For an NVIDIA GPU '
             f"on Linux, run {INSTALL} in jaxbandits' folder, and see that neither "
             'CUDA_VISIBLE_DEVICES nor JAX_PLATFORMS hides it. Or use device="auto".'
         )
-    if wish.device == "cpu" and not cpus:
+    if wanted.device == "cpu" and not cpus:
         raise ValueError('device is "cpu", but JAX_PLATFORMS leaves the CPU out. Add ",cpu" to it.')
-    first = card(gpus[0]) if gpus else None
-    return Hardware(wish, loky.cpu_count(), LANES(), len(cpus), len(gpus), first)
+    first = described(gpus[0]) if gpus else None
+    return Hardware(wanted, loky.cpu_count(), LANES(), len(cpus), len(gpus), first)
 
 
 def local(kind: Kind) -> list[Any]:
@@ -115,7 +115,7 @@ def current() -> Any:
     return jax.local_devices(backend=default)[0] if is_platform else default
 
 
-def card(device: Any) -> Card:
+def described(device: Any) -> Gpu:
     arch, has_watchdog = "", False
     if "NVIDIA" in getattr(device, "device_vendor", "") and _has_bindings():
         own = int(device.compute_capability.replace(".", ""))
@@ -124,7 +124,7 @@ def card(device: Any) -> Card:
             has_watchdog = driver.has_watchdog(device.local_hardware_id)
     memory = (device.memory_stats() or {}).get("bytes_limit", _USUAL_BYTES)
     count = getattr(device, "core_count", _USUAL_MULTIPROCESSORS)
-    return Card(device.device_kind, arch, count, memory, has_watchdog)
+    return Gpu(device.device_kind, arch, count, memory, has_watchdog)
 
 
 def _has_bindings() -> bool:
@@ -134,11 +134,11 @@ def _has_bindings() -> bool:
         return False
 
 
-def _allowed(wish: Wish, kind: Kind) -> list[Any]:
-    is_shunned = kind == "gpu" and wish.device == "auto" and jax.default_backend() == "cpu"
-    found = local(kind) if wish.device in ("auto", kind) and not is_shunned else []
-    is_pinned = wish.number is not None and wish.process == _process()
-    return [found[wish.number]] if is_pinned and found else found  # type: ignore[index]
+def _allowed(wanted: DeviceRequest, kind: Kind) -> list[Any]:
+    is_shunned = kind == "gpu" and wanted.device == "auto" and jax.default_backend() == "cpu"
+    found = local(kind) if wanted.device in ("auto", kind) and not is_shunned else []
+    is_pinned = wanted.number is not None and wanted.process == _process()
+    return [found[wanted.number]] if is_pinned and found else found  # type: ignore[index]
 
 
 _busy: collections.Counter[Any] = collections.Counter()
@@ -146,23 +146,23 @@ _lending = threading.Lock()
 
 
 @contextlib.contextmanager
-def borrowed(wish: Wish, kind: Kind) -> Iterator[Card | None]:
-    """Makes the least busy device of that kind the default, and gives its card if it is a GPU.
+def borrowed(wanted: DeviceRequest, kind: Kind) -> Iterator[Gpu | None]:
+    """Makes the least busy device of that kind the default, and describes it if it is a GPU.
 
     A process that works for another keeps to one GPU, and if it has none it takes the CPU, unless
     the GPU was asked for.
     """
-    if not (gpus := _allowed(wish, "gpu") if kind == "gpu" else []) and kind == "gpu":
-        survey(wish)
+    if not (gpus := _allowed(wanted, "gpu") if kind == "gpu" else []) and kind == "gpu":
+        survey(wanted)
     with _lending:
-        if gpus and wish.process != _process():
+        if gpus and wanted.process != _process():
             gpus = [_claimed(os.getpid())]
-        choices = gpus or _allowed(wish, "cpu") or local("cpu") or [current()]
+        choices = gpus or _allowed(wanted, "cpu") or local("cpu") or [current()]
         device = min(choices, key=_busy.__getitem__)
         _busy[device] += 1
     try:
         with jax.default_device(device):
-            yield card(device) if gpus else None
+            yield described(device) if gpus else None
     finally:
         with _lending:
             _busy[device] -= 1
@@ -197,11 +197,11 @@ def _claimed(process: int) -> Any:
     """The first GPU that the fewest other workers on this machine hold. It is held for life."""
     import fcntl  # JAX has GPUs only where this exists
 
-    # Each worker may be shown the cards in an order of its own.
+    # Each worker may be shown the GPUs in an order of its own.
     shown = dict(enumerate(re.findall(r"[\w-]+", os.environ.get("CUDA_VISIBLE_DEVICES", ""))))
     for sharers, device in ((n, one) for n in itertools.count() for one in local("gpu")):
-        card = shown.get(device.local_hardware_id, device.local_hardware_id)
-        name = f"jaxbandits-{os.getuid()}-gpu-{card}-{sharers}.lock"
+        gpu = shown.get(device.local_hardware_id, device.local_hardware_id)
+        name = f"jaxbandits-{os.getuid()}-gpu-{gpu}-{sharers}.lock"
         flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
         lock = os.open(os.path.join(tempfile.gettempdir(), name), flags, 0o600)
         try:

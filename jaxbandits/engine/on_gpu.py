@@ -22,13 +22,13 @@ from jaxbandits.engine.base import (
     equal_part,
 )
 from jaxbandits.engine.choice import Choice, Mismatch, Request, Trial
-from jaxbandits.engine.devices import Card
-from jaxbandits.engine.kernel import cuda, driver
-from jaxbandits.engine.kernel.gpu import GpuKernel
+from jaxbandits.engine.devices import Gpu
+from jaxbandits.engine.llvm import cuda, driver
+from jaxbandits.engine.llvm.gpu import GpuKernel
 from jaxbandits.kernels.host import on_host
 
 THREADS = 4  # of the host, for each GPU: launches run side by side, and hide their copying
-# For one batch, of the limit of JAX's pool. That starts at 75% of the card, and from jaxlib 0.12
+# For one batch, of the limit of JAX's pool. That starts at 75% of the GPU, and from jaxlib 0.12
 # may grow to all of it. XLA's batches keep within that start, with room for temporaries. The
 # kernel's keep within the other 25%, beside the driver's own needs.
 _XLA_SHARE, _KERNEL_SHARE = 3 / (4 * THREADS), 1 / (5 * THREADS)
@@ -41,16 +41,16 @@ _turns: dict[Any, threading.Semaphore] = collections.defaultdict(
 
 
 class OnGpu:
-    """A function for cards of one kind. Making it needs no GPU.
+    """A function for GPUs of one kind. Making it needs no GPU.
 
     Args:
         request: "auto" and "kernel" want the kernel, and "kernel" raises what stands in its way.
         shapes: Those of one lane's two arguments.
         plain: The function on XLA, which needs `plain_bytes` for each lane.
-        is_brief: Whether every call ends within a second or so, as a card with a watchdog needs.
+        is_brief: Whether every call ends within a second or so, as a GPU with a watchdog needs.
 
     Attributes:
-        planned: What should run, as far as is known without a card.
+        planned: What should run, as far as is known without a GPU.
         most: The lanes for which that has room.
     """
 
@@ -59,34 +59,34 @@ class OnGpu:
         request: Request,
         function: OneLane,
         shapes: tuple[Any, Any],
-        card: Card,
+        gpu: Gpu,
         plain: Lanes,
         plain_bytes: int,
         is_brief: bool = True,
     ) -> None:
-        self._request, self._function, self._shapes, self._card = request, function, shapes, card
-        self._plain = functools.partial(_FittedXla, plain, _XLA_SHARE * card.memory / plain_bytes)
+        self._request, self._function, self._shapes, self._gpu = request, function, shapes, gpu
+        self._plain = functools.partial(_FittedXla, plain, _XLA_SHARE * gpu.memory / plain_bytes)
         self._lock = threading.Lock()
         self._proven: dict[Any, Choice] = {}
-        self._kernel, trouble = None, ""
+        self._kernel, fallback = None, ""
         try:
             with on_host():
                 if request != "xla":
-                    self._kernel = GpuKernel(function, *shapes, _arch(card, is_brief))
+                    self._kernel = GpuKernel(function, *shapes, _arch(gpu, is_brief))
         except Exception as error:
-            trouble = choice.fallback_reason(request, error)
-        self.planned = self._chosen(self._kernel, trouble)
+            fallback = choice.fallback_reason(request, error)
+        self.planned = self._chosen(self._kernel, fallback)
         self.most: int = self.planned.lanes.most  # type: ignore[attr-defined]
 
-    def _chosen(self, kernel: GpuKernel | None, trouble: str) -> Choice:
+    def _chosen(self, kernel: GpuKernel | None, fallback: str) -> Choice:
         if kernel is None:
-            return Choice("xla", self._plain(), trouble)
+            return Choice("xla", self._plain(), fallback)
         return Choice(
-            "kernel", _Fitted(kernel, _KERNEL_SHARE * self._card.memory / kernel.lane_bytes)
+            "kernel", _Fitted(kernel, _KERNEL_SHARE * self._gpu.memory / kernel.lane_bytes)
         )
 
     def proven(self, trial: Trial, turn: contextlib.AbstractContextManager[Any]) -> Choice:
-        """Lanes for NumPy arrays, on the card that is JAX's default device.
+        """Lanes for NumPy arrays, on the GPU that is JAX's default device.
 
         The kernel must launch there, and agree with the CPU, which is asked within `turn`.
         """
@@ -97,8 +97,8 @@ class OnGpu:
 
     def _tried(self, trial: Trial, turn: contextlib.AbstractContextManager[Any]) -> Choice:
         if self._kernel is None:
-            return self._chosen(None, self.planned.trouble)
-        lanes, name = functools.partial(_in_every_warp, self._kernel), self._card.name
+            return self._chosen(None, self.planned.fallback)
+        lanes, name = functools.partial(_in_every_warp, self._kernel), self._gpu.name
         try:
             trial(lanes)
             key = [self._kernel.digest, name, str(driver.version())]
@@ -106,10 +106,10 @@ class OnGpu:
                 choice.require_agreement(key, lanes, self._function, self._shapes, trial)
         except Exception as error:
             reason = choice.fallback_reason("auto", error)
-            trouble = f'On the {name}: {reason} device="cpu" avoids it.'
+            fallback = f'On the {name}: {reason} device="cpu" avoids it.'
             if self._request == "kernel" or driver.fatal:
-                raise DeviceFailure(trouble) from error
-            return self._chosen(None, trouble)
+                raise DeviceFailure(fallback) from error
+            return self._chosen(None, fallback)
         return self._chosen(self._kernel, "")
 
 
@@ -155,17 +155,17 @@ class _FittedXla(_Fitted):
         raise XlaFailure(self._failure)
 
 
-def _arch(card: Card, is_brief: bool) -> str:
-    if card.has_watchdog and not is_brief:
+def _arch(gpu: Gpu, is_brief: bool) -> str:
+    if gpu.has_watchdog and not is_brief:
         raise Unsupported(
-            f"The {card.name} drives a display, and would end a launch that plays a whole horizon."
+            f"The {gpu.name} drives a display, and would end a launch that plays a whole horizon."
         )
-    if not card.arch:
+    if not gpu.arch:
         raise Unsupported(
-            f"On the {card.name}, the kernel engine needs an NVIDIA card and the package "
+            f"On the {gpu.name}, the kernel engine needs an NVIDIA GPU and the package "
             f"cuda-bindings, which comes with {devices.INSTALL}."
         )
-    return card.arch
+    return gpu.arch
 
 
 def _taken(tree: Any, lanes: np.ndarray) -> Any:

@@ -16,7 +16,7 @@ from jax.extend import core
 
 from jaxbandits.engine.base import hashable
 from jaxbandits.identity import traces
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 
 _TURNS_IN_PYTHON = 4  # a loop that takes more is worth compiling
 
@@ -123,4 +123,4 @@ def _scopes(jaxpr: core.Jaxpr) -> list[_Stretch]:
 
 @functools.lru_cache(maxsize=256)
 def _compiled(work: _Work) -> Callable[..., Any]:
-    return careful.jit(work.function, 0, careful.HASTY)
+    return safe_jit.jit(work.function, 0, safe_jit.HASTY)

@@ -5,11 +5,11 @@ from typing import Any
 import jax
 
 from jaxbandits.engine.base import Lanes, OneLane
-from jaxbandits.kernels import careful, loops
+from jaxbandits.kernels import loops, safe_jit
 
 
 def compiled(function: OneLane) -> Lanes:
-    return careful.jit(lambda shared, own: each_lane(function, shared, own))
+    return safe_jit.jit(lambda shared, own: each_lane(function, shared, own))
 
 
 def for_gpu(function: OneLane) -> Lanes:
@@ -22,7 +22,7 @@ def for_gpu(function: OneLane) -> Lanes:
         with loops.style(loops.Style.FEW_LAUNCHES):
             return each_lane(function, shared, own)
 
-    return careful.jit(lanes)
+    return safe_jit.jit(lanes)
 
 
 def each_lane(function: OneLane, shared: Any, own: Any) -> Any:

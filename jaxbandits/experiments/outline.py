@@ -1,6 +1,5 @@
 """What a report needs to know of an experiment, kept in its folder as report.json."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +10,7 @@ import pydantic
 from jaxbandits.experiments.schema import EnvironmentTable, ExperimentFile, FigureTable
 from jaxbandits.results import archive
 from jaxbandits.support import disk, text
-from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.alerts import warn
 
 FILE_NAME = "report.json"
 
@@ -64,7 +63,7 @@ class Outline(pydantic.BaseModel):
             message = (
                 f"{error.strerror} Until a run can, `jaxbandits report` does not see this one."
             )
-            warnings.warn(message, RunWarning, stacklevel=2)
+            warn(message)
 
     @classmethod
     def read(cls, folder: Path) -> "Outline":

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from pathlib import Path
 
 from jaxbandits.experiments.outline import FILE_NAME, Outline
@@ -10,14 +9,14 @@ from jaxbandits.results import archive
 from jaxbandits.results.archive import DamagedFile, UnreadableFile
 from jaxbandits.results.store import Store
 from jaxbandits.support import disk
-from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.alerts import warn
 
 FIGURE_MARK = "jaxbandits report"  # in each figure's metadata
 _CSV_HEADER = rb"\A\W*cell\b.*\bformat_version\b"
 _UNMARKED = ("table.tex", "table.md", "settings.json")
 
 
-def refuse_foreign(store: Store, outline: Outline) -> Outline | None:
+def refuse_others_files(store: Store, outline: Outline) -> Outline | None:
     """Raise if this report would replace a file that is not ours. Returns the earlier outline."""
     folder, earlier = store.folder, None
     try:
@@ -30,22 +29,20 @@ def refuse_foreign(store: Store, outline: Outline) -> Outline | None:
         )
         if not had_report:
             raise _refusal([folder / FILE_NAME]) from None
-        warnings.warn(
-            f"{error} It holds no results, and a run writes it anew.", RunWarning, stacklevel=2
-        )
+        warn(f"{error} It holds no results, and a run writes it anew.")
     else:
         had_report = True
     ours = earlier.file_names() if earlier else _UNMARKED * had_report
     may_be_unmarked = had_report and not (earlier and earlier.checksum)  # as by release 0.1.0
     figure = b"Matplotlib" if may_be_unmarked else FIGURE_MARK.encode()
     marks = {".csv": _CSV_HEADER, ".png": figure, ".pdf": figure}
-    foreign = [
+    others = [
         path
         for path in map(folder.joinpath, outline.file_names())
         if path.name not in ours and _exists_without(path, marks.get(path.suffix))
     ]
-    if foreign:
-        raise _refusal(foreign)
+    if others:
+        raise _refusal(others)
     return earlier
 
 

@@ -73,10 +73,10 @@ class Report:
         return result.summary(metric).assign(**{"metric": metric} if metric != "regret" else {})
 
     def _with_other_regrets(self, result: Result) -> pd.DataFrame:
-        table, readings = self._rows(result), result._parts[None]
+        table, measured = self._rows(result), result._parts[None]
         others: dict[str, bool] = {
             "hindsight_regret": result.hindsight_regret is not None,
-            "dynamic_regret": readings.has_dynamic_regret and not readings.stationary,
+            "dynamic_regret": measured.has_dynamic_regret and not measured.stationary,
         }
         for metric in (metric for metric, is_kept in others.items() if is_kept):
             other, name = result.summary(metric), metric.removesuffix("_regret")

@@ -58,12 +58,12 @@ def of_decision(env: Environment, step: Step, checks_actions: bool) -> Tests:
     skipped = jnp.bool_(False) if step.skipped is None else step.skipped
     tests = {Cause.DECISION: is_not_finite(action, step.decision.marginals)}
     is_legal = actions.contains(action) | skipped if checks_actions else jnp.bool_(True)
-    if not parts.is_ours(type(actions)):
+    if not parts.is_builtin(type(actions)):
         is_legal &= actions.is_vector(action)
     tests[Cause.ILLEGAL] = ~is_legal
     if env.sleeps:
         tests[Cause.ASLEEP] = sleep.uses_sleeper(action, step.available)
-    if parts.foreign([actions, env.cost]) and env.log is None:
+    if parts.user_defined([actions, env.cost]) and env.log is None:
         best = regret.best_action(env, step, step.means)
         is_wrong = beats(env.cost, step.means, action, best)
         if not env.cost.is_additive:

@@ -31,7 +31,7 @@ def _nested(part: Any, kind: type) -> list[Any]:
 
 
 def _declares(process: LossProcess) -> bool:
-    return isinstance(process, Adaptive | Prior) or not parts.is_ours(type(process))
+    return isinstance(process, Adaptive | Prior) or not parts.is_builtin(type(process))
 
 
 def has_declared_losses(env: Environment) -> bool:
@@ -41,7 +41,7 @@ def has_declared_losses(env: Environment) -> bool:
 
 def _has_declared_norm(contexts: Contexts) -> bool:
     return any(
-        one.is_bounded if isinstance(one, Sampler) else not parts.is_ours(type(one))
+        one.is_bounded if isinstance(one, Sampler) else not parts.is_builtin(type(one))
         for one in _nested(contexts, Contexts)
     )
 
@@ -57,7 +57,7 @@ def in_round(env: Environment, problem: Problem, first_state: Any, step: Step) -
         )
         # A context past an estimated norm excuses its losses.
         tests[Cause.BOUNDS] = is_outside.any() & ~is_long
-    is_built_in = all(parts.is_ours(type(one)) for one in _nested(env.losses, LossProcess))
+    is_built_in = all(parts.is_builtin(type(one)) for one in _nested(env.losses, LossProcess))
     if env.losses.stationary and not is_built_in:
         first = env.losses.mean(first_state, jnp.int32(1), step.context)
         best, at_first = (env.cost.best(env.actions, means) for means in (step.means, first))

@@ -19,10 +19,10 @@ MOST_BYTES = 2**25  # of one seed's buffer: an engine holds several copies for e
 
 
 class RandomDelay(eqx.Module):
-    """One of `delays`, with its chance, drawn independently for each round."""
+    """One of `delays`, with its probability, drawn independently for each round."""
 
     delays: Int[np.ndarray, " n"]
-    chances: Float[np.ndarray, " n"]
+    chances: Float[np.ndarray, " n"]  # stored keys hold this name
     longest: int
     _starts: UInt32[np.ndarray, " n"] | None
 
@@ -40,34 +40,33 @@ def checked(delay: GivenDelay, least_bytes: int) -> Delay:
     if isinstance(delay, list | tuple):
         raise TypeError(
             f"delay must be a number of rounds, got {delay!r}. For a random one give "
-            "range(low, high + 1), or a dict from delays to their chances."
+            "range(low, high + 1), or a dict from delays to their probabilities."
         )
     if isinstance(delay, range) and delay:
         require_room(max(delay[0], delay[-1]), least_bytes)
         checks.whole_number("each delay", min(delay[0], delay[-1]), 0)
         delay = dict.fromkeys(delay, 1 / len(delay))
     if isinstance(delay, Mapping | range):
-        delay = _law(delay, least_bytes)
+        delay = _distribution(delay, least_bytes)
     elif not isinstance(delay, RandomDelay):
         delay = checks.whole_number("delay", delay, 0)
     require_room(longest(delay), least_bytes)
     return delay
 
 
-def _law(given: Any, least_bytes: int) -> Delay:
+def _distribution(given: Any, least_bytes: int) -> Delay:
     if not given:
         raise ValueError(f"delay is empty, {given!r}: give it at least one number of rounds.")
-    chances = {
-        checks.whole_number("each delay", delay, 0): checks.real_number("a delay's chance", p, 0, 1)
-        for delay, p in given.items()
-    }
-    if not math.isclose(total := sum(chances.values()), 1, rel_tol=1e-6):
-        raise ValueError(f"The chances in delay must sum to 1, got {total:g}.")
-    delays = sorted(delay for delay, chance in chances.items() if chance > 0)
+    name = "a delay's probability"
+    p = {checks.whole_number("each delay", n, 0): given[n] for n in given}
+    p = {n: checks.real_number(name, p[n], 0, 1) for n in p}
+    if not math.isclose(total := sum(p.values()), 1, rel_tol=1e-6):
+        raise ValueError(f"The probabilities in delay must sum to 1, got {total:g}.")
+    delays = sorted(n for n in p if p[n] > 0)
     require_room(delays[-1], least_bytes)
     if len(delays) == 1:
         return delays[0]
-    return RandomDelay(np.array(delays, np.int32), np.array([chances[n] / total for n in delays]))
+    return RandomDelay(np.array(delays, np.int32), np.array([p[n] / total for n in delays]))
 
 
 def require_room(delay: int, round_bytes: int) -> None:

@@ -62,7 +62,7 @@ def test_context(
     return world.context or env.contexts.sample(source.uniforms(env.contexts.draws))
 
 
-def readings(
+def metrics(
     env: Environment,
     problem: Problem,
     learner: Learner,

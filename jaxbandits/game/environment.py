@@ -16,7 +16,7 @@ from jaxbandits.contexts import Contexts
 from jaxbandits.costs import Additive, Cost
 from jaxbandits.feedback import FeedbackModel, SemiBandit, Sum
 from jaxbandits.game import delays, regimes, sleep
-from jaxbandits.kernels import careful, randomness
+from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.randomness import seed_number
 from jaxbandits.losses import LossProcess
@@ -71,7 +71,7 @@ class Environment(eqx.Module):
     about: str = eqx.field(static=True)
     names: tuple[str, ...] = eqx.field(static=True)
     delay: delays.Delay
-    available: sleep.Chances | None
+    available: sleep.Probabilities | None
     cost: Cost
     metrics: dict[str, Metric]
     stop: Stop | None
@@ -85,7 +85,7 @@ class Environment(eqx.Module):
         about: str = "",
         names: tuple[str, ...] = (),
         delay: delays.GivenDelay = 0,
-        available: sleep.Chances | None = None,
+        available: sleep.Probabilities | None = None,
         *,
         cost: Cost | None = None,
         metrics: Mapping[str, Metric] | None = None,
@@ -100,9 +100,7 @@ class Environment(eqx.Module):
         cost = Additive() if cost is None else cost
         self.cost, self.stop = checks.instance("cost", cost, Cost, "jb.costs.Switching(1.0)"), stop
         if not (stop is None or callable(stop)):
-            raise TypeError(
-                f'stop must be a function, such as lambda metrics: metrics["loss"] > 9; got {stop!r}.'
-            )
+            raise TypeError(f'stop must be a function like lambda m: m["loss"] > 9; got {stop!r}.')
         if contexts.per_arm and contexts.x_shape[0] != actions.K:
             raise ValueError(
                 f"contexts has vectors for {contexts.x_shape[0]} sub-actions, and actions has K = "
@@ -167,7 +165,7 @@ class Environment(eqx.Module):
                 "the arm played. Run learners on it with jb.simulate, and tune them with jb.grid."
             )
 
-    @careful.eagerly()
+    @safe_jit.eagerly()
     def problem(self, horizon: int) -> Problem:
         """The part of this environment that a learner may know."""
         rounds = checks.whole_number("horizon", horizon, 1, LONGEST_HORIZON)
@@ -205,8 +203,8 @@ class Environment(eqx.Module):
         number = jnp.asarray(seed_number(seed))
         if self.available is not None or not self.cost.is_additive:
             raise ValueError(
-                "These quantities assume additive costs, and that every action is awake. Describe "
-                "the environment without cost and available, or simulate BestPolicy and read result.loss."
+                "These quantities assume additive costs, and that every action is awake. Leave "
+                "out cost and available, or simulate BestPolicy and read result.loss."
             )
         with jax.default_matmul_precision("highest"):
             return regimes.describe(self.problem(horizon), self.losses, number)
@@ -259,7 +257,7 @@ def _require_admissible_means(problem: Problem, losses: LossProcess) -> None:
         t = jnp.where(seed % 2, jnp.int32(problem.horizon), jnp.int32(1))
         return losses.mean(state, t, problem.contexts.sample(uniforms))
 
-    tried = careful.jit(careful.afresh(jax.vmap(means)), options=careful.HASTY)
+    tried = safe_jit.jit(safe_jit.retraced(jax.vmap(means)), options=safe_jit.HASTY)
     least = np.asarray(tried(np.arange(_TRIED_CONTEXTS, dtype=np.uint32))).min(0)
     if least.min() < 0:
         raise ValueError(

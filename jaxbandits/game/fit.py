@@ -12,7 +12,7 @@ from jaxbandits.actions.base import MOST_LISTED_ACTIONS, NotOffered
 from jaxbandits.game import delays, weighting
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Game
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.trees import as_traced
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.learners.base import within
@@ -136,7 +136,7 @@ def game(
                 "feedback.memo. If it uses no importance weight, give its class handles_delay = "
                 "True."
             )
-        ring = jax.eval_shape(careful.afresh(as_traced(made).start), np.uint32(0)).pending
+        ring = jax.eval_shape(safe_jit.retraced(as_traced(made).start), np.uint32(0)).pending
     round_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(ring))
     delays.require_room(problem.delay, round_bytes // (problem.delay + 1))
     return made

@@ -19,7 +19,7 @@ from jaxtyping import Array, Float, UInt32
 from jaxbandits.game import probes
 from jaxbandits.game.play import Game
 from jaxbandits.identity import parts
-from jaxbandits.kernels import careful, randomness
+from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.kernels.trees import as_traced
 
 Reader = Callable[[Game, UInt32[Array, ""], Float[Array, " draws"]], Any]
@@ -44,7 +44,7 @@ def require_enough(game: Game) -> None:
         (game.learner, (game.learner, env.actions), game.learner.draws(problem), _learner),
     ]
     for part, code, count, reader in readers:
-        if parts.foreign(code) and (found := _overreading(reader, game, count)):
+        if parts.user_defined(code) and (found := _overreading(reader, game, count)):
             raise TooFewUniforms(
                 f"{type(part).__name__} has {count} uniform{'s' * (count != 1)} a round, but "
                 f"{found}. JAX would repeat an entry in place of the missing ones. For more "
@@ -82,7 +82,7 @@ def _overreading(reader: Reader, game: Game, count: int) -> str:
     near, length = count + margin, count + 8 * margin + 1
 
     def traced(size: int) -> Any:
-        function = careful.afresh(lambda seed, uniforms: reader(as_traced(game), seed, uniforms))
+        function = safe_jit.retraced(lambda seed, uniforms: reader(as_traced(game), seed, uniforms))
         uniforms = jax.ShapeDtypeStruct((size,), jnp.result_type(float))
         with _checking_indices():
             return jax.make_jaxpr(function)(np.uint32(0), uniforms)
@@ -118,7 +118,7 @@ def _checking_indices() -> Iterator[None]:
                 jax.config.update(name, value)
             yield
         except Exception as error:
-            careful.free_unfinished_traces(error)
+            safe_jit.free_unfinished_traces(error)
             raise
         finally:
             for name, value in before.items():

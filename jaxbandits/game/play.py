@@ -26,7 +26,7 @@ from jaxbandits.metrics import Metric
 from jaxbandits.problem import Capped, Decision, Problem, Round, Step, Truth
 from jaxbandits.support.parameters import updated
 
-TRACE = "trace:"  # what marks a learner's traces among the readings
+TRACE = "trace:"  # what marks a learner's traces among the metrics
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -80,7 +80,7 @@ class Game(eqx.Module):
 
     Attributes:
         recorded: The recorded rounds, if the regret needs two passes.
-        traced: Whether the readings include the learner's traces.
+        traced: Whether the metrics include the learner's traces.
         checks_actions: Whether the learner holds code of the user's.
         checks_rounds: Whether the environment can fail a seed: it is the user's, near overflow, or
             a log.
@@ -110,9 +110,13 @@ class Game(eqx.Module):
         self.problem, self.traced = problem, traced
         in_python = isinstance(learner, FromNumPy)
         self.learner = learner.slot() if isinstance(learner, FromNumPy) else learner
-        self.checks_actions = in_python or not all(parts.is_ours(type(x)) for x in within(learner))
+        self.checks_actions = in_python or not all(
+            parts.is_builtin(type(x)) for x in within(learner)
+        )
         largest_sum = problem.bounds.typical.magnitude * problem.horizon * env.actions.K
-        is_users = parts.foreign([env.contexts, env.actions, env.losses, env.available, env.cost])
+        is_users = parts.user_defined(
+            [env.contexts, env.actions, env.losses, env.available, env.cost]
+        )
         self.checks_rounds = bool(is_users or self.rounds.passes_over or largest_sum > _LARGEST)
         self.hindsight = regret.has_hindsight(env, problem)
         recorded = np.array([problem.horizon]) if recorded is None else recorded
@@ -284,21 +288,21 @@ class Game(eqx.Module):
     ) -> dict[str, Float[Array, "..."]]:
         """The metrics and traces after round t, or NaN if the seed has failed."""
         env, learner, state = self.env, self.learner, carry.learner
-        readings = {name: one.read(env, carry.metrics[name]) for name, one in self.metrics.items()}
+        metrics = {name: one.read(env, carry.metrics[name]) for name, one in self.metrics.items()}
         t = endings.last_round(t, carry.stopped_in)
-        readings |= endings.readings(
+        metrics |= endings.metrics(
             env, self.problem, learner, state, carry.world, seed, t, carry.stopped_in
         )
         parts_of_state = jax.tree.leaves(state, lambda one: isinstance(one, Capped))
         if capped := [one.rounds.sum() for one in parts_of_state if isinstance(one, Capped)]:
-            readings["capped_rounds"] = sum(capped)
+            metrics["capped_rounds"] = sum(capped)
         for name, value in learner.trace(self.problem, state, t).items() if self.traced else ():
             what = f"The trace {name!r} of {learner.name}"
-            readings[TRACE + name] = contract.checked_number(what, value)
+            metrics[TRACE + name] = contract.checked_number(what, value)
         sound = ~(causes.holds_nan(state) | _has_failed(carry))
         return {
             name: jnp.where(sound, contract.checked_reading(name, value), jnp.nan)
-            for name, value in readings.items()
+            for name, value in metrics.items()
         }
 
 

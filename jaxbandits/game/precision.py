@@ -46,7 +46,7 @@ def working_in(x64: bool, *code: Any) -> Iterator[None]:
     other. So JAX's caches are cleared on the way in and out, if any part is theirs.
     """
     with contextlib.ExitStack() as stack:
-        if x64 != jax.config.values["jax_enable_x64"] and parts.foreign(code):
+        if x64 != jax.config.values["jax_enable_x64"] and parts.user_defined(code):
             jax.clear_caches()
             stack.callback(jax.clear_caches)
         stack.enter_context(jax.enable_x64(x64))
@@ -71,12 +71,12 @@ class Chooser:
         if horizon > _MOST_ROUNDS or self._is_badly_scaled:
             return True
         inverts = any(part.inverts_covariance for part in within(learner))
-        if self._is_ill_conditioned and (inverts or parts.foreign(learner)):
+        if self._is_ill_conditioned and (inverts or parts.user_defined(learner)):
             return True
         if any(part.needs_float64(problem) for part in within(learner)):
             return True
         # The built-in learners compensate their sums, or add random terms. The user's may not.
-        sums_plainly = bool(parts.foreign(learner)) and not isinstance(learner, FromNumPy)
+        sums_plainly = bool(parts.user_defined(learner)) and not isinstance(learner, FromNumPy)
         is_random = not problem.contexts.is_finite or (
             self._env.losses.draws(problem) > 0 and problem.bounds.noise_scale > 0
         )

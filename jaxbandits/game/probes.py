@@ -15,7 +15,7 @@ from jaxtyping import Array, Int, UInt32
 
 from jaxbandits.contexts import Context
 from jaxbandits.identity import parts, traces
-from jaxbandits.kernels import branches, careful, randomness
+from jaxbandits.kernels import branches, randomness, safe_jit
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.trees import as_wide_as, in_working_precision, is_data
@@ -38,8 +38,8 @@ def evaluated(function: Callable[..., Any], *arguments: Any) -> Any:
     data, rest = eqx.partition(arguments, is_data)
     data = jax.tree.map(in_working_precision, data)
     with jax.core.eval_context(), on_host(), jax.default_matmul_precision("highest"):
-        careful.forget_other_precision()
-        if parts.foreign(arguments):
+        safe_jit.forget_other_precision()
+        if parts.user_defined(arguments):
             results = _traced_anew(lambda data: function(*eqx.combine(data, rest)), data)
         else:
             leaves, structure = jax.tree.flatten(rest)
@@ -50,13 +50,13 @@ def evaluated(function: Callable[..., Any], *arguments: Any) -> Any:
 @functools.lru_cache(maxsize=_KEPT)
 def _built_in(function: Callable[..., Any], structure: Any, leaves: Any) -> Callable[[Any], Any]:
     rest = jax.tree.unflatten(structure, leaves)
-    return careful.jit(lambda data: function(*eqx.combine(data, rest)), 0, careful.HASTY)
+    return safe_jit.jit(lambda data: function(*eqx.combine(data, rest)), 0, safe_jit.HASTY)
 
 
 def _traced_anew(function: Callable[[Any], Any], data: Any) -> Any:
-    with careful.usual_promotion():
-        traced, shapes = jax.make_jaxpr(careful.afresh(function), return_shape=True)(data)
-    traced = careful.detached(traced)
+    with safe_jit.usual_promotion():
+        traced, shapes = jax.make_jaxpr(safe_jit.retraced(function), return_shape=True)(data)
+    traced = safe_jit.detached(traced)
     untracked: list[str] = []
     key = traces.fingerprint(traced, untracked)
     trace = _Trace(object() if untracked else key, traced)
@@ -66,7 +66,7 @@ def _traced_anew(function: Callable[[Any], Any], data: Any) -> Any:
 
 @functools.lru_cache(maxsize=_KEPT)
 def _compiled(trace: _Trace) -> Callable[..., Any]:
-    return careful.jit(core.jaxpr_as_fun(trace.jaxpr), 0, careful.HASTY)
+    return safe_jit.jit(core.jaxpr_as_fun(trace.jaxpr), 0, safe_jit.HASTY)
 
 
 def spread_rounds(problem: Problem, losses: LossProcess, count: int) -> Int[np.ndarray, " count"]:

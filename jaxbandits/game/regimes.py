@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, FiniteContexts
-from jaxbandits.kernels import careful, randomness
+from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.losses import LossProcess
 from jaxbandits.losses.base import summed_theta
 from jaxbandits.problem import Problem
@@ -38,8 +38,8 @@ class Regime(NamedTuple):
     second_moment: float
 
 
-@careful.eagerly()
-@careful.afresh
+@safe_jit.eagerly()
+@safe_jit.retraced
 def describe(problem: Problem, losses: LossProcess, seed: UInt32[Array, ""]) -> Regime:
     if losses.adaptive:
         raise ValueError(
@@ -62,7 +62,7 @@ def describe(problem: Problem, losses: LossProcess, seed: UInt32[Array, ""]) -> 
         drawn = losses.sample(problem, state, t, seen, source.uniforms(losses.draws(problem)))
         return jnp.stack([means @ best, (drawn @ best) ** 2]) * (t <= horizon)
 
-    block, rounds = careful.jit(jax.vmap(one_round)), np.arange(1, _BLOCK + 1, dtype=np.int32)
+    block, rounds = safe_jit.jit(jax.vmap(one_round)), np.arange(1, _BLOCK + 1, dtype=np.int32)
     sums = sum(
         np.asarray(block(rounds + first), float).sum(0) for first in range(0, horizon, _BLOCK)
     )

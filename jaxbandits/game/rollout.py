@@ -12,22 +12,22 @@ from jaxbandits.game.play import Carry, Played
 from jaxbandits.kernels import branches
 from jaxbandits.kernels.trees import blank_rows, with_row
 
-Readings = dict[str, Float[Array, "..."]]
+Metrics = dict[str, Float[Array, "..."]]
 
 
 class Steps(NamedTuple):
-    """One seed's game: its first carry, round t, and the readings after round t."""
+    """One seed's game: its first carry, round t, and the metrics after round t."""
 
     start: Callable[[], Carry]
     play: Callable[[Int[Array, ""], Carry], tuple[Carry, Played]]
-    read: Callable[[Int[Array, ""], Carry], Readings]
+    read: Callable[[Int[Array, ""], Carry], Metrics]
 
 
 class Chunk(NamedTuple):
-    """The last carry, a row of readings for each stop, and a row of history for each round."""
+    """The last carry, a row of metrics for each stop, and a row of history for each round."""
 
     carry: Carry
-    readings: Readings
+    metrics: Metrics
     history: Played | None
 
 
@@ -68,7 +68,7 @@ def advance(
     def one_stop(i: Int[Array, ""], chunk: Chunk) -> Chunk:
         first, last = (lax.dynamic_index_in_dim(stops, j, keepdims=False) for j in (i, i + 1))
         carry, kept = each_round(one_round, first, last, (chunk.carry, chunk.history))
-        return Chunk(carry, with_row(chunk.readings, i, steps.read(last, carry)), kept)
+        return Chunk(carry, with_row(chunk.metrics, i, steps.read(last, carry)), kept)
 
     blank = Chunk(
         lax.cond(used == 0, steps.start, lambda: carry),

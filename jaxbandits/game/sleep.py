@@ -13,13 +13,13 @@ from jaxbandits.kernels import sampling
 from jaxbandits.kernels.rounds import in_blocks
 from jaxbandits.support import checks
 
-Chances = float | Float[ArrayLike, " K"] | list | Callable[[Int[Array, ""]], Any]
-"""Each sub-action's chance of being awake, or a function of the round that gives them."""
+Probabilities = float | Float[ArrayLike, " K"] | list | Callable[[Int[Array, ""]], Any]
+"""Each sub-action's probability of being awake, or a function of the round that gives them."""
 
-_RULE = "must give chances in [0, 1]"
+_RULE = "must give probabilities in [0, 1]"
 
 
-def checked(available: Chances | None, K: int) -> Chances | None:
+def checked(available: Probabilities | None, K: int) -> Probabilities | None:
     if available is None:
         return None
     if callable(available):
@@ -32,43 +32,45 @@ def checked(available: Chances | None, K: int) -> Chances | None:
         shape = available.shape
     if shape != (K,):
         raise ValueError(
-            f"available must give a chance for each of the K = {K} sub-actions, got shape {shape}."
+            f"available must give K = {K} probabilities, one for each sub-action; got shape {shape}."
         )
     return available
 
 
 def distinct_probabilities(
-    available: Chances | None, horizon: int, most: int
+    available: Probabilities | None, horizon: int, most: int
 ) -> Float[np.ndarray, "phases K"] | None:
     """Checks a function in every round, and gives its different values until they pass `most`."""
     if not callable(available):
         return None
     found = None
-    for rounds, chances in in_blocks(lambda t: _chances(available, t), horizon):
-        if len(bad := np.argwhere(~((chances >= 0) & (chances <= 1)))):
+    for rounds, p in in_blocks(lambda t: _probabilities(available, t), horizon):
+        if len(bad := np.argwhere(~((p >= 0) & (p <= 1)))):
             row, k = bad[0]
             raise ValueError(
-                f"available {_RULE}, but available({rounds[row]})[{k}] is {chances[row, k]:g}."
+                f"available {_RULE}, but available({rounds[row]})[{k}] is {p[row, k]:g}."
             )
-        found = chances[:1] if found is None else found
+        found = p[:1] if found is None else found
         if len(found) <= most:
-            changes = chances[np.diff(chances, axis=0, prepend=-1).any(1)]
+            changes = p[np.diff(p, axis=0, prepend=-1).any(1)]
             found = np.unique(np.concatenate([found, changes]), axis=0)
     return found
 
 
 def phase(available: Any, phases: Any, t: Int[Array, ""]) -> Float[Array, " phases"]:
     """One-hot: which of the `distinct_probabilities` holds in round t."""
-    distances = jnp.abs(phases - _chances(available, t)).sum(1)
+    distances = jnp.abs(phases - _probabilities(available, t)).sum(1)
     return sampling.first(distances == distances.min())
 
 
-def _chances(available: Chances, t: Int[Array, ""]) -> Float[Array, " K"]:
+def _probabilities(available: Probabilities, t: Int[Array, ""]) -> Float[Array, " K"]:
     return jnp.asarray(available(t) if callable(available) else available).astype(float)
 
 
-def awake(available: Chances, t: Int[Array, ""], uniforms: Float[Array, " K"]) -> Bool[Array, " K"]:
-    return uniforms < _chances(available, t)
+def awake(
+    available: Probabilities, t: Int[Array, ""], uniforms: Float[Array, " K"]
+) -> Bool[Array, " K"]:
+    return uniforms < _probabilities(available, t)
 
 
 def uses_sleeper(action: Float[Array, " K"], awake: Bool[Array, " K"]) -> Bool[Array, ""]:

@@ -13,7 +13,7 @@ import numpy as np
 from jax.extend import core
 
 from jaxbandits.game.play import Carry, Game
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.problem import Step
 
 _DIVISORS = {"div": 1, "rsqrt": 0, "triangular_solve": 0, "lu": 0, "cholesky": 0, "svd": 0}
@@ -36,10 +36,10 @@ def weighs_by_todays_state(game: Game) -> bool:
         step = step._replace(feedback=dataclasses.replace(step.feedback, memo=memo, heard=True))
         return game.learn(state, game.round(seed, step, game.draw(seed, t)), step)
 
-    carry = jax.eval_shape(careful.afresh(game.start), seed)
-    acting, (_, step) = jax.make_jaxpr(careful.afresh(act), return_shape=True)(seed, carry)
+    carry = jax.eval_shape(safe_jit.retraced(game.start), seed)
+    acting, (_, step) = jax.make_jaxpr(safe_jit.retraced(act), return_shape=True)(seed, carry)
     state, memo = carry.learner, step.decision.memo
-    updating = jax.make_jaxpr(careful.afresh(update))(state, memo, step).jaxpr
+    updating = jax.make_jaxpr(safe_jit.retraced(update))(state, memo, step).jaxpr
     floats = [jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(state)]
     memos = [jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(memo)]
     is_random = _follow(acting.jaxpr, [True])[0][0]

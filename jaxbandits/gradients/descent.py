@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt32
 
 from jaxbandits.gradients.tunable import Point
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 
 Objective = Callable[[Point, UInt32[Array, " seeds"]], Float[Array, ""]]
 
@@ -30,7 +30,7 @@ class Descent:
         import optax  # slow to import, and needed only here
 
         start = jax.device_put(start)  # in the working precision
-        self._step = careful.jit(functools.partial(self._update, objective))
+        self._step = safe_jit.jit(functools.partial(self._update, objective))
         try:
             self._optimizer = optax.with_extra_args_support(optimizer)
             self._state = optimizer.init(start)

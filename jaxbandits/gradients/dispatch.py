@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import warnings
 from typing import Any
 
 import jax
@@ -11,16 +10,16 @@ import numpy as np
 
 from jaxbandits.engine import choice, devices
 from jaxbandits.engine.base import Lanes, equal_part
-from jaxbandits.engine.devices import Card, Hardware, Kind
+from jaxbandits.engine.devices import Gpu, Hardware, Kind
 from jaxbandits.gradients import batches
 from jaxbandits.gradients.batches import Own
 from jaxbandits.gradients.programs import Plan, Shared
 from jaxbandits.gradients.rules import Outcome
 from jaxbandits.runner import executables, forecast
 from jaxbandits.runner.executables import Executable
-from jaxbandits.runner.forecast import Site
+from jaxbandits.runner.forecast import Target
 from jaxbandits.runner.program import Data
-from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.alerts import warn
 from jaxbandits.support.checks import is_traced
 
 _XLA_LANES_ON_A_CPU, _XLA_LANES_ON_A_GPU = 64, 1024
@@ -34,17 +33,17 @@ def run(
     """Every lane's outcome, without its state. So many such `calls` will share the compiling."""
     sample = Data(shared.arrays, [_example(x, own.seed.ndim)[..., None] for x in own.arrays])
 
-    def trouble(card: Card | None) -> str:
-        return executables.compiled(plan, "auto", sample, card).planned.trouble
+    def fallback(gpu: Gpu | None) -> str:
+        return executables.compiled(plan, "auto", sample, gpu).planned.fallback
 
-    def run_on(kind: Kind, hindrance: str) -> Outcome:
-        where = site._replace(kind=kind, hindrance=hindrance or site.hindrance)
+    def run_on(kind: Kind, cpu_reason: str) -> Outcome:
+        where = target._replace(kind=kind, cpu_reason=cpu_reason or target.cpu_reason)
         return _run_at(where, plan, sample, hardware, shared, own)
 
     rounds = calls * int(shared.horizon) * (_REVERSE_COST if shared.reverses else 1)
     work = forecast.Work(plan.program, math.prod(own.lanes), rounds)
-    site = forecast.site(work, hardware, engine, trouble)
-    return devices.surviving(site.kind, run_on)
+    target = forecast.target(work, hardware, engine, fallback)
+    return devices.surviving(target.kind, run_on)
 
 
 def _example(rows: Any, lane_axes: int) -> np.ndarray:
@@ -55,27 +54,27 @@ def _example(rows: Any, lane_axes: int) -> np.ndarray:
 
 
 def _run_at(
-    site: Site, plan: Plan, sample: Data, hardware: Hardware, shared: Shared, own: Own
+    target: Target, plan: Plan, sample: Data, hardware: Hardware, shared: Shared, own: Own
 ) -> Outcome:
     is_caller_on_gpu = devices.current().platform != "cpu"
     with contextlib.ExitStack() as borrowed:
         each, on_xla = {}, False
-        for _ in range(hardware.gpus if site.kind == "gpu" else 1):
-            card = borrowed.enter_context(devices.borrowed(hardware.wish, site.kind))
-            compiled = executables.compiled(plan, site.engine, sample, card)
+        for _ in range(hardware.gpus if target.kind == "gpu" else 1):
+            gpu = borrowed.enter_context(devices.borrowed(hardware.wanted, target.kind))
+            compiled = executables.compiled(plan, target.engine, sample, gpu)
             chosen = compiled.ready(sample)
-            _warn_once(compiled, choice.warning(chosen.trouble))
+            _warn_once(compiled, choice.warning(chosen.fallback))
             each[devices.current()] = lanes = _stateless(chosen.lanes)
             on_xla |= chosen.engine == "xla"
-        _warn_once(compiled, forecast.warning(site.hindrance))
+        _warn_once(compiled, forecast.warning(target.cpu_reason))
         # A callback must not wait for XLA, so that joins the caller's program, wherever it runs.
-        if on_xla and is_traced(own) and (card or is_caller_on_gpu):
+        if on_xla and is_traced(own) and (gpu or is_caller_on_gpu):
             joined = _stateless(compiled.for_gpu)
             return batches.on_xla(joined, _xla_width(plan, own, _XLA_LANES_ON_A_GPU), shared, own)
-        if on_xla and card is None:
+        if on_xla and gpu is None:
             return batches.on_xla(lanes, _xla_width(plan, own, _XLA_LANES_ON_A_CPU), shared, own)
     real = jax.dtypes.canonicalize_dtype(float)
-    if card is None:
+    if gpu is None:
         play = functools.partial(batches.on_cores, lanes, hardware, shared)
     else:
         play = functools.partial(batches.on_gpus, each, real.itemsize == 8, shared)
@@ -86,7 +85,7 @@ def _run_at(
 def _warn_once(compiled: Executable, warning: str) -> None:
     if warning not in compiled.warned:
         compiled.warned.add(warning)
-        warnings.warn(f"expected_regret {warning}", RunWarning, stacklevel=2)
+        warn(f"expected_regret {warning}")
 
 
 def _stateless(lanes: Lanes) -> Lanes:

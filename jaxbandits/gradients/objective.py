@@ -20,7 +20,7 @@ from jaxbandits.game.play import Game
 from jaxbandits.game.precision import Chooser, Precision, working_in
 from jaxbandits.gradients import differentiable
 from jaxbandits.gradients.tunable import Tunable
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.psi import LARGEST_FACTORED
 from jaxbandits.learners import FromNumPy, Learner
@@ -39,7 +39,7 @@ STEP = 0.2
 class Objective:
     """Each seed's regret as a function of a learner like `learner`, with the rest settled once."""
 
-    @careful.eagerly()
+    @safe_jit.eagerly()
     def __init__(
         self,
         env: Environment,
@@ -53,7 +53,7 @@ class Objective:
         precision: Precision = "auto",
         metric: str | None = None,
     ) -> None:
-        hardware = devices.survey(devices.wish(devices.checked(device)))
+        hardware = devices.survey(devices.requested(devices.checked(device)))
         is_set = jax.config.values["jax_enable_x64"]
         with on_host():
             self.env, self.problem = env, environment.checked(env).problem(horizon)
@@ -78,7 +78,7 @@ class Objective:
             x64,
         )
 
-    @careful.eagerly()
+    @safe_jit.eagerly()
     def regrets(self, seeds: Seeds, learner: Learner | None = None) -> Float[Array, " seeds"]:
         """Those of the first learner, unless another is given."""
         env, problem = self.env, self.problem
@@ -131,7 +131,7 @@ def rule_for(env: Environment, learner: Learner, *, horizon: int, metric: str | 
     return Objective(env, learner, horizon, metric=metric).method.rule
 
 
-@careful.eagerly()
+@safe_jit.eagerly()
 def estimate(
     env: Environment,
     learner: Learner,
@@ -204,7 +204,7 @@ class _Opened(eqx.Module):
 
 def _opened(schedule: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Lets the gradient reach what a schedule, such as one of optax's, has closed over."""
-    traced = jax.make_jaxpr(careful.afresh(schedule))(jnp.int32(0))
+    traced = jax.make_jaxpr(safe_jit.retraced(schedule))(jnp.int32(0))
     is_closed = any(isinstance(constant, jax.core.Tracer) for constant in traced.consts)
     return _Opened(traced.jaxpr, list(traced.consts)) if is_closed else schedule
 

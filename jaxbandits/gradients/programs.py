@@ -15,7 +15,7 @@ from jaxbandits.gradients import rules
 from jaxbandits.gradients.batches import Own
 from jaxbandits.gradients.rules import Outcome
 from jaxbandits.identity import traces
-from jaxbandits.kernels import careful, loops
+from jaxbandits.kernels import loops, safe_jit
 from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.loops import Style
 from jaxbandits.runner.program import Data, Program
@@ -68,7 +68,7 @@ class Plan:
             # As one call, which the check against JAX compiles at once.
             back = jax.jit(functools.partial(rules.pull_back, game_at, values, own.seed))  # noqa: TID251
             one_pass = rules.tangent(steps, back, values, shared.horizon, room, shared.reverses)
-        with careful.edition(self.program.edition):
+        with safe_jit.trace_key(self.program.trace_key):
             outcome = rules.passes(steps, shared.horizon, one_pass, self.metric)
         # A few rounds' regret would hide most errors from the trial of a user's code.
         return outcome if self.program.code else outcome._replace(state=None)
@@ -102,5 +102,5 @@ def tangent_of(program: Program, moving: tuple[int, ...], horizon: int) -> Tange
     slopes = ""
     if program.code is not None:
         arguments = program.shapes, SEED, ROUND, carry
-        slopes = traces.fingerprint(jax.make_jaxpr(careful.afresh(one_round))(*arguments), [])
+        slopes = traces.fingerprint(jax.make_jaxpr(safe_jit.retraced(one_round))(*arguments), [])
     return Tangent(moving, rules.memory(horizon, carry.learner), slopes)

@@ -146,15 +146,13 @@ def passes(steps: Steps, horizon: Int[Array, ""], one_pass: Pass, metric: str) -
 
     def run(carry: Carry, is_last: Bool[Array, ""]) -> tuple[Any, Outcome]:
         last, gradient = one_pass(carry, is_last)
-        readings = steps.read(horizon, last)
+        metrics = steps.read(horizon, last)
         rounds = last_round(horizon, last.stopped_in)
         derived: dict[str, Any] = {
-            "dynamic_regret": readings.get("regret"),
-            "loss_per_round": readings["loss"] / rounds,
+            "dynamic_regret": metrics.get("regret"),
+            "loss_per_round": metrics["loss"] / rounds,
         }
-        return readings.get(COMPARATOR), Outcome(
-            (derived | readings)[metric], gradient, last.learner
-        )
+        return metrics.get(COMPARATOR), Outcome((derived | metrics)[metric], gradient, last.learner)
 
     def against(comparator: Array, is_last: Bool[Array, ""]) -> tuple[Any, Outcome]:
         return run(with_comparators(first, comparator[None]), is_last)

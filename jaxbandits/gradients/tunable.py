@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.learners import Learner, ScheduleOf
 from jaxbandits.problem import Problem
 from jaxbandits.support import parameters
@@ -47,7 +47,7 @@ def _is_float(leaf: Any) -> bool:
 class Tunable:
     """The floats at or under `names` in a learner, as `problem` resolves them at first."""
 
-    @careful.eagerly()
+    @safe_jit.eagerly()
     def __init__(self, learner: Learner, names: Sequence[str] | str, problem: Problem) -> None:
         resolved = dict(parameters.walk(learner.resolve(problem)))
         self.learner = learner

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +22,7 @@ from jaxbandits.learners import Learner
 from jaxbandits.results import statistics
 from jaxbandits.runner.program import code_unchanged
 from jaxbandits.support import checks
-from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.alerts import warn
 from jaxbandits.support.lazy import pd
 from jaxbandits.support.progress import progress_bar
 
@@ -162,30 +161,24 @@ def tune(
             f"No step had a finite regret and gradient. {checks.NON_FINITE_HINT}"
         )
     if history.skipped.any():
-        warnings.warn(
+        warn(
             f"tune skipped the steps {history.index[history.skipped].tolist()}: their regret or "
-            "gradient was not finite.",
-            RunWarning,
-            stacklevel=2,
+            "gradient was not finite."
         )
     before, after = (np.asarray(regrets(one, test_seeds), float) for one in (learner, tuned))
     if len(failed := np.flatnonzero(~np.isfinite(after))):
-        warnings.warn(
+        warn(
             f"The tuned learner failed on the seeds {failed[:20].tolist()}, so its regret is "
-            f"missing. {checks.NON_FINITE_HINT}",
-            RunWarning,
-            stacklevel=2,
+            f"missing. {checks.NON_FINITE_HINT}"
         )
         after = np.full_like(after, np.nan)
     if (
         np.isfinite(before).all()
         and statistics.mean_interval(sign * (after - before))["ci_low"] > 0
     ):
-        warnings.warn(
-            f"Tuning {'raised' if sign > 0 else 'lowered'} the {metric or 'regret'} on unseen "
-            f"seeds, from {before.mean():,.4g} to {after.mean():,.4g}. Keep the start, or try more seeds or smaller steps.",
-            RunWarning,
-            stacklevel=2,
+        warn(
+            f"Tuning made the {metric or 'regret'} worse on unseen seeds, from {before.mean():,.4g} "
+            f"to {after.mean():,.4g}. Keep the start, or try more seeds or smaller steps."
         )
     final = {name: float(value) for name, value in statistics.mean_interval(after).items()}
     return Tuned(

@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxbandits.identity.parts import is_ours
+from jaxbandits.identity.parts import is_builtin
 from jaxbandits.support import parameters
 
 _LISTED_ENTRIES = 100
@@ -41,7 +41,7 @@ def describe(value: Any, _within: tuple[int, ...] = ()) -> Any:
     if isinstance(value, list | tuple):
         return [describe(one, within) for one in value]
     if isinstance(value, eqx.Module):
-        given = parameters.arguments(value) if is_ours(type(value)) else None
+        given = parameters.arguments(value) if is_builtin(type(value)) else None
         if given is None:
             fields = parameters.fields(value)
         else:

@@ -13,7 +13,7 @@ _SCALARS = (type(None), bool, int, float, str, bytes)
 _ARRAYS = (np.ndarray, np.generic, jax.Array, jax.ShapeDtypeStruct)
 
 
-def is_ours(kind: type) -> bool:
+def is_builtin(kind: type) -> bool:
     """Whether the class is defined in this package."""
     is_inside = kind.__module__.partition(".")[0] == "jaxbandits"
     return is_inside and getattr(sys.modules[kind.__module__], kind.__name__, None) is kind
@@ -24,7 +24,7 @@ def nodes(value: Any) -> Iterator[Any]:
     if isinstance(value, eqx.Module):
         yield value
         children: Any = (getattr(value, field.name) for field in dataclasses.fields(value))
-    elif type(value) in (tuple, list) or (isinstance(value, tuple) and is_ours(type(value))):
+    elif type(value) in (tuple, list) or (isinstance(value, tuple) and is_builtin(type(value))):
         children = value
     elif type(value) is dict:
         children = [*value, *value.values()]
@@ -39,12 +39,12 @@ def nodes(value: Any) -> Iterator[Any]:
             yield from nodes(child)
 
 
-def foreign(value: Any) -> list[Any]:
+def user_defined(value: Any) -> list[Any]:
     """The classes, functions and objects in `value` that are neither built in nor plain data."""
     return [
         type(node) if isinstance(node, eqx.Module) else node
         for node in nodes(value)
-        if not (isinstance(node, eqx.Module) and is_ours(type(node)))
+        if not (isinstance(node, eqx.Module) and is_builtin(type(node)))
     ]
 
 
@@ -55,7 +55,7 @@ def corrections(game: Any) -> dict[str, int]:
     may be a method that takes the problem, if the change leaves some runs as they were.
     """
     found = {}
-    for part in filter(lambda node: is_ours(type(node)), nodes(game)):
+    for part in filter(lambda node: is_builtin(type(node)), nodes(game)):
         revision: Any = getattr(part, "revision", 1)
         if (number := revision(game.problem) if callable(revision) else revision) > 1:
             found[type(part).__name__] = number

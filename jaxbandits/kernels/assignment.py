@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbandits.kernels import careful, sampling
+from jaxbandits.kernels import safe_jit, sampling
 
 Matrix = Float[Array, "rows columns"]
 
@@ -38,7 +38,7 @@ class _Search(NamedTuple):
     is_open: Bool[Array, " columns"]
 
 
-@careful.jit
+@safe_jit.jit
 def cheapest(costs: Matrix) -> Assignment:
     """By shortest augmenting paths (Jonker and Volgenant 1987), in O(rows² columns).
 
@@ -129,7 +129,7 @@ def _peeled(marginals: Matrix, until: Float[Array, ""], add: Callable[..., Any],
     return lax.while_loop(lambda now: now.has_more & (now.spent <= until), peel, first).total
 
 
-@careful.jit
+@safe_jit.jit
 def sample(marginals: Matrix, uniform: Float[Array, ""]) -> Matrix:
     """A matching with these marginals. Rows must sum to 1, and columns to at most 1.
 
@@ -144,7 +144,7 @@ def sample(marginals: Matrix, uniform: Float[Array, ""]) -> Matrix:
     return _peeled(marginals, lax.stop_gradient(uniform), first_and_last, (none, none))[1]
 
 
-@careful.jit
+@safe_jit.jit
 def second_moment(marginals: Matrix) -> Float[Array, "K K"]:
     """E[A Aᵀ] under `sample`."""
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.host import on_host
 
 Minimiser = Callable[[Float[np.ndarray, " K"]], Float[np.ndarray, " K"]]
@@ -18,7 +18,7 @@ _NEW = 1e-6  # the length of the part of an action that lies outside a span
 
 def on_numpy(minimise: Callable[[Float[Array, " K"]], Float[Array, " K"]]) -> Minimiser:
     """`minimise`, compiled once. It may be called while something else is being traced."""
-    compiled = careful.jit(careful.afresh(minimise), options=careful.HASTY)
+    compiled = safe_jit.jit(safe_jit.retraced(minimise), options=safe_jit.HASTY)
 
     def call(costs: Float[np.ndarray, " K"]) -> Float[np.ndarray, " K"]:
         with jax.core.eval_context(), on_host():

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
-from jaxbandits.kernels import careful, loops
+from jaxbandits.kernels import loops, safe_jit
 from jaxbandits.support import checks
 
 # Streams. Stored results depend on these numbers, so they never change.
@@ -30,7 +30,7 @@ def threefry(key: Words, counter: Words) -> Words:
 
     Written out, it gives the same bits under every version of JAX.
     """
-    with careful.edition(None):  # no edit of a user's changes it, so its trace is always reused
+    with safe_jit.trace_key(None):  # no edit of a user's changes it, so its trace is always reused
         return _threefry(key, counter)
 
 

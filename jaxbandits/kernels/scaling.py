@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxbandits.kernels import assignment, careful, linalg
+from jaxbandits.kernels import assignment, linalg, safe_jit
 from jaxbandits.kernels.assignment import Matrix
 from jaxbandits.kernels.trees import either
 
@@ -50,7 +50,7 @@ def tolerance(like: Array) -> float:
     return 1e-11 if like.dtype == jnp.float64 else 1e-5
 
 
-@careful.jit
+@safe_jit.jit
 def projection(scores: Matrix) -> Matrix:
     """The a that minimises Σ (a ln a − a) − scores·a, or NaN if the search reaches its cap."""
     best = assignment.cheapest(-scores)

@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 
 
 class Entrances(NamedTuple):
@@ -27,7 +27,7 @@ class _Pass(NamedTuple):
     number: Int[Array, ""]
 
 
-@careful.jit
+@safe_jit.jit
 def path(entrances: Entrances, costs: Float[Array, " K"]) -> Float[Array, " K"]:
     """A cheapest path by Bellman and Ford's method: a pass over the edges for each one on it.
 

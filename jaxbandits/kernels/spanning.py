@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbandits.kernels import careful, sampling
+from jaxbandits.kernels import safe_jit, sampling
 
 Ends = Int[Array | np.ndarray, "2 K"]
 
@@ -46,7 +46,7 @@ def _cheapest(
     return jnp.zeros(len(costs)).at[_grown(m, ends, costs, ties).edges].set(1)
 
 
-cheapest = careful.jit(_cheapest, static=1)
+cheapest = safe_jit.jit(_cheapest, static=1)
 """By Prim's method, in O(mK) for m + 1 nodes. Ties go to the smaller uniform, then the first."""
 
 
@@ -71,10 +71,10 @@ def _cuts(m: int, ends: Ends, scores: Float[Array, " K"]) -> Float[Array, "m K"]
     return lax.linalg.triangular_solve(factor, rows, left_side=True, lower=True)
 
 
-cuts = careful.jit(_cuts, static=1)
+cuts = safe_jit.jit(_cuts, static=1)
 
 
-@careful.jit
+@safe_jit.jit
 def sample(
     ends: Ends, cuts: Float[Array, "m K"], uniforms: Float[Array, " m"]
 ) -> Float[Array, " K"]:

@@ -3,6 +3,7 @@
 from jaxbandits.learners.adaptive_real_lin_exp3 import AdaptiveRealLinExp3
 from jaxbandits.learners.adversarial_arms import Exp3, TsallisINF
 from jaxbandits.learners.base import Learner
+from jaxbandits.learners.baselines import BestPolicy, Uniform
 from jaxbandits.learners.co2_ftrl import CO2FTRL
 from jaxbandits.learners.comb_lin_ts import CombLinTS
 from jaxbandits.learners.comb_ts import CombTS
@@ -30,7 +31,6 @@ from jaxbandits.learners.separable import LBINFV, Hybrid
 from jaxbandits.learners.square_cb import SquareCB
 from jaxbandits.learners.stable import StableLearner
 from jaxbandits.learners.wrapper import Wrapper
-from jaxbandits.learners.yardsticks import BestPolicy, Uniform
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 
 __all__ = [

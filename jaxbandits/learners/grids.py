@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.learners import Learner
 from jaxbandits.support import checks, parameters
 
@@ -21,7 +21,7 @@ class Grid(NamedTuple):
     points: list[tuple[dict[str, Any], Learner]]
 
 
-@careful.eagerly()
+@safe_jit.eagerly()
 def grid(learner: Learner, **values: Iterable[Any]) -> Grid:
     """`learner` at every combination of `values`, to pass to `simulate` in its place.
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
-from jaxbandits.kernels import careful, randomness, sampling
+from jaxbandits.kernels import randomness, safe_jit, sampling
 from jaxbandits.kernels.host import on_host
 from jaxbandits.losses.base import LossProcess, bounds_between, check_shape
 from jaxbandits.problem import LossBounds, Problem
@@ -116,9 +116,9 @@ class RandomBernoulli(_CoinFlips):
     def instance(self, seed: int) -> Bernoulli:
         """The instance that this seed draws, as fixed losses."""
         number = randomness.seed_number(seed)
-        draw = careful.jit(
+        draw = safe_jit.jit(
             lambda seed: self._choice(randomness.source(seed, randomness.INSTANCE).key()),
-            options=careful.HASTY,
+            options=safe_jit.HASTY,
         )
         return Bernoulli(np.where(np.asarray(draw(number)) > 0, self.good, self.bad))
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jaxbandits.kernels import careful, randomness
+from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.problem import LossBounds
 from jaxbandits.support import checks
 
@@ -130,7 +130,7 @@ class _Drawn(Noise):
         with jax.core.eval_context():
             keys = jax.random.split(_first_key(), count)
             drawn = np.reshape(
-                careful.jit(careful.afresh(jax.vmap(self.function)))(keys), (count, -1)
+                safe_jit.jit(safe_jit.retraced(jax.vmap(self.function)))(keys), (count, -1)
             )
         drawn = checks.finite_array("noise's draws", drawn, "samples, K")
         mean, std = drawn.mean(0), drawn.std(0)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
-from jaxbandits.kernels import careful, randomness
+from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.trees import as_traced, by_path, is_data, path_name
 from jaxbandits.losses.base import LossProcess
@@ -65,7 +65,7 @@ class Prior(Wrapper):
         return checks.instance("What function returns", made, LossProcess, _EXAMPLE)
 
     @on_host()
-    @careful.eagerly()
+    @safe_jit.eagerly()
     def _example(self, number: int) -> LossProcess:
         return self._at(jax.random.key(number, impl="threefry2x32"))
 

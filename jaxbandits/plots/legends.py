@@ -1,6 +1,5 @@
 """Legends below the axes, in as many columns as fit. matplotlib's layout makes room for them."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, cast
 
@@ -13,6 +12,7 @@ from matplotlib.transforms import Bbox, offset_copy
 
 from jaxbandits.plots import style
 from jaxbandits.support import labels
+from jaxbandits.support.alerts import warn
 
 MOST_ENTRIES = 120
 MOST_SHARE = 1 / 3  # of a height that the user chose. Taller legends make the figure grow.
@@ -38,10 +38,10 @@ def add(ax: Axes, originals: Iterable[str] = (), lines: Iterable[Artist] | None 
     shown = [line for line in drawn if not str(line.get_label()).startswith("_child")]
     names = labels.restored([str(x.get_label()) for x in shown], [*entries_of(ax), *originals])
     if len(entries := dict(zip(names, shown, strict=True))) > MOST_ENTRIES:
-        warnings.warn(
+        warn(
             f"A legend takes at most {MOST_ENTRIES} entries, so these {len(entries):,} have none. "
             "Choose some with learners=, or plot result.best().",
-            stacklevel=2,
+            UserWarning,
         )
     elif entries:
         _place(ax, entries, MOST_SHARE)

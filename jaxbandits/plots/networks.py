@@ -19,7 +19,7 @@ from jaxbandits.game import environment
 from jaxbandits.game.environment import Environment
 from jaxbandits.identity.description import describe
 from jaxbandits.plots import style
-from jaxbandits.results.readings import among
+from jaxbandits.results.measurements import among
 from jaxbandits.results.records import HISTORY, Manifest
 from jaxbandits.support import checks, labels
 
@@ -103,11 +103,11 @@ def play_shares(
         raise ValueError(
             f"result has several environments. Pick one: result[{result.environments[0]!r}]."
         )
-    readings = result._parts[None]
-    if learner is None and len(readings.names) > 1:
-        raise ValueError(f"This result has several runs. Give learner as one of {readings.names}.")
-    (name,) = among([learner or readings.names[0]], readings.names)
-    record = readings.records[readings.names.index(name)]
+    measured = result._parts[None]
+    if learner is None and len(measured.names) > 1:
+        raise ValueError(f"This result has several runs. Give learner as one of {measured.names}.")
+    (name,) = among([learner or measured.names[0]], measured.names)
+    record = measured.records[measured.names.index(name)]
     if (actions := record.arrays.get(HISTORY + "action")) is None:
         raise ValueError("result has no actions to count. Run jb.simulate with history=True.")
     if result.provenance["environment"]["actions"] != describe(env.actions):
@@ -117,7 +117,7 @@ def play_shares(
         )
     rounds = np.arange(1, actions.shape[1] + 1)
     counted = (rounds >= checks.whole_number("start", start, 1, len(rounds))) & (
-        rounds <= np.where(readings.failed(record), 0, record.reached)[:, None]
+        rounds <= np.where(measured.failed(record), 0, record.reached)[:, None]
     )
     if context is not None:
         if (points := getattr(env.contexts, "points", None)) is None:

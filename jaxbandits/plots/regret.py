@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from jaxbandits.plots import legends, looks, style
 from jaxbandits.results import statistics
-from jaxbandits.results.readings import Curves
+from jaxbandits.results.measurements import Curves
 from jaxbandits.support import checks
 from jaxbandits.support.labels import joined, restored, wrapped
 from jaxbandits.support.lazy import pd, xr

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from matplotlib.axes import Axes
 from jaxbandits.plots import legends, looks, panels, style
 from jaxbandits.results import statistics
 from jaxbandits.support import labels, text
+from jaxbandits.support.alerts import warn
 from jaxbandits.support.lazy import pd
 
 _UPRIGHT_LETTERS = 12  # what fits side by side under a narrow panel
@@ -106,9 +106,9 @@ def _scaling(
 ) -> Axes:
     rows = table.reset_index()
     if len(hidden := rows.learner[rows["mean"] <= 0].unique()):
-        warnings.warn(
+        warn(
             f"A logarithmic axis cannot show the means of {', '.join(hidden)} that are 0 or less.",
-            stacklevel=3,
+            UserWarning,
         )
     ax, fits = _against_size(rows, xlabel, table.columns.name, ax, order), rows.groupby("learner")
     names = labels.restored(rows.learner.unique(), table.attrs.get("labels", ()))

@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxbandits.results import statistics, summaries
-from jaxbandits.results.readings import Readings
+from jaxbandits.results.measurements import Measurements
 from jaxbandits.support.lazy import pd
 
 
-def winners(readings: Readings, metric: str, quantile: float | None) -> list[int]:
-    return _winners(summaries.finals(readings, metric, quantile))
+def winners(measured: Measurements, metric: str, quantile: float | None) -> list[int]:
+    return _winners(summaries.finals(measured, metric, quantile))
 
 
 def _winners(finals: pd.DataFrame) -> list[int]:
     return sorted(statistics.best_first(finals).drop_duplicates("learner").index)
 
 
-def on_edges(readings: Readings, metric: str, quantile: float | None) -> Iterator[str]:
+def on_edges(measured: Measurements, metric: str, quantile: float | None) -> Iterator[str]:
     """A line such as "CO2-FTRL, eta = 0.1" for each winner at an open end of some axis."""
-    finals = summaries.finals(readings, metric, quantile)
-    runs, means = readings.runs, finals["score"].tolist()
+    finals = summaries.finals(measured, metric, quantile)
+    runs, means = measured.runs, finals["score"].tolist()
     for place in _winners(finals):
         best = runs[place]
         if not best.point or math.isnan(means[place]):

@@ -61,7 +61,7 @@ def is_of_environment(cause: Cause) -> bool:
 
 def of_set(actions: ActionSet) -> str:
     """How the action set can make a seed fail, if it can."""
-    return actions.failure or _OWN_SET * (not parts.is_ours(type(actions)))
+    return actions.failure or _OWN_SET * (not parts.is_builtin(type(actions)))
 
 
 def explanation(

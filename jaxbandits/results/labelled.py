@@ -9,42 +9,42 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.game.play import TRACE
-from jaxbandits.results.readings import Readings
-from jaxbandits.results.records import HISTORY, INSTANCE, READINGS
+from jaxbandits.results.measurements import Measurements
+from jaxbandits.results.records import HISTORY, INSTANCE, METRICS
 from jaxbandits.support.labels import Math
 from jaxbandits.support.lazy import xr
 
 
-def curves(readings: Readings, name: str) -> xr.DataArray:
-    array = _on_grid(readings, READINGS + name, "round").assign_coords(round=readings.rounds)
-    return array.rename(name.removeprefix(TRACE)).assign_attrs(_of_log(readings))
+def curves(measured: Measurements, name: str) -> xr.DataArray:
+    array = _on_grid(measured, METRICS + name, "round").assign_coords(round=measured.rounds)
+    return array.rename(name.removeprefix(TRACE)).assign_attrs(_of_log(measured))
 
 
-def _of_log(readings: Readings) -> dict[str, bool]:
-    return {"replayed": True} if readings.log_rounds else {}
+def _of_log(measured: Measurements) -> dict[str, bool]:
+    return {"replayed": True} if measured.log_rounds else {}
 
 
-def kept_curves(readings: Readings, metric: str) -> xr.DataArray | None:
+def kept_curves(measured: Measurements, metric: str) -> xr.DataArray | None:
     """Those of a metric, if this environment has it."""
-    if metric not in readings.metrics:
+    if metric not in measured.metrics:
         return None
     if metric == "loss_per_round":
-        rounds = np.fmin(readings.rounds, curves(readings, "stopping_time"))
-        return (curves(readings, "loss") / rounds).rename(metric).assign_attrs(_of_log(readings))
-    return curves(readings, readings.name_of(metric, allows_arrays=True)).rename(metric)
+        rounds = np.fmin(measured.rounds, curves(measured, "stopping_time"))
+        return (curves(measured, "loss") / rounds).rename(metric).assign_attrs(_of_log(measured))
+    return curves(measured, measured.name_of(metric, allows_arrays=True)).rename(metric)
 
 
-def instance(readings: Readings, name: str) -> xr.DataArray | None:
+def instance(measured: Measurements, name: str) -> xr.DataArray | None:
     """One array of what each seed drew from a `Prior`. All runs that have it agree."""
     if not (
         found := [
-            x for one in readings.records if (x := one.arrays.get(INSTANCE + name)) is not None
+            x for one in measured.records if (x := one.arrays.get(INSTANCE + name)) is not None
         ]
     ):
         return None
     values = functools.reduce(np.fmax if found[0].dtype.kind == "f" else np.maximum, found)
     return xr.DataArray(
-        values, {"seed": readings.seeds}, ["seed", *_axes(name, values.ndim - 1)], name
+        values, {"seed": measured.seeds}, ["seed", *_axes(name, values.ndim - 1)], name
     )
 
 
@@ -70,55 +70,55 @@ def stacked(parts: Mapping[Any, Any]) -> Any:
     return whole.assign_coords(environment=list(found)).reindex(environment=list(parts))
 
 
-def traces(readings: Readings) -> xr.Dataset:
-    names = readings.kept(READINGS + TRACE)
-    return xr.Dataset({name: curves(readings, TRACE + name) for name in names})
+def traces(measured: Measurements) -> xr.Dataset:
+    names = measured.kept(METRICS + TRACE)
+    return xr.Dataset({name: curves(measured, TRACE + name) for name in names})
 
 
-def history(readings: Readings) -> xr.Dataset | None:
+def history(measured: Measurements) -> xr.Dataset | None:
     def axes(name: str) -> tuple[str, ...]:
         if name != "context":
             return ("sub_action",)
-        per_arm = any(np.ndim(one.arrays.get(HISTORY + name, ())) == 4 for one in readings.records)
+        per_arm = any(np.ndim(one.arrays.get(HISTORY + name, ())) == 4 for one in measured.records)
         return ("sub_action", "feature") if per_arm else ("feature",)
 
     arrays = {
-        name: _on_grid(readings, HISTORY + name, "round", *axes(name))
-        for name in readings.kept(HISTORY)
+        name: _on_grid(measured, HISTORY + name, "round", *axes(name))
+        for name in measured.kept(HISTORY)
     }
-    return xr.Dataset(arrays, {"round": np.arange(1, readings.rounds[-1] + 1)}) if arrays else None
+    return xr.Dataset(arrays, {"round": np.arange(1, measured.rounds[-1] + 1)}) if arrays else None
 
 
-def by_run(readings: Readings, metric: str, learners: Sequence[str] | None) -> xr.DataArray:
-    found = readings.curves(metric, learners)
-    axes = {"learner": found.learners, "seed": readings.seeds, "round": found.rounds}
+def by_run(measured: Measurements, metric: str, learners: Sequence[str] | None) -> xr.DataArray:
+    found = measured.curves(metric, learners)
+    axes = {"learner": found.learners, "seed": measured.seeds, "round": found.rounds}
     maths = [name for name in found.learners if isinstance(name, Math)]
     attrs: dict[str, Any] = {"partial": found.partial} | ({"labels": maths} if maths else {})
-    attrs |= {"survivors": True} if readings.of_survivors else {}
+    attrs |= {"survivors": True} if measured.of_survivors else {}
     attrs |= {"is_rate": True} if found.is_rate else {}
     records, name = (
-        dict(zip(readings.names, readings.records, strict=True)),
-        readings.name_of(metric),
+        dict(zip(measured.names, measured.records, strict=True)),
+        measured.name_of(metric),
     )
     values = np.reshape(
-        [readings.sound(records[one], name) for one in found.learners], found.values.shape
+        [measured.sound(records[one], name) for one in found.learners], found.values.shape
     )
-    return xr.DataArray(values, axes, list(axes), name=metric, attrs=attrs | _of_log(readings))
+    return xr.DataArray(values, axes, list(axes), name=metric, attrs=attrs | _of_log(measured))
 
 
-def _on_grid(readings: Readings, name: str, *last_axes: str) -> xr.DataArray:
+def _on_grid(measured: Measurements, name: str, *last_axes: str) -> xr.DataArray:
     """The records' arrays of that name, with a dimension for each grid axis."""
     axes: dict[str, dict[Any, int]] = {"learner": {}}  # the place of each value on each axis
-    for run in readings.runs:
+    for run in measured.runs:
         for axis, value in {"learner": run.learner, **run.point}.items():
             places = axes.setdefault(axis, {})
             places.setdefault(value, len(places))
     found = [
         (run, record.arrays[name])
-        for run, record in zip(readings.runs, readings.records, strict=True)
+        for run, record in zip(measured.runs, measured.records, strict=True)
         if name in record.arrays
     ]
-    like = found[0][1] if found else readings.raw(readings.records[0], name)
+    like = found[0][1] if found else measured.raw(measured.records[0], name)
     dtype = np.result_type(like, *(array for _, array in found))
     values = np.full((*map(len, axes.values()), *like.shape), np.nan, dtype)
     for run, array in found:
@@ -129,6 +129,6 @@ def _on_grid(readings: Readings, name: str, *last_axes: str) -> xr.DataArray:
                 for axis, places in axes.items()
             )
         ] = array
-    labels = {axis: list(places) for axis, places in axes.items()} | {"seed": readings.seeds}
-    others = _axes(name.removeprefix(READINGS), values.ndim - len(labels) - len(last_axes))
+    labels = {axis: list(places) for axis, places in axes.items()} | {"seed": measured.seeds}
+    others = _axes(name.removeprefix(METRICS), values.ndim - len(labels) - len(last_axes))
     return xr.DataArray(values, labels, [*labels, *last_axes, *others])

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxbandits.results import summaries, tables
-from jaxbandits.results.readings import Readings
+from jaxbandits.results.measurements import Measurements
 from jaxbandits.support import labels, text
 from jaxbandits.support.lazy import pd
 
 
 def table(
-    parts: Mapping[Any, Readings],
+    parts: Mapping[Any, Measurements],
     format: tables.Format,
     metric: str,
     baseline: str | None = None,
@@ -72,7 +72,7 @@ def _count(row: pd.Series, most: int, has_column: bool) -> str:
 
 
 def _note(
-    parts: Mapping[Any, Readings],
+    parts: Mapping[Any, Measurements],
     metric: str,
     confidence: float,
     seeds: int,

@@ -13,7 +13,7 @@ from jaxbandits.results import upgrade
 from jaxbandits.support import labels, version
 
 # The kinds of array in a record, by the start of their names.
-READINGS, HISTORY, INSTANCE, STATE = "readings/", "history/", "instance/", "state"
+METRICS, HISTORY, INSTANCE, STATE = "readings/", "history/", "instance/", "state"
 _LABELS = ("learner", "environment")
 _COMMON = ("traces", "history", "final_states", "versions", "device")
 

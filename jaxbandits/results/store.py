@@ -5,7 +5,6 @@ import errno
 import fnmatch
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,13 +17,13 @@ from jaxbandits.results import archive, upgrade
 from jaxbandits.results.archive import DamagedFile, UnreadableFile
 from jaxbandits.results.records import Makers, Manifest, Record
 from jaxbandits.support import disk
-from jaxbandits.support.alerts import RunWarning
+from jaxbandits.support.alerts import warn
 
 _CARRY = "carry/"
 _DIGEST = "[0-9a-f]" * 20
 
 
-class Batch(NamedTuple):
+class StoredBatch(NamedTuple):
     """Some seeds of one run after round `t`. `carry` lets them go on, and is None at the end."""
 
     seeds: Int[np.ndarray, " n"]
@@ -89,14 +88,14 @@ class Store:
             self.latest()
         except UnreadableFile as error:
             del files[self._index]  # it may not be ours
-            _warn(f"{error} To load this study later, give study={name!r}.")
+            warn(f"{error} To load this study later, give study={name!r}.")
         except DamagedFile as error:
-            _warn(f"{error} It holds no results{'' if self.read_only else ', and is rewritten'}.")
+            warn(f"{error} It holds no results{'' if self.read_only else ', and is rewritten'}.")
         for path, content in files.items():
             try:
                 archive.write_json(path, content)
             except disk.Unavailable as error:
-                _warn(f"{error.strerror} Result.load may not find this study until it runs again.")
+                warn(f"{error.strerror} Result.load may not find this study until it runs again.")
             except disk.ReadOnly:
                 if not self.read_only:
                     raise
@@ -119,7 +118,7 @@ class Store:
                     f"{error} So the study last begun is unknown. Run it again, or give study= "
                     f"one of: {', '.join(names) or 'none'}."
                 ) from None
-            _warn(f"{error} It holds no results, and the study {names[0]} is loaded.")
+            warn(f"{error} It holds no results, and the study {names[0]} is loaded.")
             return names[0]
         return study or latest
 
@@ -140,7 +139,9 @@ class Store:
             f"{', '.join(self.studies()) or 'none'}."
         )
 
-    def restore(self, key: str, seeds: Int[np.ndarray, " seeds"], record: Record) -> list[Batch]:
+    def restore(
+        self, key: str, seeds: Int[np.ndarray, " seeds"], record: Record
+    ) -> list[StoredBatch]:
         """Fill `record` with what is stored of these seeds, and return the unfinished batches."""
         unfinished = []
         for batch in self._batches(key):
@@ -155,7 +156,7 @@ class Store:
                 unfinished.append(batch._replace(arrays={}))
         return unfinished
 
-    def _batches(self, key: str) -> Iterator[Batch]:
+    def _batches(self, key: str) -> Iterator[StoredBatch]:
         """The finished ones first."""
         paths = _listed(self.folder / "runs" / key, "[!.]*.npz")
         for path in sorted(paths, key=lambda path: not path.name.endswith(".done.npz")):
@@ -164,9 +165,9 @@ class Store:
             except FileNotFoundError:  # another process has just finished this batch
                 continue
             except DamagedFile as error:
-                _warn(f"{error} It is left out, and a run computes its seeds again.")
+                warn(f"{error} It is left out, and a run computes its seeds again.")
 
-    def save(self, key: str, batch: Batch, about: dict[str, Any]) -> None:
+    def save(self, key: str, batch: StoredBatch, about: dict[str, Any]) -> None:
         stem = self.folder / "runs" / key / digest(batch.seeds.tolist())
         carry = {_CARRY + path: leaf for path, leaf in (batch.carry or {}).items()}
         # Two names, so that a slower process never puts an unfinished batch over a finished one.
@@ -178,13 +179,13 @@ class Store:
                 {"seeds": batch.seeds, **batch.arrays, **carry},
             )
         except disk.Unavailable as error:
-            _warn(f"{error.strerror} The run goes on, but the store may lack this batch.")
+            warn(f"{error.strerror} The run goes on, but the store may lack this batch.")
             return
         if not carry:
             try:
                 disk.patiently(lambda: part.unlink(missing_ok=True))
             except disk.Unavailable as error:
-                _warn(f"Could not remove {part}: {error.strerror}. It does no harm.")
+                warn(f"Could not remove {part}: {error.strerror}. It does no harm.")
 
 
 def _name_of(manifest: Manifest) -> str:
@@ -192,7 +193,7 @@ def _name_of(manifest: Manifest) -> str:
     return digest([runs, manifest.seeds.tolist()])
 
 
-def _read_batch(path: Path, key: str) -> Batch:
+def _read_batch(path: Path, key: str) -> StoredBatch:
     with archive.reading(path):
         about, arrays = archive.read_arrays(path)
         if about.get("key", key) != key:
@@ -201,7 +202,7 @@ def _read_batch(path: Path, key: str) -> Batch:
         carry = {name.removeprefix(_CARRY): arrays.pop(name) for name in names}
         about = upgrade.batch(about)
         makers = Makers(about["engines"], about["devices"])
-        return Batch(arrays.pop("seeds"), about["round"], arrays, carry or None, makers)
+        return StoredBatch(arrays.pop("seeds"), about["round"], arrays, carry or None, makers)
 
 
 def _listed(folder: Path, pattern: str) -> list[Path]:
@@ -210,10 +211,6 @@ def _listed(folder: Path, pattern: str) -> list[Path]:
     except FileNotFoundError:
         return []
     except (disk.Unavailable, NotADirectoryError) as error:
-        _warn(f"{folder} could not be listed: {error.strerror}. What it holds is left out.")
+        warn(f"{folder} could not be listed: {error.strerror}. What it holds is left out.")
         return []
     return [folder / name for name in sorted(fnmatch.filter(names, pattern))]
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, RunWarning, stacklevel=3)

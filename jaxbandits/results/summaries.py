@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.results import statistics
-from jaxbandits.results.readings import Readings, among
-from jaxbandits.results.records import READINGS, Record
+from jaxbandits.results.measurements import Measurements, among
+from jaxbandits.results.records import METRICS, Record
 from jaxbandits.support import checks
 from jaxbandits.support.lazy import pd
 
@@ -26,36 +26,36 @@ def stacked(parts: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:
 
 
 def summary(
-    readings: Readings,
+    measured: Measurements,
     metric: str,
     confidence: float,
     levels: Sequence[float] = statistics.QUANTILES,
 ) -> pd.DataFrame:
-    runs, rounds = readings.runs, readings.rounds
+    runs, rounds = measured.runs, measured.rounds
     rows, late = [], rounds >= rounds[-1] / 4
-    partial, reading = readings.partial, readings.name_of(metric)
-    is_rate, metrics = readings.is_rate(reading), readings.metrics
-    for run, record in zip(runs, readings.records, strict=True):
-        curves = readings.counted(record, reading)
+    partial, reading = measured.partial, measured.name_of(metric)
+    is_rate, metrics = measured.is_rate(reading), measured.metrics
+    for run, record in zip(runs, measured.records, strict=True):
+        curves = measured.counted(record, reading)
         intervals = statistics.mean_interval(
-            curves, confidence, readings.by_block(record, reading), 0, is_rate
+            curves, confidence, measured.by_block(record, reading), 0, is_rate
         )
         row: dict[str, Any] = {name: values[-1].item() for name, values in intervals.items()}
-        row["seeds"] = _finished(readings, record, reading)
-        row["failed_seeds"] = int(readings.failed(record).sum())
+        row["seeds"] = _finished(measured, record, reading)
+        row["failed_seeds"] = int(measured.failed(record).sum())
         if partial:
-            is_done = (record.reached == rounds[-1]) | readings.failed(record)
+            is_done = (record.reached == rounds[-1]) | measured.failed(record)
             row["unfinished_seeds"] = int(np.sum(~is_done))
         if "stopping_time" in metrics:
-            row["unstopped_seeds"] = int(readings.unstopped(record).sum())
-        row |= statistics.quantiles(readings.censored(record, reading), levels)
+            row["unstopped_seeds"] = int(measured.unstopped(record).sum())
+        row |= statistics.quantiles(measured.censored(record, reading), levels)
         row["exponent"] = statistics.exponent(rounds[late], intervals["mean"][late])
         for other in ("loss_per_round", "skipped_rounds", "capped_rounds"):
-            if other == "loss_per_round" or READINGS + other in record.arrays:
-                last = readings.counted(record, other)[:, -1]
+            if other == "loss_per_round" or METRICS + other in record.arrays:
+                last = measured.counted(record, other)[:, -1]
                 row[other] = float(statistics.mean_interval(last)["mean"])
-        if readings.log_rounds:
-            row["log_rounds"] = readings.log_rounds
+        if measured.log_rounds:
+            row["log_rounds"] = measured.log_rounds
         taken, used = {*row, "notes", "learner"}, run.hyperparameters | run.point
         rows.append(row | {name + "_" * (name in taken): value for name, value in used.items()})
     index = pd.Index([run.learner for run in runs], name="learner")
@@ -65,44 +65,44 @@ def summary(
     return table.rename_axis(columns=None if metric == "regret" else metric)
 
 
-def _finished(readings: Readings, record: Record, name: str) -> int:
+def _finished(measured: Measurements, record: Record, name: str) -> int:
     """How many seeds reached the horizon, and did not fail."""
-    return int(np.sum(~np.isnan(readings.sound(record, name)[:, -1])))
+    return int(np.sum(~np.isnan(measured.sound(record, name)[:, -1])))
 
 
-def paired(readings: Readings, baseline: str, metric: str, confidence: float) -> pd.DataFrame:
-    curves = readings.curves(metric)
-    place = readings.names.index(among([baseline], readings.names)[0])
+def paired(measured: Measurements, baseline: str, metric: str, confidence: float) -> pd.DataFrame:
+    curves = measured.curves(metric)
+    place = measured.names.index(among([baseline], measured.names)[0])
 
     def differences(by_run: np.ndarray) -> np.ndarray:
         last = by_run[:, :, -1]
         return (np.delete(last, place, 0) - last[place]).swapaxes(0, 1)
 
     values = differences(curves.values)
-    if curves.by_block is None or not readings.log_rounds:
+    if curves.by_block is None or not measured.log_rounds:
         interval = statistics.rate_difference if curves.is_rate else statistics.mean_interval
         intervals = interval(values, confidence)
     else:
-        trends, by_block = readings.trends(metric), differences(curves.by_block)
-        used = readings.rounds[-1] / readings.log_rounds
+        trends, by_block = measured.trends(metric), differences(curves.by_block)
+        used = measured.rounds[-1] / measured.log_rounds
         runs = zip(curves.values[:, :, -1], curves.by_block[:, :, -1], strict=True)
         # A fixed policy has no trend, and nothing to decide.
         each = trends.any((1, 2)) * [statistics.indecision(*run, used) for run in runs]
         undecided = np.maximum(np.delete(each, place), each[place])
         least = statistics.variance_of_learning(values, by_block, differences(trends), undecided)
         intervals = statistics.mean_interval(values, confidence, by_block, least)
-    others = pd.Index([name for name in readings.names if name != baseline], name="learner")
+    others = pd.Index([name for name in measured.names if name != baseline], name="learner")
     table = pd.DataFrame(intervals, others).rename(columns={"mean": "difference"})
     return table.assign(significant=(table.ci_low > 0) | (table.ci_high < 0))
 
 
-def scaling(by_size: Mapping[Any, Readings], metric: str, confidence: float) -> pd.DataFrame:
+def scaling(by_size: Mapping[Any, Measurements], metric: str, confidence: float) -> pd.DataFrame:
     sizes = checks.finite_array("The keys of results", list(by_size), "count")
     parts = [
-        summary(readings, metric, confidence)[["mean", "ci_low", "ci_high"]].assign(
-            size=size, learner=readings.names
+        summary(measured, metric, confidence)[["mean", "ci_low", "ci_high"]].assign(
+            size=size, learner=measured.names
         )
-        for size, readings in zip(sizes, by_size.values(), strict=True)
+        for size, measured in zip(sizes, by_size.values(), strict=True)
     ]
     table = pd.concat(parts, ignore_index=True)
     fits = {
@@ -114,43 +114,45 @@ def scaling(by_size: Mapping[Any, Readings], metric: str, confidence: float) -> 
     return table.set_index(["learner", "size"]).rename_axis(columns=metric)
 
 
-def finals(readings: Readings, metric: str, quantile: float | None = None) -> pd.DataFrame:
+def finals(measured: Measurements, metric: str, quantile: float | None = None) -> pd.DataFrame:
     """A row for each run: its `learner`, its `point` as a dict, and its final interval.
 
     `score` is its mean, or that `quantile`, with the sign under which less is better.
     """
-    name, runs = readings.name_of(metric), readings.runs
-    last = np.empty((len(readings.seeds), len(runs)))
-    for i, record in enumerate(readings.records):
-        last[:, i] = readings.counted(record, name)[:, -1]
+    name, runs = measured.name_of(metric), measured.runs
+    last = np.empty((len(measured.seeds), len(runs)))
+    for i, record in enumerate(measured.records):
+        last[:, i] = measured.counted(record, name)[:, -1]
     by_block = None
-    if readings.log_rounds:
-        each = (readings.by_block(record, name) for record in readings.records)
+    if measured.log_rounds:
+        each = (measured.by_block(record, name) for record in measured.records)
         by_block = np.stack([one[:, -1] for one in each if one is not None], 1)
-    table = pd.DataFrame(statistics.mean_interval(last, 0.95, by_block, 0, readings.is_rate(name)))
+    table = pd.DataFrame(statistics.mean_interval(last, 0.95, by_block, 0, measured.is_rate(name)))
     scores = table["mean"].values
     if quantile is not None:
         found = (
-            statistics.quantiles(readings.censored(x, name), [quantile]) for x in readings.records
+            statistics.quantiles(measured.censored(x, name), [quantile]) for x in measured.records
         )
         scores = np.array([value for one in found for value in one.values()])
     return table.assign(
-        score=readings.sign(metric) * scores,
+        score=measured.sign(metric) * scores,
         seeds=[
-            _finished(readings, one, name if quantile is None else "loss")
-            for one in readings.records
+            _finished(measured, one, name if quantile is None else "loss")
+            for one in measured.records
         ],
         learner=[run.learner for run in runs],
         point=[run.point for run in runs],
     )
 
 
-def grid_finals(readings: Readings, metric: str, learners: Sequence[str] | None) -> pd.DataFrame:
+def grid_finals(
+    measured: Measurements, metric: str, learners: Sequence[str] | None
+) -> pd.DataFrame:
     """The `finals` of the gridded runs."""
-    table = finals(readings, metric)
-    labels = readings.labels if learners is None else among(learners, readings.labels)
+    table = finals(measured, metric)
+    labels = measured.labels if learners is None else among(learners, measured.labels)
     table = table[table.learner.isin(labels) & table.point.map(bool)]
     if table.empty:
         raise ValueError("This plot needs a grid: pass jb.grid(learner, eta=[...]) to simulate.")
-    table.attrs |= {"labels": labels, "sign": readings.sign(metric)}
+    table.attrs |= {"labels": labels, "sign": measured.sign(metric)}
     return table.rename_axis(columns=metric)

@@ -1,1 +1,1 @@
-"""Splits a study into independent units and runs them: chunks, workers and progress."""
+"""Splits a study into independent batches and runs them: chunks, workers and progress."""

@@ -14,7 +14,7 @@ from jaxtyping import Int, UInt32
 
 from jaxbandits.engine.base import Lanes, equal_part
 from jaxbandits.engine.choice import Choice, Request
-from jaxbandits.engine.devices import Card, Hardware, Kind
+from jaxbandits.engine.devices import Gpu, Hardware, Kind
 from jaxbandits.game import rollout
 from jaxbandits.game.play import Carry
 from jaxbandits.game.rollout import Chunk
@@ -27,7 +27,7 @@ from jaxbandits.runner.footprint import Footprint
 from jaxbandits.runner.program import Data, Program
 from jaxbandits.runner.tracing import ROUND, SEED, Traces
 
-STOPS = 32  # the most readings in one chunk
+STOPS = 32  # the most metrics in one chunk
 SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 128
 _MOST_LANES = 256
 _LONGEST_ROUND = 0.01  # seconds, for a batch: Ctrl-C waits for whole rounds
@@ -75,14 +75,14 @@ class Engine(abc.ABC):
     Attributes:
         any_batch: Whether batches may have any size, and hold lanes of several runs.
         resumable: Whether the carry is all that a batch needs to go on.
-        trouble: Why the kernel was wanted and could not be used.
+        fallback: Why the kernel was wanted and could not be used.
     """
 
     name: str
     device: ClassVar[Kind] = "cpu"
     any_batch: ClassVar[bool] = False
     resumable: ClassVar[bool] = True
-    trouble = ""
+    fallback = ""
 
     def __init__(self, traces: Traces) -> None:
         self.carry: Carry = traces.start.shapes
@@ -146,7 +146,7 @@ class _Compiled(Engine):
 
     def __init__(self, executable: Executable, history: int) -> None:
         super().__init__(executable.traces)
-        self.executable, (self.name, _, self.trouble) = executable, executable.planned
+        self.executable, (self.name, _, self.fallback) = executable, executable.planned
         self._table_bytes = _table_bytes(executable.traces, history)
 
     def __eq__(self, other: object) -> bool:
@@ -192,7 +192,7 @@ class _Xla(_Compiled):
 
 
 class _Gpu(_Compiled):
-    """The kernel, on each card where it passes its trial; or XLA."""
+    """The kernel, on each GPU where it passes its trial; or XLA."""
 
     device = "gpu"
     any_batch = True
@@ -213,15 +213,15 @@ class _Gpu(_Compiled):
         yield playing._replace(least_seconds=seconds, chosen=chosen)
 
 
-def of(chunks: Chunks, request: Request, sample: Data, card: Card | None) -> Engine:
-    """On that `card`, or else the CPU. A user's code is tried on the first lane of `sample`."""
-    found = executables.compiled(chunks, request, sample, card)
+def of(chunks: Chunks, request: Request, sample: Data, gpu: Gpu | None) -> Engine:
+    """On that `gpu`, or else the CPU. A user's code is tried on the first lane of `sample`."""
+    found = executables.compiled(chunks, request, sample, gpu)
     on_cpu = _Kernel if found.planned.engine == "kernel" else _Xla
-    return (on_cpu if card is None else _Gpu)(found, chunks.history)
+    return (on_cpu if gpu is None else _Gpu)(found, chunks.history)
 
 
 def _stopped_together(lanes: Lanes) -> Lanes:
-    """A vector of seeds plays until the last of them stops, so those that run on are put together."""
+    """A vector of seeds plays until the last of them stops, so group those that run on."""
 
     def taken(tree: Any, order: Int[np.ndarray, " lanes"]) -> Any:
         return jax.tree.map(lambda x: np.take(x, order, -1), tree)

@@ -12,7 +12,7 @@ import jax
 from jaxbandits.engine import choice, xla
 from jaxbandits.engine.base import Lanes
 from jaxbandits.engine.choice import Choice, Request
-from jaxbandits.engine.devices import Card
+from jaxbandits.engine.devices import Gpu
 from jaxbandits.engine.on_gpu import OnGpu
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.loops import Style
@@ -54,21 +54,21 @@ class Executable:
         warned: What a caller that calls it many times has already told the user.
     """
 
-    def __init__(self, routine: Routine, request: Request, sample: Data, card: Card | None) -> None:
+    def __init__(self, routine: Routine, request: Request, sample: Data, gpu: Gpu | None) -> None:
         self.routine, self._request, self._lock = routine, request, threading.Lock()
         self.for_gpu, self.on_gpu = xla.for_gpu(self._call), None
         self.warned = {""}
-        is_kernel = card is not None or choice.tries_kernel(request)
+        is_kernel = gpu is not None or choice.tries_kernel(request)
         shapes = routine.shapes(Style.KERNEL if is_kernel else Style.XLA)
-        if card is None:
+        if gpu is None:
             trial = routine.program.code and functools.partial(routine.trial, sample)
             with on_host():
                 self.planned = choice.chosen(request, self._call, *shapes, trial)
         else:
             plain = self.for_gpu, routine.lane_bytes
-            self.on_gpu = OnGpu(request, self._call, shapes, card, *plain, routine.is_brief)
+            self.on_gpu = OnGpu(request, self._call, shapes, gpu, *plain, routine.is_brief)
             self.planned = self.on_gpu.planned
-        is_kernel = card is not None or self.planned.engine == "kernel"
+        is_kernel = gpu is not None or self.planned.engine == "kernel"
         self.traces = routine.program.traces(Style.KERNEL if is_kernel else Style.XLA)
 
     def _call(self, shared: Any, own: Any) -> Any:
@@ -94,14 +94,14 @@ _recent: collections.deque[Executable] = collections.deque()
 _choosing = threading.Lock()
 
 
-def compiled(routine: Routine, request: Request, sample: Data, card: Card | None) -> Executable:
-    """For that `card`, or else the CPU. However many threads ask, it is made once."""
-    key = routine, request, card, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
+def compiled(routine: Routine, request: Request, sample: Data, gpu: Gpu | None) -> Executable:
+    """For that `gpu`, or else the CPU. However many threads ask, it is made once."""
+    key = routine, request, gpu, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
     with _choosing:
         if (found := _in_use.get(key)) is None:
             with jax.core.eval_context(), routine.program.in_its_precision():
-                _in_use[key] = found = Executable(routine, request, sample, card)
-        # XLA traces again for each width, and the Python behind an earlier routine may have changed.
+                _in_use[key] = found = Executable(routine, request, sample, gpu)
+        # XLA traces again for each width, and an earlier routine's Python may have changed.
         found.routine = routine
         if found in _recent:
             _recent.remove(found)

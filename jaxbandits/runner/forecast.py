@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxbandits.engine.choice import Request
-from jaxbandits.engine.devices import Card, Hardware, Kind
+from jaxbandits.engine.devices import Gpu, Hardware, Kind
 from jaxbandits.kernels.loops import Style
 from jaxbandits.runner.program import Program
 
@@ -37,7 +37,7 @@ class Work(NamedTuple):
     batches: int | None = None
 
 
-class Site(NamedTuple):
+class Target(NamedTuple):
     """Where some work goes, with which engine, and what kept it from a faster place.
 
     Attributes:
@@ -46,14 +46,14 @@ class Site(NamedTuple):
 
     kind: Kind
     engine: Request
-    hindrance: str = ""
+    cpu_reason: str = ""
     cores: float = 1
 
 
-def warning(hindrance: str) -> str:
+def warning(cpu_reason: str) -> str:
     """What follows the name of that which was kept from a GPU, if it was."""
-    return hindrance and (
-        f'runs on the CPU, and not on the GPU. {hindrance} With device="cpu", there is no such '
+    return cpu_reason and (
+        f'runs on the CPU, and not on the GPU. {cpu_reason} With device="cpu", there is no such '
         "warning."
     )
 
@@ -69,43 +69,43 @@ def on_cpu(work: Work, hardware: Hardware) -> float:
     return work.rounds * work.lanes * _core_seconds(work) / cores
 
 
-def on_gpu_kernel(work: Work, card: Card, gpus: int) -> float:
-    waves = max(1, work.lanes / (gpus * card.multiprocessors * THREADS_A_MULTIPROCESSOR))
+def on_gpu_kernel(work: Work, gpu: Gpu, gpus: int) -> float:
+    waves = max(1, work.lanes / (gpus * gpu.multiprocessors * THREADS_A_MULTIPROCESSOR))
     slower = _THREAD_SLOWER * work.program.traces().footprint.widest ** _WIDTH_EXPONENT
     return _KERNEL_START + work.rounds * waves * slower * _core_seconds(work)
 
 
-def on_gpu_xla(work: Work, card: Card, gpus: int) -> float:
+def on_gpu_xla(work: Work, gpu: Gpu, gpus: int) -> float:
     size = work.program.traces(Style.FEW_LAUNCHES).footprint
     launches = (
         _OPERATION * size.operations + _LOOPED_OPERATION * work.turns * size.looped_operations
     )
     lane = _ENTRY * (size.fixed + work.turns * size.looped) + _PRODUCT * size.products
-    busy = work.lanes * lane / (gpus * card.multiprocessors)
+    busy = work.lanes * lane / (gpus * gpu.multiprocessors)
     return _XLA_START + work.rounds * (_ROUND + launches + busy)
 
 
-def site(
-    work: Work, hardware: Hardware, engine: Request, trouble: Callable[[Card | None], str]
-) -> Site:
-    """`trouble` says why the kernel cannot run on that card, or with None on the CPU."""
-    card, here = hardware.card, Site("cpu", engine)
-    if card is None:
+def target(
+    work: Work, hardware: Hardware, engine: Request, fallback: Callable[[Gpu | None], str]
+) -> Target:
+    """`fallback` says why the kernel cannot run on that GPU, or with None on the CPU."""
+    gpu, here = hardware.gpu, Target("cpu", engine)
+    if gpu is None:
         return here
     seconds = on_cpu(work, hardware) if hardware.cpus else math.inf
     if seconds * _XLA_SLOWER < _KERNEL_START:
         return here
-    fast = math.inf if engine == "xla" else on_gpu_kernel(work, card, hardware.gpus)
-    plain = math.inf if engine == "kernel" else on_gpu_xla(work, card, hardware.gpus)
+    fast = math.inf if engine == "xla" else on_gpu_kernel(work, gpu, hardware.gpus)
+    plain = math.inf if engine == "kernel" else on_gpu_xla(work, gpu, hardware.gpus)
     playing = fast - _KERNEL_START if fast <= plain else plain - _XLA_START
     cores = work.rounds * work.lanes * _core_seconds(work) / (hardware.gpus * playing)
-    there = Site("gpu", engine if fast <= plain else "xla", cores=cores)
+    there = Target("gpu", engine if fast <= plain else "xla", cores=cores)
     if not hardware.cpus:
         return there
     if fast <= min(plain, seconds):
-        if not (why := trouble(card)):
+        if not (why := fallback(gpu)):
             return there
-        here = here._replace(hindrance=why)
-    if plain < seconds * _XLA_SLOWER and (engine == "xla" or trouble(None)):
+        here = here._replace(cpu_reason=why)
+    if plain < seconds * _XLA_SLOWER and (engine == "xla" or fallback(None)):
         return there
     return there if plain < seconds else here

@@ -1,7 +1,7 @@
 """A run's code for a GPU, to read or to assemble."""
 
-from jaxbandits.engine.kernel import cuda
-from jaxbandits.engine.kernel.gpu import GpuKernel
+from jaxbandits.engine.llvm import cuda
+from jaxbandits.engine.llvm.gpu import GpuKernel
 from jaxbandits.game.environment import Environment
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.runner import engines
@@ -19,7 +19,7 @@ def ptx(env: Environment, learner: Learner, *, horizon: int, arch: str = "sm_90"
         env: The environment.
         learner: One learner. Its floats are arguments of the code, so a grid shares it.
         horizon: The number of rounds.
-        arch: From "sm_50" to "sm_90". Newer cards run the code for "sm_90".
+        arch: From "sm_50" to "sm_90". Newer GPUs run the code for "sm_90".
     """
     checks.instance("learner", learner, Learner, "jb.learners.CO2FTRL()")
     checks.one_of("arch", arch, tuple(f"sm_{one}" for one in cuda.CAPABILITIES))

@@ -1,4 +1,4 @@
-"""A job is one run over all its seeds; a piece is some of them, as the store keeps them."""
+"""A job is one run over all its seeds; a `SeedRange` is some of them, as the store keeps them."""
 
 import copy
 import dataclasses
@@ -16,21 +16,21 @@ from jaxbandits.estimators import Estimator
 from jaxbandits.feedback import SemiBandit
 from jaxbandits.game.play import Carry, Game
 from jaxbandits.kernels.trees import by_path
-from jaxbandits.learners.yardsticks import Idle
+from jaxbandits.learners.baselines import Idle
 from jaxbandits.losses import LossProcess
 from jaxbandits.losses.prior import Drawn
 from jaxbandits.results.faults import FAULT
 from jaxbandits.results.records import (
     HISTORY,
     INSTANCE,
-    READINGS,
+    METRICS,
     STATE,
     Makers,
     Manifest,
     Record,
     Run,
 )
-from jaxbandits.results.store import Batch, Store
+from jaxbandits.results.store import Store, StoredBatch
 from jaxbandits.runner import tasks
 from jaxbandits.runner.engines import block_size
 from jaxbandits.runner.footprint import Footprint
@@ -41,11 +41,11 @@ from jaxbandits.support import parameters
 
 
 class Job:
-    """What to run, and the record that its pieces fill.
+    """What to run, and the record that its seeds fill.
 
     Attributes:
         first_pass: The game that finds the comparators, if the regret needs two passes.
-        homebound: Why no other process can be trusted to run it, if none can.
+        local_only: Why no other process can be trusted to run it, if none can.
         size: The seeds in each of its `batches`, which shards share out.
     """
 
@@ -56,7 +56,7 @@ class Job:
         self.seeds, self.rounds, self.provenance = study.seeds, study.rounds, study.provenance
         self.horizon, self.record = int(self.rounds[-1]), Record(len(self.seeds))
         rows = tasks.HISTORY_CHUNK_WITH_STOPS if game.stops else tasks.HISTORY_CHUNK
-        self.history, self.homebound = rows * self.provenance["history"], ""
+        self.history, self.local_only = rows * self.provenance["history"], ""
         self.first_pass = None if game.recorded is None else setup
         if self.first_pass and not (game.env.losses.adaptive or game.stops):
             # Any learner reveals an oblivious adversary's sums.
@@ -96,17 +96,17 @@ class Job:
         compiled = (footprint or self.footprint).seconds(lanes, self.turns)
         return compiled + lanes * self.setup.python_seconds
 
-    def pieces(self, store: Store | None = None) -> list["Piece"]:
+    def spans(self, store: Store | None = None) -> list["SeedRange"]:
         """What is left to play, once the store has been read: those begun, and then the rest."""
         stored = store.restore(self.run.key, self.seeds, self.record) if store else []
         begun = [self._resumed(batch) for batch in stored if self._fits(batch)]
         left = self.record.reached < self.horizon
-        for piece in begun:
-            left[piece.places] = False
+        for span in begun:
+            left[span.places] = False
         self.record.clear(places := np.flatnonzero(left))
-        return begun + [Piece(self, places)] * bool(len(places))
+        return begun + [SeedRange(self, places)] * bool(len(places))
 
-    def _fits(self, batch: Batch) -> bool:
+    def _fits(self, batch: StoredBatch) -> bool:
         """A stored carry may not fit this program, as after an upgrade."""
         found = {path: (x.shape[:-1], x.dtype) for path, x in (batch.carry or {}).items()}
         return found == {path: (x.shape, x.dtype) for path, x in self.carry_shapes().items()}
@@ -115,15 +115,15 @@ class Job:
         leaves = jax.tree.leaves_with_path(self.setup.program.traces().start.shapes)
         return {urllib.parse.quote(keystr(path), "[]'"): x for path, x in leaves}
 
-    def _resumed(self, batch: Batch) -> "Piece":
+    def _resumed(self, batch: StoredBatch) -> "SeedRange":
         order, stored = np.argsort(self.seeds), batch.carry or {}
         places = order[np.searchsorted(self.seeds, batch.seeds, sorter=order)]
-        return Piece(
+        return SeedRange(
             self, places, batch.t, [stored[x][..., : len(places)] for x in self.carry_shapes()]
         )
 
 
-class Piece:
+class SeedRange:
     """The seeds at `places` of a job, after round `t`. Its `carry` is None at either end."""
 
     def __init__(
@@ -149,8 +149,8 @@ class Piece:
             array[places, first : first + len(values)] = seeds_first(values)
 
         recorded = int(np.searchsorted(job.rounds, self.t, side="right"))
-        for name, values in report.readings.items():
-            fill(READINGS + name, values, recorded, len(job.rounds), float)
+        for name, values in report.metrics.items():
+            fill(METRICS + name, values, recorded, len(job.rounds), float)
         for name, values in report.history._asdict().items() if report.history else ():
             if values is not None:
                 fill(HISTORY + name, values, self.t, job.horizon, values.dtype)
@@ -181,7 +181,7 @@ class Piece:
         if self.t > self._saved_round:
             arrays = {name: array[places] for name, array in job.record.arrays.items()}
             carry = dict(zip(job.carry_shapes(), self.carry, strict=True)) if self.carry else None
-            batch = Batch(job.seeds[places], self.t, arrays, carry, job.record.makers(places))
+            batch = StoredBatch(job.seeds[places], self.t, arrays, carry, job.record.makers(places))
             about = {name: job.provenance[name] for name in ("versions", "device")}
             store.save(job.run.key, batch, about)
             self._saved_round = self.t

@@ -28,13 +28,13 @@ class Keys:
         if setup.untracked:
             return digest(uuid.uuid4().hex)
         code, python = setup.program.code, setup.python_identity()
-        in_foreign_env = parts.foreign(game.env)
-        pieces: list[Any] = [self._traced if in_foreign_env else self._described]
+        in_users_env = parts.user_defined(game.env)
+        pieces: list[Any] = [self._traced if in_users_env else self._described]
         if code is None and not python:
-            learner = resolved if parts.foreign(given) else given
+            learner = resolved if parts.user_defined(given) else given
             pieces += [describe(learner), describe(resolved.hyperparameters())]
         if code is not None:
-            leaves = jax.tree.leaves(game if in_foreign_env else game.learner)
+            leaves = jax.tree.leaves(game if in_users_env else game.learner)
             arrays = [in_working_precision(leaf) for leaf in leaves if is_data(leaf)]
             pieces += [code.digest, [hashlib.sha256(x.tobytes()).hexdigest() for x in arrays]]
         pieces += python

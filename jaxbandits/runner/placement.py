@@ -1,4 +1,4 @@
-"""Where a study runs: what the user asks for, the hardware there, and each piece's site on it."""
+"""Where a study runs: what the user asks for, the hardware there, and which seeds go where."""
 
 import functools
 from collections import defaultdict
@@ -7,12 +7,12 @@ from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from typing import Any, NamedTuple
 
 from jaxbandits.engine import choice, devices, on_gpu
-from jaxbandits.engine.devices import Card, Hardware
+from jaxbandits.engine.devices import Gpu, Hardware
 from jaxbandits.results.store import Store
-from jaxbandits.runner import forecast, units
+from jaxbandits.runner import batches, forecast
 from jaxbandits.runner import workers as pool
-from jaxbandits.runner.forecast import Site, Work
-from jaxbandits.runner.jobs import Job, Piece
+from jaxbandits.runner.forecast import Target, Work
+from jaxbandits.runner.jobs import Job, SeedRange
 from jaxbandits.support import checks
 
 MOST_WORKERS = 10_000
@@ -58,7 +58,7 @@ class Placement(NamedTuple):
 
     def hardware(self) -> Hardware:
         """That of the machine which will do the work. Of an executor's, one speaks for all."""
-        survey = functools.partial(devices.survey, wish := devices.wish(self.device))
+        survey = functools.partial(devices.survey, wanted := devices.requested(self.device))
         if self.executor is None:
             found = survey()
             count = self.workers or MOST_WORKERS
@@ -67,7 +67,7 @@ class Placement(NamedTuple):
         try:
             found = worker.answer(survey)
         except (BrokenExecutor, CancelledError):  # its tasks will fail too, and be reported
-            return devices.survey(wish._replace(device="auto"))
+            return devices.survey(wanted._replace(device="auto"))
         if not (threads := [1] * self.workers if self.workers else worker.fellows()):
             return found
         return found._replace(cores=sum(threads), gpus=len(threads) * bool(found.gpus))
@@ -80,21 +80,21 @@ class Placement(NamedTuple):
         return max(hardware.cores, hardware.cpus, on_gpu.THREADS * hardware.gpus * uses_gpus)
 
 
-def sites(pieces: Sequence[Piece], hardware: Hardware, engine: choice.Request) -> list[Site]:
-    """Pieces that can share a batch are judged together. A learner in Python stays on the CPU."""
-    found = dict.fromkeys(pieces, Site("cpu", engine))
-    groups: dict[Any, list[Piece]] = defaultdict(list)
-    for piece in pieces:
-        if hardware.gpus and not piece.job.setup.python_seconds:
-            groups[units.alike(piece)].append(piece)
+def targets(spans: Sequence[SeedRange], hardware: Hardware, engine: choice.Request) -> list[Target]:
+    """Seed ranges that can share a batch are judged together. A learner in Python stays on the CPU."""
+    found = dict.fromkeys(spans, Target("cpu", engine))
+    groups: dict[Any, list[SeedRange]] = defaultdict(list)
+    for span in spans:
+        if hardware.gpus and not span.job.setup.python_seconds:
+            groups[batches.alike(span)].append(span)
     for group in groups.values():
-        job, lanes = group[0].job, sum(len(piece.places) for piece in group)
+        job, lanes = group[0].job, sum(len(span.places) for span in group)
         t = group[0].t
         work = Work(job.setup.program, lanes, job.horizon - t, job.turns, len(group) if t else None)
-        site = forecast.site(work, hardware, engine, functools.partial(_trouble, job))
-        found |= dict.fromkeys(group, site)
+        target = forecast.target(work, hardware, engine, functools.partial(_fallback, job))
+        found |= dict.fromkeys(group, target)
     return list(found.values())
 
 
-def _trouble(job: Job, card: Card | None) -> str:
-    return job.setup.engine("auto", job.history, card).trouble
+def _fallback(job: Job, gpu: Gpu | None) -> str:
+    return job.setup.engine("auto", job.history, gpu).fallback

@@ -15,7 +15,7 @@ from jaxbandits.game import overreading
 from jaxbandits.game.play import TRACE, Game
 from jaxbandits.game.precision import working_in
 from jaxbandits.identity import parts
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.loops import Style
 from jaxbandits.kernels.trees import in_working_precision, is_data, path_name
 from jaxbandits.runner import tracing
@@ -42,27 +42,27 @@ class Program:
     Built-in parts are compared by their structure, and the user's by their `code`.
 
     Attributes:
-        edition: For `careful.edition`, so that it compiles the very traces that were hashed.
+        trace_key: For `safe_jit.trace_key`, so that it compiles the very traces that were hashed.
         paths: The name of each array in the game, such as "learner.eta".
         is_own: Whether each lane of a batch has that array for itself.
         x64: Whether it works in float64.
     """
 
-    def __init__(self, outline: Game, is_foreign: bool, is_own: tuple[bool, ...]) -> None:
+    def __init__(self, outline: Game, is_users: bool, is_own: tuple[bool, ...]) -> None:
         self._leaves, self._structure = jax.tree.flatten(outline)
         self.shapes = tuple(filter(_is_shape, self._leaves))
-        self.edition = object() if is_foreign else None
+        self.trace_key = object() if is_users else None
         self.x64 = outline.problem.horizon.dtype == np.float64  # type: ignore[attr-defined]
         self.is_own = is_own
         self._traces = {
-            style: tracing.Traces(self.game, self.shapes, self.edition, style, self.x64)
+            style: tracing.Traces(self.game, self.shapes, self.trace_key, style, self.x64)
             for style in Style
         }
-        self.code = tracing.code_of(self.traces(), outline.learner.name) if is_foreign else None
+        self.code = tracing.code_of(self.traces(), outline.learner.name) if is_users else None
         if self.code is None:
             self._identity = (self._structure, is_own, *self._leaves)
         elif self.code.untracked:
-            self._identity = (self.edition,)  # compiled, it holds objects that may change
+            self._identity = (self.trace_key,)  # compiled, it holds objects that may change
         else:
             self._identity = (self.code.digest, self.code.carry, self.is_own)
         self._hash = hash(self._identity)
@@ -144,8 +144,8 @@ def require_metric(programs: Iterable[Program], metric: str, or_trace: bool = Fa
     """Refuse a metric that is a single number in none of the programs."""
     if metric not in (names := [x for one in programs for x in one.scalar_metrics(or_trace)]):
         raise ValueError(
-            f"There is no metric {metric!r} here that is a single number. "
-            f"Choose from: {', '.join(dict.fromkeys(names))}.{' Traces need traces = true.' * or_trace}"
+            f"There is no metric {metric!r} here that is a single number. Choose from: "
+            f"{', '.join(dict.fromkeys(names))}.{' Traces need traces = true.' * or_trace}"
         )
 
 
@@ -198,14 +198,14 @@ def split(
     x64 = jax.config.values["jax_enable_x64"] if x64 is None else x64
     with jax.enable_x64(x64):
         outline = jax.tree.map_with_path(shape, game)
-    if not (foreign := parts.foreign(game)):
+    if not (user_defined := parts.user_defined(game)):
         return _first_equal(Program(outline, False, tuple(is_own))), arrays
     leaves, structure = jax.tree.flatten(outline)
     by_value = (jax.ShapeDtypeStruct, int, str)
     key = (
         structure,
         *is_own,
-        *map(id, foreign),
+        *map(id, user_defined),
         *((type(leaf), leaf) if isinstance(leaf, by_value) else id(leaf) for leaf in leaves),
     )
     traced = _TRACED.get({})
@@ -218,15 +218,17 @@ def split(
         except IndexError:  # as from reading uniforms where there are none
             overreading.require_enough(game)
             raise
-        _require_enough_uniforms(game, program, foreign)
+        _require_enough_uniforms(game, program, user_defined)
     with contextlib.suppress(ValueError, TypeError):
         traced[key] = program
     return program, arrays
 
 
-def _require_enough_uniforms(game: Game, program: Program, foreign: list[Any]) -> None:
-    """Once for each edition of the code. A slice that was cut short leaves no mark in a trace."""
-    methods = (one for kind in foreign if isinstance(kind, type) for one in vars(kind).values())
+def _require_enough_uniforms(game: Game, program: Program, user_defined: list[Any]) -> None:
+    """Once for each version of the code. A slice that was cut short leaves no mark in a trace."""
+    methods = (
+        one for kind in user_defined if isinstance(kind, type) for one in vars(kind).values()
+    )
     key = (
         program.code and program.code.digest,
         *(x.__code__ for x in methods if inspect.isfunction(x)),
@@ -252,7 +254,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def under_edition(program: Program, *rest: Any) -> Any:
-        with careful.edition(program.edition), jax.default_matmul_precision("highest"):
+        with safe_jit.trace_key(program.trace_key), jax.default_matmul_precision("highest"):
             return function(program, *rest)
 
-    return careful.jit(under_edition, 1)
+    return safe_jit.jit(under_edition, 1)

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxbandits.game import delivery, endings
 from jaxbandits.game.play import Carry, Game, Played
 from jaxbandits.game.rollout import Chunk
-from jaxbandits.kernels import branches, careful
+from jaxbandits.kernels import branches, safe_jit
 from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.trees import blank_rows, either, with_row
 from jaxbandits.problem import Step
@@ -70,7 +70,7 @@ class _Lanes:
         self._program, self._data = program, jax.device_put((data, seeds))
         self._game = program.game(program.shapes)
         self._kept: list[tuple[Turn, Float[np.ndarray, " K"]]] = []
-        with generators.lent(batch.recipe.shared), careful.eagerly():
+        with generators.lent(batch.recipe.shared), safe_jit.eagerly():
             self.players = [Player(batch.recipe, seed) for seed in self._seeds]
         batch.note_shared_data()
 
@@ -80,7 +80,7 @@ class _Lanes:
         return call() if self._program.code is None else interruptible(call)
 
     def advance(self, carry: Carry, stops: Int[np.ndarray, " stops"]) -> Chunk:
-        readings, history, view = [], [], self.run(_show, stops[0] + 1, carry)
+        metrics, history, view = [], [], self.run(_show, stops[0] + 1, carry)
         with generators.lent(self._batch.recipe.shared):
             for first, last in itertools.pairwise(stops.tolist()):
                 for t in range(first + 1, last + 1):
@@ -88,10 +88,10 @@ class _Lanes:
                         break
                     carry, view, played = self._round(t, carry, view)
                     history += [played] * self._keeps_history
-                readings.append(self._read(last, carry))
+                metrics.append(self._read(last, carry))
         if stops[0] < _EARLY_ROUND <= stops[-1]:
             self.require_independent()
-        return Chunk(carry, _stacked(readings), _stacked(history) if history else None)
+        return Chunk(carry, _stacked(metrics), _stacked(history) if history else None)
 
     def _distinct(self) -> list[Player]:
         """Lanes to spare repeat a seed."""
@@ -100,7 +100,7 @@ class _Lanes:
     def require_independent(self) -> None:
         require_own_streams(self._distinct())
         if self._kept:
-            with careful.eagerly():
+            with safe_jit.eagerly():
                 self._batch.require_independent(self._seeds[-1], *zip(*self._kept, strict=True))
 
     def _round(self, t: int, carry: Carry, view: _View) -> tuple[Carry, _View, Played]:
@@ -116,7 +116,7 @@ class _Lanes:
             and t * (_BYTES_A_TURN + 2 * turn.x.nbytes + 40 * len(actions.T)) < _KEPT_BYTES
         ):
             self._kept.append((copy.deepcopy(turn), actions[-1]))
-        with careful.eagerly():
+        with safe_jit.eagerly():
             ends = [
                 runs and one.learn(own)
                 for one, own, runs in zip(self.players, due, running, strict=True)
@@ -140,7 +140,7 @@ class _Lanes:
         actions, waiting = np.zeros(carry.learner.shape[::-1]), np.asarray(view.acts)
         while True:
             seen = _lanes_first(view)
-            with careful.eagerly():
+            with safe_jit.eagerly():
                 for lane in np.flatnonzero(waiting):
                     self.players[lane] = player = (
                         before[lane].copy() if passes_over else before[lane]
@@ -154,7 +154,7 @@ class _Lanes:
 
     def _read(self, t: int, carry: Carry) -> dict[str, Array]:
         if self._game.learner.recommends:
-            with careful.eagerly():
+            with safe_jit.eagerly():
                 xs = _lanes_first(self.run(_test_context, t, carry))
                 actions = np.stack(list(map(Player.recommend, self.players, xs)), 1)
             carry = carry._replace(learner=actions.astype(carry.learner.dtype))

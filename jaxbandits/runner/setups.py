@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from jaxbandits.engine.choice import Request
-from jaxbandits.engine.devices import Card
+from jaxbandits.engine.devices import Gpu
 from jaxbandits.game.play import Game
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.runner import engines
@@ -31,8 +31,8 @@ class Setup:
     data: Data
     python_seconds: ClassVar[float] = 0
 
-    def engine(self, request: Request, history: int, card: Card | None = None) -> Engine:
-        return engines.of(engines.Chunks(self.program.opened(), history), request, self.data, card)
+    def engine(self, request: Request, history: int, gpu: Gpu | None = None) -> Engine:
+        return engines.of(engines.Chunks(self.program.opened(), history), request, self.data, gpu)
 
     def python_identity(self) -> list[Any]:
         """For the store's key: what is known of code that no trace shows."""
@@ -65,7 +65,7 @@ class _NumPySetup(Setup):
 
     python_seconds: ClassVar[float] = 3e-5
 
-    def engine(self, request: Request, history: int, card: Card | None = None) -> Engine:
+    def engine(self, request: Request, history: int, gpu: Gpu | None = None) -> Engine:
         return PythonEngine(self.program.opened(), self.learner, history)
 
     def python_identity(self) -> list[Any]:

@@ -6,7 +6,6 @@ import math
 import os
 import re
 import sys
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -22,7 +21,7 @@ from jaxbandits.game import declarations, environment, fit, regret
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.precision import Chooser, Precision, checked_precision, working_in
 from jaxbandits.identity.description import describe
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.host import on_host
 from jaxbandits.learners import Learner
 from jaxbandits.losses.log import BLOCKS
@@ -37,7 +36,7 @@ from jaxbandits.runner.jobs import Job
 from jaxbandits.runner.keys import Keys
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.setups import setup_of
-from jaxbandits.support.alerts import AssumptionWarning, RunWarning
+from jaxbandits.support.alerts import AssumptionWarning, warn
 
 MOST_RESULT_BYTES = 8 * 2**30
 MOST_COMPARATORS = 1000
@@ -128,7 +127,7 @@ def _simulate(
             labels[note, run.environment][run.learner] = None
     for (note, name), named in labels.items():
         where = "" if name is None else f" in {name}"
-        warnings.warn(f"{', '.join(named)}{where}: {note}", AssumptionWarning, stacklevel=3)
+        warn(f"{', '.join(named)}{where}: {note}", AssumptionWarning)
     if placement.store is not None:
         placement.store.register(manifest)
     try:
@@ -138,7 +137,7 @@ def _simulate(
         raise
     result = _result(studies, placement)
     for message in result.failures() + result.cautions():
-        warnings.warn(message, RunWarning, stacklevel=3)
+        warn(message)
     return result
 
 
@@ -173,11 +172,12 @@ class Study:
     """The checked jobs of one environment, and the result that they add up to.
 
     With `varying`, it is one of many in a search. It can then share batches with the studies that
-    differ from it only in the arrays under those paths, and leaves the declarations to the checks in each round.
+    differ from it only in the arrays under those paths, and leaves the declarations to the checks
+    in each round.
     """
 
     @on_host()
-    @careful.eagerly()
+    @safe_jit.eagerly()
     @program.code_unchanged()
     def __init__(
         self,

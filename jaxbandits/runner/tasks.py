@@ -12,12 +12,12 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxbandits.engine import choice, devices
-from jaxbandits.engine.devices import Card, Kind, Wish
+from jaxbandits.engine.devices import DeviceRequest, Gpu, Kind
 from jaxbandits.game import regret, rollout
 from jaxbandits.game.play import Carry, Played
 from jaxbandits.runner import forecast
 from jaxbandits.runner.engines import STOPS, Engine, Playing, Seeds
-from jaxbandits.runner.forecast import Site
+from jaxbandits.runner.forecast import Target
 from jaxbandits.runner.setups import Setup
 
 CHUNK_SECONDS = 0.25  # how long Ctrl-C may have to wait
@@ -41,7 +41,7 @@ class Report(NamedTuple):
     """
 
     position: Position
-    readings: dict[str, Float[np.ndarray, "recorded *shape lanes"]]
+    metrics: dict[str, Float[np.ndarray, "recorded *shape lanes"]]
     history: Played | None
     engine: str = ""
     device: str = ""
@@ -64,8 +64,8 @@ class Task:
     seeds: Seeds
     rounds: Int[np.ndarray, " recorded"]
     position: Position
-    site: Site
-    wish: Wish
+    target: Target
+    wanted: DeviceRequest
     history: int
     final_states: bool
     x64: bool
@@ -73,13 +73,13 @@ class Task:
     stop: threading.Event | None
 
     def __call__(self) -> Report:
-        return devices.surviving(self.site.kind, self._played)
+        return devices.surviving(self.target.kind, self._played)
 
-    def _played(self, kind: Kind, hindrance: str) -> Report:
+    def _played(self, kind: Kind, cpu_reason: str) -> Report:
         # These settings belong to a thread.
-        with jax.enable_x64(self.x64), devices.borrowed(self.wish, kind) as card:
-            comparators, trouble = self._comparators(card)
-            engine = self.setup.engine(self.site.engine, self.history, card)
+        with jax.enable_x64(self.x64), devices.borrowed(self.wanted, kind) as gpu:
+            comparators, fallback = self._comparators(gpu)
+            engine = self.setup.engine(self.target.engine, self.history, gpu)
             with engine.playing(self.setup.data, self.seeds) as playing:
                 self._require_wanted()
                 t, leaves, chunk = self.position
@@ -93,12 +93,12 @@ class Task:
                 report = self._chunks(playing, carry, t, chunk, seconds, self.history)
                 if playing.states is not None:
                     report = report._replace(states=playing.states() if self.final_states else [])
-        report.readings.pop(regret.COMPARATOR, None)
-        name, own_trouble = _what_ran(engine, playing)
+        report.metrics.pop(regret.COMPARATOR, None)
+        name, own_fallback = _what_ran(engine, playing)
         return report._replace(
             engine=name,
             device=engine.device,
-            warning=choice.warning(own_trouble or trouble) or forecast.warning(hindrance),
+            warning=choice.warning(own_fallback or fallback) or forecast.warning(cpu_reason),
         )
 
     @property
@@ -109,22 +109,22 @@ class Task:
         if self._is_stopped:
             raise CancelledError
 
-    def _comparators(self, card: Card | None) -> tuple[Any, str]:
-        """What any first pass finds, and its engine's trouble."""
+    def _comparators(self, gpu: Gpu | None) -> tuple[Any, str]:
+        """What any first pass finds, and why its engine fell back, if it did."""
         if (setup := self.first_pass) is None:
             return None, ""
-        engine = setup.engine(self.site.engine, 0, card)
+        engine = setup.engine(self.target.engine, 0, gpu)
         with engine.playing(setup.data, self.seeds) as playing:
             self._require_wanted()
             report = self._chunks(playing, playing.start(), 0, self.position.chunk, math.inf, 0)
         self._require_wanted()
-        return report.readings[regret.COMPARATOR], _what_ran(engine, playing)[1]
+        return report.metrics[regret.COMPARATOR], _what_ran(engine, playing)[1]
 
     def _chunks(
         self, playing: Playing, carry: Carry, t: int, chunk: int, seconds: float, history: int
     ) -> Report:
         """They grow or shrink to `CHUNK_SECONDS`. Their lengths change no result."""
-        readings, histories, deadline = [], [], time.perf_counter() + seconds
+        metrics, histories, deadline = [], [], time.perf_counter() + seconds
         wanted = max(CHUNK_SECONDS, playing.least_seconds)
         while True:
             most = chunk
@@ -137,18 +137,18 @@ class Task:
             began, length = time.perf_counter(), int(stops[-1]) - t
             carry, read, played = playing.advance(carry, stops)
             pace = length / max(time.perf_counter() - began, 1e-4)
-            readings.append(_first_rows(read, recorded))
+            metrics.append(_first_rows(read, recorded))
             histories.append(_first_rows(played, length))
             t, chunk = t + length, max(1, chunk // 2, min(8 * chunk, int(pace * wanted)))
             if t == self.rounds[-1] or time.perf_counter() > deadline or self._is_stopped:
                 position = Position(t, [*map(np.asarray, jax.tree.leaves(carry))], chunk)
-                return Report(position, _joined(readings), _joined(histories))
+                return Report(position, _joined(metrics), _joined(histories))
 
 
 def _what_ran(engine: Engine, playing: Playing) -> tuple[str, str]:
-    """Its name, and the trouble with the kernel."""
+    """Its name, and why it fell back from the kernel, if it did."""
     chosen = playing.chosen
-    return (engine.name, engine.trouble) if chosen is None else (chosen.engine, chosen.trouble)
+    return (engine.name, engine.fallback) if chosen is None else (chosen.engine, chosen.fallback)
 
 
 def _stops(

@@ -10,12 +10,12 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from jaxbandits.engine import kernel
+from jaxbandits.engine import llvm
 from jaxbandits.game.play import Game
 from jaxbandits.game.rollout import Steps
 from jaxbandits.identity import traces
 from jaxbandits.identity.description import digest
-from jaxbandits.kernels import branches, careful, loops
+from jaxbandits.kernels import branches, loops, safe_jit
 from jaxbandits.kernels.loops import Style
 from jaxbandits.runner.footprint import Footprint, calls_lapack, footprint
 from jaxbandits.support import checks
@@ -45,17 +45,17 @@ class Traced:
 
 
 class Traces:
-    """A game's start, round and reading, as functions of its arrays. Each is traced when asked for.
+    """A game's start, round and metrics, as functions of its arrays. Each is traced when asked for.
 
     The engines trace apart, because `kernels.loops` gives them different loops.
     """
 
     def __init__(
-        self, game_of: GameOf, shapes: Sequence[Any], edition: object, style: Style, x64: bool
+        self, game_of: GameOf, shapes: Sequence[Any], trace_key: object, style: Style, x64: bool
     ) -> None:
         self._game_of, self._shapes = game_of, shapes
-        self._edition, self._style, self._x64 = edition, style, x64
-        self.has_users_code = edition is not None
+        self._trace_key, self._style, self._x64 = trace_key, style, x64
+        self.has_users_code = trace_key is not None
 
     def _traced(self, function: Callable[..., Any], *arguments: Any) -> Traced:
         @jax.jit  # noqa: TID251 (only ever traced)
@@ -64,14 +64,14 @@ class Traces:
 
         with (
             jax.enable_x64(self._x64),
-            kernel.tracing(),
+            llvm.tracing(),
             loops.style(self._style),
-            careful.edition(self._edition),
+            safe_jit.trace_key(self._trace_key),
         ):
             jaxpr, shapes = jax.make_jaxpr(step, return_shape=True)(self._shapes, *arguments)
             if self.has_users_code:  # every built-in loop has a cap
                 jaxpr = branches.guarded_trace(jaxpr)
-        return Traced(careful.detached(jaxpr), shapes)
+        return Traced(safe_jit.detached(jaxpr), shapes)
 
     @functools.cached_property
     def start(self) -> Traced:
@@ -100,15 +100,15 @@ class Traces:
             functools.partial(self.read, arrays, seed),
         )
 
-    def afresh(self, edition: object) -> "Traces":
-        return Traces(self._game_of, self._shapes, edition, self._style, self._x64)
+    def retraced(self, trace_key: object) -> "Traces":
+        return Traces(self._game_of, self._shapes, trace_key, self._style, self._x64)
 
 
 class Code(NamedTuple):
     """What a game computes.
 
     Attributes:
-        digest: A hash of the traces of its start, a round and a reading.
+        digest: A hash of the traces of its start, a round and its metrics.
         carry: The structure of what a round hands to the next.
         untracked: Why the hash may miss a change, if it may.
     """
@@ -128,9 +128,9 @@ def code_of(first: Traces, learner: str) -> Code:
         start, generator = first.start.digest(untracked), _generator()
         round = first.round.digest(untracked)
         frozen = generator != _generator()
-        code, edition = digest([start, round, first.read.digest(untracked)]), object()
+        code, trace_key = digest([start, round, first.read.digest(untracked)]), object()
         for _ in range(0 if code in _STEADY else _RETRACES):
-            other = first.afresh(edition)
+            other = first.retraced(trace_key)
             untracked += [DRAWS_IN_INIT] * (other.start.digest([]) != start)
             frozen |= other.round.digest([]) != round
     if frozen:

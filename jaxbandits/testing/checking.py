@@ -19,11 +19,11 @@ from jaxbandits.game.overreading import TooFewUniforms
 from jaxbandits.game.play import Carry, Game
 from jaxbandits.game.precision import working_in
 from jaxbandits.game.rollout import each_round
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.host import on_host
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.learners.base import cheapest_awake
-from jaxbandits.learners.yardsticks import Idle
+from jaxbandits.learners.baselines import Idle
 from jaxbandits.losses import Linear
 from jaxbandits.problem import Decision, Problem, Round
 from jaxbandits.result import Result
@@ -44,13 +44,13 @@ class LearnerError(AssertionError):
 
 
 @on_host()
-@careful.eagerly()
+@safe_jit.eagerly()
 def check_actions(actions: ActionSet) -> None:
     """Raise an `ActionSetError` for the first method that disagrees with the others.
 
-    `minimise` must compile, and lose to no action known. Each distribution's draws must be actions, with the
-    moments that it states, and each projection must be stationary. A set that lists its actions,
-    or has at most 12 sub-actions, is held to enumeration too.
+    `minimise` must compile, and lose to no action known. Each distribution's draws must be
+    actions, with the moments that it states, and each projection must be stationary. A set that
+    lists its actions, or has at most 12 sub-actions, is held to enumeration too.
     """
     checks.instance("actions", actions, ActionSet, "jb.actions.Oracle(K, m, minimise)")
     subject = sets.Subject(actions)
@@ -58,7 +58,7 @@ def check_actions(actions: ActionSet) -> None:
         sets.check_minimisers,
         sets.check_list,
         sets.check_cover_and_span,
-        distributions.check_laws,
+        distributions.check_distributions,
     ):
         check(subject)
 
@@ -75,7 +75,7 @@ def check_environment(env: Environment, *, horizon: int = 1000) -> None:
     # The metrics may read the state of a particular learner.
     env, kinds = env.replace(metrics=None, stop=None), env.feedback.kinds_on(env.actions)
     result = _quiet_run(env, _AtRandom(kinds[0]), horizon, seeds=64)
-    with working_in(result.runs[0].precision == "float64", env), careful.eagerly():
+    with working_in(result.runs[0].precision == "float64", env), safe_jit.eagerly():
         sizes = 4 * declarations.SITUATIONS, 32 * declarations.DRAWN_LOSSES
         declarations.require_true(env, env.problem(horizon), *sizes)
     if result.failed_seeds:
@@ -107,7 +107,7 @@ def _explanation(result: Result, env: Environment) -> str:
     return faults.explanation(found, result.rounds[-1], result.runs[0], faults.of_set(env.actions))
 
 
-@careful.eagerly()
+@safe_jit.eagerly()
 def check_learner(learner: Learner, env: Environment | None = None, *, horizon: int = 300) -> None:
     """Raise a `LearnerError` for the first mistake found.
 

@@ -171,7 +171,7 @@ _CHECKS: dict[str, Callable[[Subject, np.ndarray], None]] = {
 }
 
 
-def check_laws(subject: Subject) -> None:
+def check_distributions(subject: Subject) -> None:
     actions, costs = subject.actions, subject.costs[0].astype(float)
     for geometry, check in _CHECKS.items():
         if actions.offers(geometry):

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.actions.base import MOST_LISTED_ACTIONS
-from jaxbandits.kernels import careful
+from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.trees import is_data
 from jaxbandits.support import checks
 
@@ -89,7 +89,7 @@ class Subject:
             return function(eqx.combine(data, rest), *given)
 
         with self.blaming(method), jax.default_matmul_precision("highest"):
-            found = careful.jit(careful.afresh(call))(data, *arguments)
+            found = safe_jit.jit(safe_jit.retraced(call))(data, *arguments)
         return jax.tree.map(lambda x: np.asarray(x, float), found)
 
     def each(self, method: str, *rows: Table) -> Table:

@@ -17,7 +17,7 @@ from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Carry, Game
 from jaxbandits.game.precision import Chooser, working_in
 from jaxbandits.identity import parts
-from jaxbandits.kernels import careful, randomness
+from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.kernels.trees import as_traced
 from jaxbandits.learners import Decision, FromNumPy, Learner
 from jaxbandits.problem import Problem, Step
@@ -48,13 +48,15 @@ def run_eagerly(
 def _steps(
     env: Environment, learner: Learner, problem: Problem, number: Array, last: int
 ) -> list[Step]:
-    with careful.eagerly():
+    with safe_jit.eagerly():
         game, steps = fit.game(env, problem, learner.resolve(problem)), []
     game = as_traced(game)
-    draw = careful.jit(careful.afresh(game.draw))
-    show = careful.jit(careful.afresh(lambda *at: game.rounds.show(*at)._replace(instance=None)))
-    in_python = _without_jit if parts.foreign(game) else contextlib.nullcontext
-    with jax.default_matmul_precision("highest"), careful.usual_promotion():
+    draw = safe_jit.jit(safe_jit.retraced(game.draw))
+    show = safe_jit.jit(
+        safe_jit.retraced(lambda *at: game.rounds.show(*at)._replace(instance=None))
+    )
+    in_python = _without_jit if parts.user_defined(game) else contextlib.nullcontext
+    with jax.default_matmul_precision("highest"), safe_jit.usual_promotion():
         with in_python():
             carry = game.start(number)
         for t in map(jnp.int32, range(1, last + 1)):
@@ -72,7 +74,7 @@ def _steps(
 @contextlib.contextmanager
 def _without_jit() -> Iterator[None]:
     """The user's own jit, cond or scan would hide values, and could reuse an older trace."""
-    with careful.eagerly(), jax.disable_jit():
+    with safe_jit.eagerly(), jax.disable_jit():
         yield
 
 
@@ -86,7 +88,7 @@ def _traceable(learner: Learner, env: Environment) -> Learner:
     return learner
 
 
-@careful.eagerly()
+@safe_jit.eagerly()
 def replay(
     env: Environment,
     learner: Learner,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from jaxbandits.engine import kernel, xla
+from jaxbandits.engine import llvm, xla
 
 FLOATS = ("float32", "float64")
 SIGNED = ("int8", "int16", "int32", "int64")
@@ -144,7 +144,7 @@ def shapes(tree, lanes=False):
 
 
 def on_kernel(function, shared, own):
-    return kernel.compiled(function, shapes(shared), shapes(own, lanes=True))(shared, own)
+    return llvm.compiled(function, shapes(shared), shapes(own, lanes=True))(shared, own)
 
 
 def check(cases, rng, places=("own", "own", "shared", "constant"), lanes=43):

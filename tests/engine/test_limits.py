@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxbandits.engine import kernel
+from jaxbandits.engine import llvm
 from jaxbandits.engine.base import Unsupported
 from tests.engine.cases import on_kernel, shapes
 
@@ -21,7 +21,7 @@ def test_a_lane_does_not_depend_on_its_place_or_company():
     rng = np.random.default_rng(0)
     shared, own = rng.random((20, 30), np.float32), 5 * rng.random((30, 37), np.float32)
     own[0, 3] = np.nan
-    compiled = kernel.compiled(function, shapes(shared), shapes(own, lanes=True))
+    compiled = llvm.compiled(function, shapes(shared), shapes(own, lanes=True))
     together = compiled(shared, own)
     for count in (1, 7, 8, 9, 37):
         lanes = rng.permutation(37)[:count]
@@ -79,7 +79,7 @@ def test_arrays_may_be_far_larger_than_the_stack():
         return [counts[k], counts.sum()]
 
     own = np.array([1, 2, 3], np.int32)
-    compiled = kernel.compiled(function, None, shapes(own, lanes=True))
+    compiled = llvm.compiled(function, None, shapes(own, lanes=True))
     compiled.load()
     before = threading.stack_size(256 * 1024)
     try:
@@ -120,6 +120,6 @@ def test_long_chains_neither_recur_too_deeply_nor_compute_an_entry_twice():
 )
 def test_what_cannot_be_translated_is_named_with_its_line(function, named):
     with pytest.raises(Unsupported, match=named) as caught:
-        kernel.compiled(lambda _, x: function(x), None, jax.ShapeDtypeStruct((2, 2), np.float32))
+        llvm.compiled(lambda _, x: function(x), None, jax.ShapeDtypeStruct((2, 2), np.float32))
     assert "test_limits.py" in str(caught.value)
     assert str(function.__code__.co_firstlineno) in str(caught.value)

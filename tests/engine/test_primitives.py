@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from jax.extend import core
 
-from jaxbandits.engine.kernel.expansions import EXPANSIONS
-from jaxbandits.engine.kernel.rules import RULES
+from jaxbandits.engine.llvm.expansions import EXPANSIONS
+from jaxbandits.engine.llvm.rules import RULES
 from tests.engine import arrays, composites, elementwise
 from tests.engine.cases import check, shapes
 

@@ -4,13 +4,13 @@ import sys
 
 import jax
 import jax.numpy as jnp
-import llvmlite.binding as llvm
+import llvmlite.binding
 import numpy as np
 import pytest
 from jax import lax
 
-from jaxbandits.engine import kernel
-from jaxbandits.engine.kernel import cpu
+from jaxbandits.engine import llvm
+from jaxbandits.engine.llvm import cpu
 from tests.helpers import python
 
 TABLE = np.random.default_rng(0).normal(size=(40, 9)).astype(np.float32)
@@ -32,12 +32,10 @@ def mixed(table, seed):
 @pytest.mark.parametrize("lanes", [1, 4, 16])
 def test_the_width_of_a_vector_changes_no_bit(monkeypatch, lanes):
     seeds = np.arange(19, dtype=np.uint32)
-    usual = kernel.compiled(mixed, *SHAPES)(TABLE, seeds)
+    usual = llvm.compiled(mixed, *SHAPES)(TABLE, seeds)
     monkeypatch.setattr(cpu.Processor, "lanes", lanes)
     assert np.isfinite(usual[0]).all()
-    jax.tree.map(
-        np.testing.assert_array_equal, kernel.compiled(mixed, *SHAPES)(TABLE, seeds), usual
-    )
+    jax.tree.map(np.testing.assert_array_equal, llvm.compiled(mixed, *SHAPES)(TABLE, seeds), usual)
 
 
 @pytest.mark.parametrize(
@@ -50,30 +48,28 @@ def test_the_width_of_a_vector_changes_no_bit(monkeypatch, lanes):
     ],
 )
 def test_it_compiles_for(monkeypatch, triple, name, features, magic):
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvmlite.binding.initialize_all_targets()
+    llvmlite.binding.initialize_all_asmprinters()
     other = cpu.host()._replace(triple=triple, name=name, features=features)
     monkeypatch.setattr(cpu, "host", lambda: other)
-    assert cpu.machine_code(kernel.compiled(mixed, *SHAPES).text, other).startswith(magic)
+    assert cpu.machine_code(llvm.compiled(mixed, *SHAPES).text, other).startswith(magic)
 
 
 def test_the_linker_of_windows_changes_no_bit(monkeypatch, nothing_compiled):
     seeds = np.arange(19, dtype=np.uint32)
-    usual = kernel.compiled(mixed, *SHAPES)(TABLE, seeds)
+    usual = llvm.compiled(mixed, *SHAPES)(TABLE, seeds)
     assert not cpu.host()._replace(triple="x86_64-pc-windows-msvc").has_jit_link
     monkeypatch.setenv("JAXBANDITS_CACHE", "off")
     monkeypatch.setattr(cpu.Processor, "has_jit_link", False)
-    jax.tree.map(
-        np.testing.assert_array_equal, kernel.compiled(mixed, *SHAPES)(TABLE, seeds), usual
-    )
+    jax.tree.map(np.testing.assert_array_equal, llvm.compiled(mixed, *SHAPES)(TABLE, seeds), usual)
 
 
 SCATTERED = """
 import mmap, random, sys, jax, numpy as np
-from jaxbandits.engine import kernel
-from jaxbandits.engine.kernel import cpu
+from jaxbandits.engine import llvm
+from jaxbandits.engine.llvm import cpu
 cpu.Processor.has_jit_link = sys.argv[1] == "True"
-exp = kernel.compiled(lambda _, x: jax.numpy.exp(x), (), jax.ShapeDtypeStruct((), np.float32))
+exp = llvm.compiled(lambda _, x: jax.numpy.exp(x), (), jax.ShapeDtypeStruct((), np.float32))
 code, maps, loaded = cpu.machine_code(exp.text, cpu.host()), [], []
 random.seed(0)
 for i in range(400):

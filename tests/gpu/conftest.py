@@ -1,7 +1,7 @@
 import pytest
 
 from jaxbandits.engine import devices
-from jaxbandits.engine.kernel import driver
+from jaxbandits.engine.llvm import driver
 from jaxbandits.runner import executables
 from tests.gpu import emulator
 
@@ -23,16 +23,16 @@ def gpu(request, monkeypatch):
 
 
 @pytest.fixture
-def card(request):
+def any_gpu(request):
     """This machine's GPU under `--gpu`, and otherwise an emulated one."""
     if not request.config.getoption("gpu"):
         request.getfixturevalue("gpu")
-    return devices.card(devices.local("gpu")[0])
+    return devices.described(devices.local("gpu")[0])
 
 
 @pytest.fixture
-def launches(card, monkeypatch):
-    """The list to which each launch of a kernel on the `card` adds its number of lanes."""
+def launches(any_gpu, monkeypatch):
+    """The list to which each launch of a kernel on the `any_gpu` adds its number of lanes."""
     counts, launch = [], driver.Loaded.launch
     monkeypatch.setattr(driver.Loaded, "launch", lambda *a: launch(*a) or counts.append(a[4]))
     return counts

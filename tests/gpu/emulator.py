@@ -16,10 +16,10 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from jaxbandits.engine import devices
-from jaxbandits.engine.kernel import cpu, cuda, driver
-from jaxbandits.engine.kernel.translation import Translation
+from jaxbandits.engine.llvm import cpu, cuda, driver
+from jaxbandits.engine.llvm.translation import Translation
 
-H100 = devices.Card("Emulated H100", "emulated", 132, 60 * 2**30)
+H100 = devices.Gpu("Emulated H100", "emulated", 132, 60 * 2**30)
 _GUARD, _GARBAGE = 4096, 0xFF  # as floats, NaN
 
 _EACH_THREAD = """
@@ -175,7 +175,7 @@ class Driver(types.ModuleType):
             self._pending.pop(0)()
 
 
-def install(patch, card=H100):
+def install(patch, any_gpu=H100):
     """JAX's first CPU device stays the CPU. Any others are the GPUs, or else it is the GPU too."""
     first, *others = jax.local_devices(backend="cpu")
     patch.setitem(sys.modules, driver.BINDINGS, emulated := Driver())
@@ -183,5 +183,5 @@ def install(patch, card=H100):
     patch.setattr(devices, "local", lambda kind: others if kind == "gpu" and others else [first])
     patch.setattr(jax, "default_backend", lambda: "gpu")
     patch.setattr(driver, "fatal", [])
-    patch.setattr(devices, "card", lambda device: card)
+    patch.setattr(devices, "any_gpu", lambda device: any_gpu)
     return emulated

@@ -17,8 +17,8 @@ import jaxbandits as jb
 from benchmarks import device as gpu_report
 from jaxbandits.engine import devices, on_gpu, xla
 from jaxbandits.engine.base import DeviceFailure
-from jaxbandits.engine.kernel import cuda, driver
-from jaxbandits.engine.kernel.rules import RULES
+from jaxbandits.engine.llvm import cuda, driver
+from jaxbandits.engine.llvm.rules import RULES
 from jaxbandits.runner import forecast, placement
 from jaxbandits.runner.study import Study
 from tests.gpu import emulator
@@ -48,7 +48,7 @@ def test_one_launch_covers_all_seeds_and_grid_points(launches):
     assert_allclose(result.regret, on_cpu.regret, atol=1e-4)
 
 
-def test_a_store_and_a_file_say_where_runs_were_computed(card, tmp_path):
+def test_a_store_and_a_file_say_where_runs_were_computed(any_gpu, tmp_path):
     run(ENV, CO2, store=tmp_path, device="gpu").save(tmp_path / "result.npz")
     assert makers(jb.Result.load(tmp_path / "result.npz")) == ["kernel on gpu"]
     more = run(ENV, [CO2, L.Uniform()], seeds=33, store=tmp_path, device="cpu")
@@ -58,7 +58,7 @@ def test_a_store_and_a_file_say_where_runs_were_computed(card, tmp_path):
 
 
 @pytest.mark.long
-def test_two_passes_and_float64(card, float64):
+def test_two_passes_and_float64(any_gpu, float64):
     env = jb.instances.switch(60, continuous=True)
     results = [run(env, CO2, 60, 40, device=device).regret for device in ("gpu", "cpu")]
     assert_allclose(*results, atol=1e-9)
@@ -66,7 +66,7 @@ def test_two_passes_and_float64(card, float64):
 
 @pytest.mark.long
 @pytest.mark.parametrize("engine", ["kernel", "xla"])
-def test_a_log_and_one_pass_over_a_table_give_the_cpus_intervals(card, engine, float64):
+def test_a_log_and_one_pass_over_a_table_give_the_cpus_intervals(any_gpu, engine, float64):
     rng = np.random.default_rng(0)
     x, offers = rng.normal(size=(3000, 2)), rng.random((3000, 3)) < [1, 1, 0.5]
     log = jb.data.from_log(x, rng.integers(offers.sum(1)), rng.random(3000), available=offers)
@@ -76,7 +76,7 @@ def test_a_log_and_one_pass_over_a_table_give_the_cpus_intervals(card, engine, f
         assert_allclose(*(one.summary()[["mean", "ci_low"]] for one in results), rtol=1e-6)
 
 
-def test_a_learner_in_python_stays_on_the_cpu(card):
+def test_a_learner_in_python_stays_on_the_cpu(any_gpu):
     class First:
         def __init__(self, problem, rng): ...
         def act(self, x):
@@ -112,47 +112,47 @@ def test_asking_for_a_gpu_where_there_is_none_says_how_to_install(tmp_path, comp
 
 
 def test_a_gpu_is_read_from_jax(monkeypatch):
-    def card(capability, vendor="NVIDIA Corporation"):
+    def any_gpu(capability, vendor="NVIDIA Corporation"):
         about = {"compute_capability": capability, "device_vendor": vendor, "core_count": 82}
         about["local_hardware_id"] = 0
         stats = {"bytes_limit": 2**34}
-        return devices.card(
+        return devices.described(
             types.SimpleNamespace(**about, device_kind="A GPU", memory_stats=lambda: stats)
         )
 
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", emulated := emulator.Driver())
-    assert card("8.6") == ("A GPU", "sm_86", 82, 2**34, False)
+    assert any_gpu("8.6") == ("A GPU", "sm_86", 82, 2**34, False)
     emulated.has_watchdog = True
-    assert card("8.6").has_watchdog
-    assert [card(one).arch for one in ("8.8", "12.0")] == ["sm_87", "sm_90"]
-    assert card("gfx90a", "Advanced Micro Devices, Inc").arch == ""
+    assert any_gpu("8.6").has_watchdog
+    assert [any_gpu(one).arch for one in ("8.8", "12.0")] == ["sm_87", "sm_90"]
+    assert any_gpu("gfx90a", "Advanced Micro Devices, Inc").arch == ""
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    assert card("8.6").arch == ""
+    assert any_gpu("8.6").arch == ""
 
 
-def site(env, learner, seeds, horizon, engine="auto"):
+def target(env, learner, seeds, horizon, engine="auto"):
     pieces = [one for job in Study(env, learner, horizon, seeds, 1).jobs for one in job.pieces()]
     hardware = placement.Placement().hardware()._replace(cores=8, vector=8)
-    (found,) = set(placement.sites(pieces, hardware, engine))
+    (found,) = set(placement.targets(pieces, hardware, engine))
     return found[:2]
 
 
 def test_auto_takes_the_gpu_only_for_many_seeds_and_rounds(gpu, monkeypatch):
-    assert site(ENV, CO2, 64, 10**8) == site(ENV, CO2, 10**5, 1000) == ("cpu", "auto")
-    assert site(ENV, CO2, 10**5, 10**5) == ("gpu", "auto")
-    assert site(ENV, CO2, 150, 10**8) == ("cpu", "auto")
-    assert site(ENV, GRID, 150, 10**8) == ("gpu", "auto")
-    assert site(ENV, CO2, 10**5, 10**5, "xla") == ("gpu", "xla")
+    assert target(ENV, CO2, 64, 10**8) == target(ENV, CO2, 10**5, 1000) == ("cpu", "auto")
+    assert target(ENV, CO2, 10**5, 10**5) == ("gpu", "auto")
+    assert target(ENV, CO2, 150, 10**8) == ("cpu", "auto")
+    assert target(ENV, GRID, 150, 10**8) == ("gpu", "auto")
+    assert target(ENV, CO2, 10**5, 10**5, "xla") == ("gpu", "xla")
     assert not gpu.launches
     assert makers(run(ENV, CO2)) == ["kernel on cpu"]
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")  # as JAX_PLATFORMS=cpu,cuda has it
-    assert site(ENV, CO2, 10**5, 10**5) == ("cpu", "auto")
+    assert target(ENV, CO2, 10**5, 10**5) == ("cpu", "auto")
 
 
 def test_a_round_too_large_for_a_thread_goes_to_xla(gpu):
     large = cell(12, 3, 8, 3), L.Exp3Tensor(0.01, 0.01), 1000, 10**5
-    assert site(*large) == ("gpu", "xla")
-    assert site(*large, "kernel") == ("gpu", "kernel")
+    assert target(*large) == ("gpu", "xla")
+    assert target(*large, "kernel") == ("gpu", "kernel")
 
 
 @pytest.fixture
@@ -171,7 +171,7 @@ def test_auto_says_so_if_only_a_missing_package_keeps_it_from_the_gpu(
         assert makers(run(ENV, L.Uniform(), 5)) == ["kernel on cpu"]
 
 
-def test_what_the_kernel_lacks_runs_on_the_gpu_with_xla(card):
+def test_what_the_kernel_lacks_runs_on_the_gpu_with_xla(any_gpu):
     with pytest.warns(jb.RunWarning, match="runs on XLA.*pure_callback"):
         result = run(ENV, CallsBack(), 10, device="gpu")
     assert makers(result) == ["xla on gpu"]
@@ -359,12 +359,12 @@ def used(**options):
     assert (result.regret.values == expected).all()
     return result.runs[0].device, sorted({one for one in sys.gpu.launches if one[1] >= 100})
 
-def card_taken(wish, folder):
+def gpu_taken(wanted, folder):
     from jaxbandits.engine import devices
     open(os.path.join(folder, str(os.getpid())), "w").close()
     while len(os.listdir(folder)) < 3:
         time.sleep(0.1)
-    with devices.borrowed(wish, "gpu"):
+    with devices.borrowed(wanted, "gpu"):
         return devices.current().id
 
 env = jb.instances.stochastic()
@@ -408,8 +408,8 @@ def test_several_gpus_share_the_seeds_unless_one_is_the_default():
 
 def test_workers_claim_other_gpus_though_each_is_shown_its_own_order(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    cards = [types.SimpleNamespace(local_hardware_id=i) for i in range(3)]
-    monkeypatch.setattr(devices, "local", lambda kind: cards)
+    gpus = [types.SimpleNamespace(local_hardware_id=i) for i in range(3)]
+    monkeypatch.setattr(devices, "local", lambda kind: gpus)
     taken = []
     for shown in ("567", "567", "675", "756", "756", "567"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", ",".join(shown))
@@ -419,8 +419,8 @@ def test_workers_claim_other_gpus_though_each_is_shown_its_own_order(monkeypatch
 
 IN_WORKERS = """
 with loky.ProcessPoolExecutor(3, initializer=equip) as pool:
-    wish = jb.engine.devices.wish("gpu")
-    print(*sorted(pool.map(card_taken, [wish] * 3, [sys.argv[1]] * 3)))
+    wanted = jb.engine.devices.requested("gpu")
+    print(*sorted(pool.map(gpu_taken, [wanted] * 3, [sys.argv[1]] * 3)))
     options = {"horizon": 5, "seeds": 300, "device": "gpu", "executor": pool}
     result = jb.simulate(env, jb.learners.Uniform(), **options)
     print(result.runs[0].engine, result.runs[0].device, (result.regret.values == expected).all())

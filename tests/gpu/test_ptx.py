@@ -12,9 +12,9 @@ import pytest
 import jaxbandits as jb
 from benchmarks import parts
 from benchmarks.gpu_code import assembled
-from jaxbandits.engine.kernel import cuda
-from jaxbandits.engine.kernel.gpu import GpuKernel
-from jaxbandits.engine.kernel.rules.elementwise import _LIBM
+from jaxbandits.engine.llvm import cuda
+from jaxbandits.engine.llvm.gpu import GpuKernel
+from jaxbandits.engine.llvm.rules.elementwise import _LIBM
 from tests.helpers import EVERY, L, cell, quick_and_long, skewed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ptxas comes from a Linux wheel.")

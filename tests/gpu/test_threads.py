@@ -9,8 +9,8 @@ import pytest
 from jax import lax
 
 from jaxbandits.engine import devices
-from jaxbandits.engine.kernel.gpu import GpuKernel
-from jaxbandits.engine.kernel.threads import WARP
+from jaxbandits.engine.llvm.gpu import GpuKernel
+from jaxbandits.engine.llvm.threads import WARP
 from jaxbandits.kernels.host import on_host
 from tests import stepping
 from tests.engine import cases, programs, test_primitives
@@ -19,12 +19,12 @@ from tests.helpers import quick_and_long
 
 def on_threads(function, shared, own):
     shapes = cases.shapes(shared), cases.shapes(own, lanes=True)
-    with devices.borrowed(devices.wish("gpu"), "gpu") as card:
-        return GpuKernel(function, *shapes, card.arch)(shared, own)
+    with devices.borrowed(devices.requested("gpu"), "gpu") as any_gpu:
+        return GpuKernel(function, *shapes, any_gpu.arch)(shared, own)
 
 
 @pytest.fixture(autouse=True)
-def threads_play(card, monkeypatch):
+def threads_play(any_gpu, monkeypatch):
     monkeypatch.setattr(cases, "on_kernel", on_threads)
     with on_host():
         yield

@@ -17,7 +17,7 @@ ARMS = skewed(jb.actions.Arms(4))
 
 
 @pytest.mark.parametrize("case", quick_and_long(stepping.CASES, "CO2-FTRL, paths, MGR"))
-def test_rounds_with_few_launches_agree_with_the_plain_ones(case, card):
+def test_rounds_with_few_launches_agree_with_the_plain_ones(case, any_gpu):
     assert stepping.ties_flipped(case, "xla", "gpu", seeds=8, rounds=20) <= 1
 
 
@@ -34,7 +34,7 @@ def test_one_solve_gives_the_steps_of_mgr(kind, counted, float64):
     np.testing.assert_allclose(solved, y, atol=1e-11)
 
 
-def test_whole_runs_keep_their_readings_and_history(card):
+def test_whole_runs_keep_their_readings_and_history(any_gpu):
     options = {"record": [1, 2, 17, 40], "history": True, "traces": True, "engine": "xla"}
     queued, plain = (
         run(cell(2, 1, 2, 1), L.FTRLLC(0.1), 40, 5, device=device, **options)
@@ -70,7 +70,7 @@ def test_launches_and_waits_are_counted_through_loops():
     assert 7 + 1 <= h100.count(text).launches <= 4 * (7 + 1)
 
 
-def test_another_horizon_or_number_of_steps_compiles_nothing(card, compiles):
+def test_another_horizon_or_number_of_steps_compiles_nothing(any_gpu, compiles):
     def played(horizon, steps):
         learner = L.Exp3Tensor(0.1, 0.1, estimator=jb.estimators.MGR(steps))
         return run(ARMS, learner, horizon, 4, engine="xla", device="gpu", record=1)

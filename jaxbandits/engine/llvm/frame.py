@@ -1,0 +1,91 @@
+"""The loop over a block's nodes, and what their rules may ask of it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from jaxbandits.engine.llvm import arrays
+from jaxbandits.engine.llvm.arrays import Array, Constant, Result, Stored
+from jaxbandits.engine.llvm.graph import Block, Node, Value
+from jaxbandits.engine.llvm.memory import Buffer, Memory
+from jaxbandits.engine.llvm.plan import Reading, Rule
+
+_DEEPEST_FUSION = 128  # operations: Python recurs through them
+
+
+class Frame:
+    """One writing of one block. It may overwrite the buffers that it makes, and those `owned`."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        rules: Mapping[str, Rule],
+        constants: dict[Value, Array] | None = None,
+        owned: Iterable[Buffer] = (),
+    ) -> None:
+        self.memory, self.code, self._rules = memory, memory.code, rules
+        self._constants = {} if constants is None else constants
+        self._owned, self._opened = set(owned), next(self.code.clock)
+        self._live: dict[Value, Array] = {}
+        self._last_reader: dict[Value, Node | None] = {}
+
+    def _array(self, value: Value) -> Array:
+        if value.constant is None:
+            return self._live[value]
+        if value not in self._constants:
+            self._constants[value] = Constant(self.memory, value.constant)
+        return self._constants[value]
+
+    def run(self, block: Block, given: Mapping[Value, Array]) -> list[Array]:
+        self._last_reader = {value: node for node in block.nodes for value in node.reads()}
+        self._last_reader |= dict.fromkeys(block.outputs)
+        self._live = {value: given[value] for value in given if value in self._last_reader}
+        for node in block.nodes:
+            for value, array in zip(node.outputs, self._results(node), strict=True):
+                if value in self._last_reader:
+                    self._live[value] = array
+            for value in node.reads():
+                if self._last_reader[value] is node:
+                    self._live.pop(value, None)
+        return [self._array(value) for value in block.outputs]
+
+    def _results(self, node: Node) -> Sequence[Array]:
+        if not any(value.size for value in node.outputs):
+            return [Constant(self.memory, np.zeros(v.shape, v.dtype)) for v in node.outputs]
+        rule = self._rules[node.name]
+        results = rule.emit(self, node, *map(self._array, node.inputs))
+        if isinstance(results, list):
+            return results
+        is_lazy = rule.reading in (Reading.ENTRYWISE, Reading.LOOKUP)
+        if (is_lazy and not node.outputs[0].fused) or results.depth > _DEEPEST_FUSION:
+            results = self.kept(results, node.outputs[0])
+        return [results]
+
+    def call(
+        self, block: Block, inputs: Sequence[Array], owned: Iterable[Buffer] = ()
+    ) -> list[Array]:
+        """Write an inner block of the current node."""
+        given = {value: self._array(value) for value in block.captured}
+        given |= zip(block.inputs, inputs, strict=True)
+        return Frame(self.memory, self._rules, self._constants, owned).run(block, given)
+
+    def kept(self, array: Array, value: Value) -> Array:
+        return arrays.kept(self.memory, array, value.dtype, value.varying)
+
+    def result(self, value: Value, is_held: bool) -> Result:
+        return Result(self.memory, value.shape, value.dtype, value.varying, is_held)
+
+    def writable(self, node: Node, operand: int, result: Value) -> Buffer:
+        """A buffer for `result` that starts as the operand: its own, if nothing else needs that."""
+        value = node.inputs[operand]
+        array = self._array(value)
+        if (
+            isinstance(array, Stored)
+            and (array.buffer in self._owned or array.buffer.born > self._opened)
+            and array.buffer.varying == result.varying
+            and self._last_reader[value] is node
+            and node.reads().count(value) == 1
+            and sum(array.buffer in other.buffers for other in self._live.values()) == 1
+        ):
+            return array.buffer
+        return arrays.copied(self.memory, array, result.dtype, result.varying)

@@ -1,0 +1,88 @@
+"""Decided before any code is written: which values differ between lanes, and which are kept."""
+
+import enum
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from jaxbandits.engine.llvm.graph import Block, Node, Value
+
+
+class Reading(enum.Enum):
+    """How a rule reads its operands."""
+
+    ENTRYWISE = enum.auto()  # an entry of the result needs the same entry of each
+    VIEW = enum.auto()  # it only renumbers the entries of the first
+    LOOKUP = enum.auto()  # an entry of the result is one of the first, found through the others
+    ONCE = enum.auto()  # each entry once
+    OFTEN = enum.auto()
+
+
+class Rule(NamedTuple):
+    """`emit(frame, node, *operands)` gives the node's result, or the list of them."""
+
+    emit: Callable[..., Any]
+    reading: Reading
+
+
+def mark_varying(block: Block) -> None:
+    """From the block's inputs, to all that depends on them."""
+    for node in block.nodes:
+        if node.name in ("scan", "while"):
+            _mark_loop(node)
+            continue
+        varying = any(value.varying for value in node.inputs)
+        if node.name != "cond":
+            varying = any(value.varying for value in node.reads())
+        for inner in node.blocks:
+            _mark(inner.inputs, [varying] * len(inner.inputs))
+            mark_varying(inner)
+        for i, value in enumerate(node.outputs):
+            value.varying = varying or any(inner.outputs[i].varying for inner in node.blocks)
+
+
+def _mark(values: Iterable[Value], flags: Iterable[bool]) -> None:
+    for value, flag in zip(values, flags, strict=True):
+        value.varying = flag
+
+
+def _mark_loop(node: Node) -> None:
+    *tests, body = node.blocks
+    carried = node.params.get("carried", len(node.inputs))
+    flags, before = [value.varying for value in node.inputs], None
+    while flags != before:
+        before = flags.copy()
+        for block in node.blocks:
+            _mark(block.inputs, flags)
+            mark_varying(block)
+        lanes_part = any(test.outputs[0].varying for test in tests)
+        for i in range(carried):
+            flags[i] |= lanes_part or body.outputs[i].varying
+    _mark(node.outputs, flags[:carried] + [value.varying for value in body.outputs[carried:]])
+
+
+_OFTEN = frozenset({"once", "and again"})
+
+
+def mark_fused(block: Block, rules: Mapping[str, Rule]) -> None:
+    """A value is fused if that computes no entry twice: if one pass, by one route, reads it."""
+    passes: dict[Value, set[Hashable]] = defaultdict(set)
+    for i, value in enumerate(block.outputs):
+        passes[value].add(i)
+    for node in reversed(block.nodes):
+        reading, result = rules[node.name].reading, node.outputs[0]
+        if reading in (Reading.ENTRYWISE, Reading.LOOKUP):
+            result.fused = len(passes[result]) == 1
+        for i, value in enumerate(node.inputs):
+            if reading is Reading.ENTRYWISE and value.size == result.size:
+                passes[value] |= passes[result] if result.fused else {node}
+            elif reading is Reading.VIEW and value.size >= result.size:
+                passes[value] |= {(one, node) for one in passes[result]}
+            elif reading is Reading.ONCE:
+                passes[value].add((node, i))
+            else:
+                passes[value] |= _OFTEN
+        for inner in node.blocks:
+            mark_fused(inner, rules)
+            for value in inner.captured:
+                passes[value] |= _OFTEN
