@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from jaxbandits.results import edges, labelled, paper, result_file, statistics, summaries, tables
+from jaxbandits.results import (
+    edges,
+    faults,
+    labelled,
+    paper,
+    result_file,
+    statistics,
+    summaries,
+    tables,
+)
 from jaxbandits.results.measurements import Measurements
 from jaxbandits.results.records import INSTANCE, Manifest, Record
 from jaxbandits.results.store import Store
@@ -86,13 +95,9 @@ class Result:
             hint = text.nearest(str(environment), self.environments)
             raise KeyError(f"This result has no environment {environment!r}. {hint}")
         places, rerun = self._places[environment], self._rerun
-        return Result(
-            self._manifest.part(environment),
-            self._parts[environment].records,
-            rerun
-            and (lambda chosen, seeds: rerun([places[i] for i in chosen], seeds)[environment]),
-            self._of_survivors,
-        )
+        again = rerun and (lambda chosen, at: rerun([places[i] for i in chosen], at)[environment])
+        records = self._parts[environment].records
+        return Result(self._manifest.part(environment), records, again, self._of_survivors)
 
     def survivors(self) -> Result:
         """This result, with statistics over the seeds that did not fail.
@@ -204,11 +209,11 @@ class Result:
 
     def failures(self) -> list[str]:
         """A message for each run with failed seeds or a failed task."""
-        return self._said(Measurements.failures)
+        return self._said(faults.failures)
 
     def cautions(self) -> list[str]:
         """A sentence for each run with seeds that did not stop, no value, or a loop at its cap."""
-        return self._said(Measurements.cautions)
+        return self._said(faults.cautions)
 
     def summary(
         self,
@@ -315,6 +320,10 @@ class Result:
             {name: summaries.scaling(one, chosen, confidence) for name, one in by_name.items()}
         )
 
+    def _order(self, given: Sequence[str] | None) -> Sequence[str]:
+        """So that a run looks the same in all plots of this result."""
+        return given or list(dict.fromkeys(run.name for run in self.runs))
+
     def _drawn(self, ax: Where, paint: Callable[..., Axes]) -> Any:
         from jaxbandits.plots import panels
 
@@ -342,8 +351,8 @@ class Result:
             confidence: The level of that interval.
             log: Whether both axes are logarithmic.
             bounds: Whether to draw the bounds of Theorems 16 and 43, where they apply.
-            order: Labels, which then take their looks from their places in this list. Without it,
-                a label keeps its look for as long as the process runs.
+            order: Labels, which then take their looks from their places in this list. By default,
+                the runs' own order.
         """
         from jaxbandits import plots
 
@@ -358,7 +367,7 @@ class Result:
             values = one.curves(self._metric(metric), learners)
             options: dict[str, Any] = {"band": band, "confidence": confidence, "log": log}
             return plots.curves(
-                values, ax=ax, bounds=lines, order=order, bound_labels=named, **options
+                values, ax=ax, bounds=lines, order=self._order(order), bound_labels=named, **options
             )
 
         return self._drawn(ax, paint)
@@ -375,7 +384,9 @@ class Result:
         from jaxbandits import plots
 
         def paint(one: Measurements, ax: Axes | None) -> Axes:
-            return plots.boxes(one.curves(self._metric(metric), learners), ax=ax, order=order)
+            return plots.boxes(
+                one.curves(self._metric(metric), learners), ax=ax, order=self._order(order)
+            )
 
         return self._drawn(ax, paint)
 

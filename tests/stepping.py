@@ -104,7 +104,7 @@ def ties_flipped(case, engine, device, seeds, rounds):
             devices.borrowed(devices.requested(device), device) as gpu,
             setup.engine(engine, 1, gpu).playing(setup.data, numbers) as playing,
         ):
-            assert playing.chosen.engine == engine
+            assert playing.engine == engine
             states, chunks = [jax.device_get(playing.start())], []
             for t in range(rounds):
                 chunks.append(jax.device_get(one_round(playing, (carries or states)[t], t)))

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxbandits.adversary.families import Family, Point
 from jaxbandits.contexts.base import regressed_one
+from jaxbandits.game import probes
 from jaxbandits.game.environment import Environment
-from jaxbandits.kernels import randomness, safe_jit
-from jaxbandits.kernels.host import on_host
 from jaxbandits.losses import LossProcess, Piecewise
+from jaxbandits.losses.base import first_state
 from jaxbandits.problem import Problem
 from jaxbandits.support.alerts import warn
 from jaxbandits.support.parameters import updated
@@ -46,7 +47,8 @@ class Segments(Family):
             self.lowest = max(self.lowest, 0) + _MARGIN * self.highest
         self.norm = self.bounds.column_norm
         self.whole_norm = self.bounds.matrix_norm if self.bounds.has_matrix_norm else np.inf
-        self.own = _thetas(env, problem, self._even_rounds()[:-1] + 1)
+        own = probes.evaluated(_thetas, problem, env.losses, self._even_rounds()[:-1] + 1)
+        self.own = None if own is None else own.astype(float)
         self._loss_range = env.contexts.loss_range
         if (centre := next(filter(self._has_room, self._centres()), None)) is None:
             raise ValueError(
@@ -119,13 +121,10 @@ class Segments(Family):
             centres + move * min(_to_sphere(centres, move, self.whole_norm), 1)
             for move in moves.reshape(self.count, -1)
         ]
-        return {
-            "thetas": np.reshape(thetas, (self.count, self.columns, -1))
-            .swapaxes(1, 2)
-            .reshape(self.count, *self.shape),
-            # Squared, as a short first segment is what misleads many learners.
-            "after": np.round(np.sort(shares**2) * self.horizon).astype(int).tolist(),
-        }
+        stacked = np.reshape(thetas, (self.count, self.columns, -1)).swapaxes(1, 2)
+        # Squared, as a short first segment is what misleads many learners.
+        after = np.round(np.sort(shares**2) * self.horizon).astype(int).tolist()
+        return {"thetas": stacked.reshape(self.count, *self.shape), "after": after}
 
     def environment(self, parameters: dict[str, Any]) -> Environment:
         losses = Piecewise(**parameters, within=self.bounds)
@@ -136,20 +135,10 @@ class Segments(Family):
         return updated(of.losses, thetas=parameters["thetas"], after=after)
 
 
-@on_host()
-def _thetas(
-    env: Environment, problem: Problem, rounds: Int[np.ndarray, " n"]
-) -> Float[np.ndarray, "n d *K"] | None:
+def _thetas(problem: Problem, losses: LossProcess, rounds: Int[Array, " n"]) -> Any:
     """Those of seed 0, before any action. None if the losses are not linear."""
-
-    def at(seed: Any, rounds: Any) -> Any:
-        state = env.losses.init(problem, randomness.source(seed, randomness.INSTANCE).key())
-        return jax.vmap(lambda t: env.losses.theta(state, t))(rounds)
-
-    found = safe_jit.jit(safe_jit.retraced(at), options=safe_jit.HASTY)(
-        np.uint32(0), np.int32(rounds)
-    )
-    return None if found is None else np.asarray(found, float)
+    state = first_state(losses, problem, jnp.uint32(0))
+    return jax.vmap(lambda t: losses.theta(state, t))(rounds)
 
 
 def _to_sphere(

@@ -15,6 +15,7 @@ from jaxbandits.game.precision import Precision
 from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
 from jaxbandits.identity import parts
 from jaxbandits.learners import Learner
+from jaxbandits.results import faults
 from jaxbandits.results.measurements import Measurements
 from jaxbandits.runner import schedule
 from jaxbandits.runner.placement import Placement
@@ -81,9 +82,9 @@ class Trial:
         for one, manifest, job in zip(parameters, manifests, jobs, strict=True):
             measured = Measurements(manifest, [job.record], of_survivors=True)
             if measured.partial:
-                raise RuntimeError(f"At {one}, {measured.failures()[0]}")
+                raise RuntimeError(f"At {one}, {next(faults.failures(measured))}")
             if not self.first_failure and measured.failed_seeds():
-                self.first_failure = f"The first was at {one}. {measured.failures()[0]}"
+                self.first_failure = f"The first was at {one}. {next(faults.failures(measured))}"
             # A seed that has not stopped would have taken at least the horizon.
             yield measured.censored(job.record, measured.name_of(self.metric), self.horizon)
 

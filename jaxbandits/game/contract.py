@@ -106,5 +106,5 @@ def checked_number(what: str, value: Any) -> Float[Array, ""]:
     return _array(value, (), f"{what} must be a single number")
 
 
-def checked_reading(name: str, value: Any) -> Float[Array, "..."]:
+def checked_value(name: str, value: Any) -> Float[Array, "..."]:
     return _array(value, None, f"metrics[{name!r}].read must return one number or one array")

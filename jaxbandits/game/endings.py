@@ -1,7 +1,7 @@
 """How a seed ends: the stopping rules, and the metrics of what the learner recommends."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt32
@@ -34,55 +34,41 @@ class _Values(dict):
         return self._metrics[name].read(self._env, self._states[name])
 
 
-def stops(
-    env: Environment,
-    problem: Problem,
-    learner: Learner,
-    metrics: Mapping[str, Metric],
-    states: dict[str, Any],
-    step: Step,
-) -> Bool[Array, ""]:
-    """Whether the learner or the environment ends the seed after this round."""
-    by_learner = learner.stops and learner.stop(problem, step.state, step.t)
-    by_env = env.stop is not None and env.stop(_Values(env, metrics, states))
-    return contract.checked_flag(f"{learner.name}.stop", by_learner) | contract.checked_flag(
-        "The environment's stop", by_env
-    )
-
-
 def last_round(t: Int[Array, ""], stopped_in: Int[Array, ""] | None) -> Int[Array, ""]:
     return t if stopped_in is None else jnp.where(stopped_in > 0, stopped_in, t)
 
 
-def test_context(
-    env: Environment, world: World, seed: UInt32[Array, ""], t: Int[Array, ""]
-) -> Context:
-    """A new draw. The learner has already learnt from the context of round t."""
-    source = randomness.source(seed, randomness.RECOMMENDATIONS, t)
-    return world.context or env.contexts.sample(source.uniforms(env.contexts.draws))
+class Ending(NamedTuple):
+    env: Environment
+    problem: Problem
+    learner: Learner
 
+    def is_reached(self, metrics: Mapping[str, Metric], states: Any, step: Step) -> Bool[Array, ""]:
+        """Whether the learner or the environment ends the seed after this round."""
+        env, problem, learner = self
+        by_learner = learner.stops and learner.stop(problem, step.state, step.t)
+        by_env = env.stop is not None and env.stop(_Values(env, metrics, states))
+        by_learner = contract.checked_flag(f"{learner.name}.stop", by_learner)
+        return by_learner | contract.checked_flag("The environment's stop", by_env)
 
-def metrics(
-    env: Environment,
-    problem: Problem,
-    learner: Learner,
-    state: Any,
-    world: World,
-    seed: UInt32[Array, ""],
-    t: Int[Array, ""],
-    stopped_in: Int[Array, ""] | None,
-) -> dict[str, Float[Array, ""]]:
-    """After round t. A learner with a stopping rule has recommended nothing until it stops."""
-    found = {} if stopped_in is None else {"stopping_time": jnp.where(stopped_in, t, jnp.nan)}
-    if not learner.recommends or env.log is not None:
-        return found
-    context = test_context(env, world, seed, t)
-    given = learner.recommend(problem, state, context)
-    action = contract.checked_action(f"{learner.name}.recommend", given, problem)
-    means = jnp.asarray(env.losses.mean(world.losses, t, context), float)
-    best = env.cost.best(env.actions, means)
-    counts = env.actions.contains(action) & (stopped_in != 0 if learner.stops else True)
-    gap = env.cost.gap(means, action, action, best)
-    is_wrong = gap > 2 * causes.rounding(env.cost, means, action, best)
-    both = {"simple_regret": gap, "error": is_wrong}
-    return found | {name: jnp.where(counts, value, jnp.nan) for name, value in both.items()}
+    def test_context(self, world: World, seed: UInt32[Array, ""], t: Int[Array, ""]) -> Context:
+        """A new draw. The learner has already learnt from the context of round t."""
+        source, contexts = randomness.source(seed, randomness.RECOMMENDATIONS, t), self.env.contexts
+        return world.context or contexts.sample(source.uniforms(contexts.draws))
+
+    def metrics(
+        self, state: Any, world: World, seed: UInt32[Array, ""], t: Int[Array, ""], stopped_in: Any
+    ) -> dict[str, Float[Array, ""]]:
+        """After round t. A learner with a stopping rule has recommended nothing until it stops."""
+        env, problem, learner = self
+        found = {} if stopped_in is None else {"stopping_time": jnp.where(stopped_in, t, jnp.nan)}
+        if not learner.recommends or env.log is not None:
+            return found
+        given = learner.recommend(problem, state, context := self.test_context(world, seed, t))
+        action = contract.checked_action(f"{learner.name}.recommend", given, problem)
+        means = jnp.asarray(env.losses.mean(world.losses, t, context), float)
+        gap = env.cost.gap(means, action, action, best := env.cost.best(env.actions, means))
+        is_wrong = gap > 2 * causes.rounding(env.cost, means, action, best)
+        counts = env.actions.contains(action) & (stopped_in != 0 if learner.stops else True)
+        both = {"simple_regret": gap, "error": is_wrong}
+        return found | {name: jnp.where(counts, value, jnp.nan) for name, value in both.items()}

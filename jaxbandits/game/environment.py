@@ -15,11 +15,11 @@ from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Contexts
 from jaxbandits.costs import Additive, Cost
 from jaxbandits.feedback import FeedbackModel, SemiBandit, Sum
-from jaxbandits.game import delays, regimes, sleep
+from jaxbandits.game import delays, probes, regimes, sleep
 from jaxbandits.kernels import randomness, safe_jit
-from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.randomness import seed_number
 from jaxbandits.losses import LossProcess
+from jaxbandits.losses.base import first_state
 from jaxbandits.losses.log import Log
 from jaxbandits.losses.scaled import Scaled, scaled_contexts
 from jaxbandits.metrics import Metric
@@ -247,18 +247,18 @@ def _metrics(given: Any) -> dict[str, Metric]:
     return dict(metrics)
 
 
-@on_host()
-def _require_admissible_means(problem: Problem, losses: LossProcess) -> None:
-    """Tries the first and last rounds. A negative cycle met later makes its seed fail."""
-
+def _mean_losses(problem: Problem, losses: LossProcess) -> Float[Array, "contexts K"]:
     def means(seed: UInt32[Array, ""]) -> Float[Array, " K"]:
-        state = losses.init(problem, randomness.source(seed, randomness.INSTANCE).key())
         uniforms = randomness.source(seed, randomness.CONTEXTS).uniforms(problem.contexts.draws)
         t = jnp.where(seed % 2, jnp.int32(problem.horizon), jnp.int32(1))
-        return losses.mean(state, t, problem.contexts.sample(uniforms))
+        return losses.mean(first_state(losses, problem, seed), t, problem.contexts.sample(uniforms))
 
-    tried = safe_jit.jit(safe_jit.retraced(jax.vmap(means)), options=safe_jit.HASTY)
-    least = np.asarray(tried(np.arange(_TRIED_CONTEXTS, dtype=np.uint32))).min(0)
+    return jax.vmap(means)(jnp.arange(_TRIED_CONTEXTS, dtype=jnp.uint32))
+
+
+def _require_admissible_means(problem: Problem, losses: LossProcess) -> None:
+    """Tries the first and last rounds. A negative cycle met later makes its seed fail."""
+    least = probes.evaluated(_mean_losses, problem, losses).min(0)
     if least.min() < 0:
         raise ValueError(
             f"losses gives sub-action {least.argmin()} a mean of {least.min():.3g}, and this "

@@ -85,6 +85,7 @@ class Game(eqx.Module):
         checks_rounds: Whether the environment can fail a seed: it is the user's, near overflow, or
             a log.
         hindsight: Whether the metrics include hindsight regret.
+        with_tangent: Whether rounds carry the `Truth` that the tangent rule reads.
     """
 
     env: Environment
@@ -95,6 +96,7 @@ class Game(eqx.Module):
     checks_actions: bool
     checks_rounds: bool
     hindsight: bool
+    with_tangent: bool = False
 
     def __init__(
         self,
@@ -108,16 +110,12 @@ class Game(eqx.Module):
         model = env.extras.get("feedback", SemiBandit())
         self.env = updated(env, feedback=model, about="", names=())
         self.problem, self.traced = problem, traced
-        in_python = isinstance(learner, FromNumPy)
         self.learner = learner.slot() if isinstance(learner, FromNumPy) else learner
-        self.checks_actions = in_python or not all(
-            parts.is_builtin(type(x)) for x in within(learner)
-        )
+        is_builtin = all(parts.is_builtin(type(part)) for part in within(learner))
+        self.checks_actions = isinstance(learner, FromNumPy) or not is_builtin
         largest_sum = problem.bounds.typical.magnitude * problem.horizon * env.actions.K
-        is_users = parts.user_defined(
-            [env.contexts, env.actions, env.losses, env.available, env.cost]
-        )
-        self.checks_rounds = bool(is_users or self.rounds.passes_over or largest_sum > _LARGEST)
+        own = parts.user_defined([env.contexts, env.actions, env.losses, env.available, env.cost])
+        self.checks_rounds = bool(own or self.rounds.passes_over or largest_sum > _LARGEST)
         self.hindsight = regret.has_hindsight(env, problem)
         recorded = np.array([problem.horizon]) if recorded is None else recorded
         self.recorded = recorded.astype(np.int32) if regret.needs_two_passes(env) else None
@@ -129,6 +127,10 @@ class Game(eqx.Module):
     @property
     def metrics(self) -> dict[str, Metric]:
         return self.rounds.metrics(self.hindsight, self.recorded) | self.env.metrics
+
+    @property
+    def ending(self) -> endings.Ending:
+        return endings.Ending(self.env, self.problem, self.learner)
 
     @property
     def stops(self) -> bool:
@@ -173,27 +175,20 @@ class Game(eqx.Module):
         ends = zip(counts.items(), np.cumsum(list(counts.values())), strict=True)
         return {stream: drawn[end - count : end] for (stream, count), end in ends}
 
-    def round(
-        self, seed: UInt32[Array, ""], step: Step, uniforms: Uniforms, truth: Truth | None = None
-    ) -> Round:
+    def round(self, seed: UInt32[Array, ""], step: Step, uniforms: Uniforms) -> Round:
         """A round as the learner sees it."""
         t, context, own = step.t, step.context, uniforms[randomness.LEARNER]
         source = randomness.source(seed, randomness.LEARNER, t)
         if self.checks_actions:  # in float64 too, they are then of the type that argmin gives
             index = None if context.index is None else context.index.astype(int)
             t, context = t.astype(int), Context(context.x, index)
+        known = step.theta, self.problem.contexts.mean
+        truth = Truth(*map(jnp.asarray, known)) if self.with_tangent else None
         return Round(t, context, own, source, truth=truth, available=step.available)
 
-    def act(
-        self,
-        seed: UInt32[Array, ""],
-        carry: Carry,
-        step: Step,
-        uniforms: Uniforms,
-        truth: Truth | None = None,
-    ) -> Step:
+    def act(self, seed: UInt32[Array, ""], carry: Carry, step: Step, uniforms: Uniforms) -> Step:
         """The round, with the learner's decision and the feedback to that."""
-        round = self.round(seed, step, uniforms, truth)
+        round = self.round(seed, step, uniforms)
         if self.checks_actions and step.skipped is not None:  # a search for one awake would not end
             round = dataclasses.replace(round, available=step.skipped | step.available)
         # The check of a kernel compiles each scope apart, so that an edit costs only its own.
@@ -221,20 +216,15 @@ class Game(eqx.Module):
         return contract.checked_state(f"{self.learner.name}.update", state, after)
 
     def respond(
-        self,
-        seed: UInt32[Array, ""],
-        carry: Carry,
-        step: Step,
-        uniforms: Uniforms,
-        truth: Truth | None = None,
+        self, seed: UInt32[Array, ""], carry: Carry, step: Step, uniforms: Uniforms
     ) -> tuple[Carry, Step]:
         """The learner's half of the round: it acts, and learns from what feedback is due."""
 
         def learn(state: Any, then: Step) -> Any:
-            drawn = uniforms if then.t is step.t else self.draw(seed, then.t)
-            return self.learn(state, self.round(seed, then, drawn, truth), then)
+            drawn = uniforms if then.t is step.t else self.draw(seed, then.t)  # of a late round
+            return self.learn(state, self.round(seed, then, drawn), then)
 
-        step = self.act(seed, carry, step, uniforms, truth)
+        step = self.act(seed, carry, step, uniforms)
         deliver = delivery.of(self.env).deliver
         pending, state = deliver(seed, carry.pending, carry.learner, step, learn)
         return carry._replace(learner=state, pending=pending), step._replace(state=state)
@@ -244,13 +234,10 @@ class Game(eqx.Module):
         # Marginals that are not finite mean that the draw was garbage: let that reach the loss.
         marginals, env = step.decision.marginals, self.env
         charged = step if marginals is None else step._replace(action=step.action + 0 * marginals)
-        states = {
-            name: contract.checked_state(
-                f"metrics[{name!r}].update", old, metric.update(env, old, charged)
-            )
-            for name, metric in self.metrics.items()
-            for old in [carry.metrics[name]]
-        }
+        states = {}
+        for name, metric in self.metrics.items():
+            new = metric.update(env, old := carry.metrics[name], charged)
+            states[name] = contract.checked_state(f"metrics[{name!r}].update", old, new)
         after = carry._replace(world=self.rounds.after(carry.world, step), metrics=states)
         if carry.cause is None:
             after = after._replace(failed_in=jnp.where(_has_failed(carry), carry.failed_in, step.t))
@@ -264,7 +251,7 @@ class Game(eqx.Module):
             last = step.action if step.skipped is None else either(step.skipped, last, step.action)
             after = after._replace(previous_action=last)
         if self.stops:
-            ends = endings.stops(env, self.problem, self.learner, self.metrics, states, step)
+            ends = self.ending.is_reached(self.metrics, states, step)
             after = after._replace(stopped_in=step.t * (ends | _has_failed(after, Cause.STATE)))
         return after
 
@@ -290,9 +277,7 @@ class Game(eqx.Module):
         env, learner, state = self.env, self.learner, carry.learner
         metrics = {name: one.read(env, carry.metrics[name]) for name, one in self.metrics.items()}
         t = endings.last_round(t, carry.stopped_in)
-        metrics |= endings.metrics(
-            env, self.problem, learner, state, carry.world, seed, t, carry.stopped_in
-        )
+        metrics |= self.ending.metrics(state, carry.world, seed, t, carry.stopped_in)
         parts_of_state = jax.tree.leaves(state, lambda one: isinstance(one, Capped))
         if capped := [one.rounds.sum() for one in parts_of_state if isinstance(one, Capped)]:
             metrics["capped_rounds"] = sum(capped)
@@ -301,7 +286,7 @@ class Game(eqx.Module):
             metrics[TRACE + name] = contract.checked_number(what, value)
         sound = ~(causes.holds_nan(state) | _has_failed(carry))
         return {
-            name: jnp.where(sound, contract.checked_reading(name, value), jnp.nan)
+            name: jnp.where(sound, contract.checked_value(name, value), jnp.nan)
             for name, value in metrics.items()
         }
 

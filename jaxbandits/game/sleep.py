@@ -32,7 +32,7 @@ def checked(available: Probabilities | None, K: int) -> Probabilities | None:
         shape = available.shape
     if shape != (K,):
         raise ValueError(
-            f"available must give K = {K} probabilities, one for each sub-action; got shape {shape}."
+            f"available must give K = {K} probabilities for the sub-actions; got shape {shape}."
         )
     return available
 

@@ -83,29 +83,24 @@ def on_cores(kernel: Lanes, hardware: Hardware, shared: Any, own: Own) -> Any:
     count, cores = math.prod(own.lanes), hardware.cores
     calls = cores * math.ceil(count / cores / _MOST_IN_A_CALL)
     size = hardware.vector * math.ceil(count / calls / hardware.vector)
-
-    def play(numbers: Int[np.ndarray, " n"]) -> Any:
-        return interruptible(kernel, shared, own.at(numbers))
-
-    with ThreadPoolExecutor(cores) as pool, cancelling():
-        return _joined(list(pool.map(play, _pieces(count, size))), own.lanes)
+    return _in_threads(lambda _, lanes: interruptible(kernel, shared, lanes), own, size, cores)
 
 
 def on_gpus(each: dict[Any, Lanes], x64: bool, shared: Any, own: Own) -> Any:
     """An equal share of the lanes on each device."""
 
-    def play(device: Any, numbers: Int[np.ndarray, " n"]) -> Any:
-        with jax.enable_x64(x64), jax.default_device(device):
-            return interruptible(each[device], shared, own.at(numbers))
+    def play(i: int, lanes: Own) -> Any:
+        with jax.enable_x64(x64), jax.default_device(device := list(each)[i]):
+            return interruptible(each[device], shared, lanes)
 
-    count = math.prod(own.lanes)
-    with ThreadPoolExecutor(len(each)) as pool, cancelling():
-        results = pool.map(play, each, _pieces(count, math.ceil(count / len(each))))
+    return _in_threads(play, own, math.ceil(math.prod(own.lanes) / len(each)), len(each))
+
+
+def _in_threads(play: Callable[[int, Own], Any], own: Own, size: int, threads: int) -> Any:
+    shares = np.split(numbers := np.arange(math.prod(own.lanes)), range(size, len(numbers), size))
+    with ThreadPoolExecutor(threads) as pool, cancelling():
+        results = pool.map(lambda i: play(i, own.at(shares[i])), range(len(shares)))
         return _joined(list(results), own.lanes)
-
-
-def _pieces(count: int, size: int) -> list[Int[np.ndarray, " n"]]:
-    return np.split(np.arange(count), range(size, count, size))
 
 
 def _end_to_end(x: Shaped[Array, "batches *shape width"]) -> Shaped[Array, "*shape lanes"]:

@@ -61,7 +61,7 @@ def regrets(method: Method, game: Game, seeds: UInt32[Any, " seeds"]) -> Float[A
         method,
         Plan(program, method.metric),
         [None if i in traced else x for i, x in enumerate(arrays)],
-        ceilings(game.learner, (path.removeprefix("learner.") for path in program.paths)),
+        ceilings(game.learner, [path.removeprefix("learner.") for path in program.paths]),
     )
     return _regrets(runs, traced, seeds) if traced else runs.regrets({}, seeds)
 

@@ -164,14 +164,8 @@ def estimate(
         for path, value in start.items()
         for i in range(value.size)
     ]
-    table = pd.DataFrame(
-        {
-            "value": flat,
-            "gradient": slopes.mean(0),
-            "standard_error": pd.DataFrame(slopes).sem().values,
-        },
-        labels,
-    )
+    table = pd.DataFrame({"value": flat, "gradient": slopes.mean(0)}, labels)
+    table["standard_error"] = pd.DataFrame(slopes).sem().values
     return table.assign(rule=objective.method.rule)
 
 
@@ -210,13 +204,11 @@ def _opened(schedule: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def _rule(env: Environment, problem: Problem, learner: Learner, metric: str, asked: str) -> str:
+    inner: Any
     inner, seen = as_played(learner, problem)
     obstacle = None
-    if not (
-        isinstance(inner, EstimatingLearner)
-        and inner.smooth
-        and isinstance(inner.estimator, Summed)
-    ):
+    is_smooth = isinstance(inner, EstimatingLearner) and inner.smooth
+    if not (is_smooth and isinstance(inner.estimator, Summed)):
         obstacle = "a smooth policy with the estimator Exact or PlugIn"
     elif not env.losses.is_linear or env.losses.adaptive:
         obstacle = "linear losses that do not adapt to the learner"

@@ -15,7 +15,7 @@ from jaxbandits.game.play import Carry, Game
 from jaxbandits.game.regret import COMPARATOR
 from jaxbandits.game.rollout import Steps, each_round, with_comparators
 from jaxbandits.kernels.trees import blank_rows, either, row, with_row
-from jaxbandits.problem import Truth
+from jaxbandits.support.parameters import updated
 
 GameAt = Callable[[Sequence[Array]], Game]
 """The game, given the hyperparameters that are being differentiated."""
@@ -129,8 +129,7 @@ def pull_back(
         game, moved = game_at(values), carry._replace(learner=eqx.combine(state, carry.learner))
         uniforms = game.draw(seed, t)
         shown = game.rounds.show(moved.world, t, uniforms)
-        truth = Truth(jnp.asarray(shown.theta), jnp.asarray(game.problem.contexts.mean))
-        moved, played = game.respond(seed, moved, shown, uniforms, truth)
+        moved, played = updated(game, with_tangent=True).respond(seed, moved, shown, uniforms)
         return floats(moved.learner), shown.means @ played.decision.marginals
 
     return jax.vjp(step, floats(carry.learner), list(values))[1]((later, jnp.ones(())))
@@ -147,12 +146,9 @@ def passes(steps: Steps, horizon: Int[Array, ""], one_pass: Pass, metric: str) -
     def run(carry: Carry, is_last: Bool[Array, ""]) -> tuple[Any, Outcome]:
         last, gradient = one_pass(carry, is_last)
         metrics = steps.read(horizon, last)
-        rounds = last_round(horizon, last.stopped_in)
-        derived: dict[str, Any] = {
-            "dynamic_regret": metrics.get("regret"),
-            "loss_per_round": metrics["loss"] / rounds,
-        }
-        return metrics.get(COMPARATOR), Outcome((derived | metrics)[metric], gradient, last.learner)
+        metrics.setdefault("dynamic_regret", metrics.get("regret"))  # type: ignore[arg-type]
+        metrics["loss_per_round"] = metrics["loss"] / last_round(horizon, last.stopped_in)
+        return metrics.get(COMPARATOR), Outcome(metrics[metric], gradient, last.learner)
 
     def against(comparator: Array, is_last: Bool[Array, ""]) -> tuple[Any, Outcome]:
         return run(with_comparators(first, comparator[None]), is_last)

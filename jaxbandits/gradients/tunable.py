@@ -1,7 +1,7 @@
 """The hyperparameters that a gradient can move, on the scales where any real number is in range."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -18,26 +18,16 @@ Point = dict[str, Any]
 """An array of floats for each hyperparameter, by its path."""
 
 
-def ceilings(learner: Learner, paths: Iterable[str]) -> list[float]:
+def ceilings(learner: Learner, paths: Collection[str]) -> list[float]:
     """1 for a probability or the values of its schedule. Nothing else has an upper limit."""
-    probabilities = {
-        f"{path}.{name}".lstrip(".")
-        for owner, part in [("", learner), *parameters.walk(learner)]
-        if isinstance(part, Learner)
-        for path in (
-            owner,
-            owner.replace("corral", "base"),
-        )  # the argument of Epochs, and its field
-        for name in part.at_most_one
-    }
+    parts = [("", learner), *parameters.walk(learner)]
+    named = (f"{path}.{x}" for path, one in parts for x in getattr(one, "at_most_one", ()))
+    # The argument `corral` of Epochs is its field `base`.
+    probabilities = {x.lstrip(".") for one in named for x in (one, one.replace("corral.", "base."))}
     schedules = tuple(f"{path}." for path in probabilities)
-    return [
-        1.0
-        if path in probabilities
-        or (path.startswith(schedules) and path.endswith(("value", "values")))
-        else math.inf
-        for path in paths
-    ]
+    values = [path for path in paths if path.endswith(("value", "values"))]
+    probabilities |= {x for x in values if x.startswith(schedules)}
+    return [1.0 if path in probabilities else math.inf for path in paths]
 
 
 def _is_float(leaf: Any) -> bool:

@@ -172,21 +172,14 @@ def tune(
             f"missing. {checks.NON_FINITE_HINT}"
         )
         after = np.full_like(after, np.nan)
-    if (
-        np.isfinite(before).all()
-        and statistics.mean_interval(sign * (after - before))["ci_low"] > 0
-    ):
+    worsening = statistics.mean_interval(sign * (after - before))
+    if np.isfinite(before).all() and worsening["ci_low"] > 0:
         warn(
-            f"Tuning made the {metric or 'regret'} worse on unseen seeds, from {before.mean():,.4g} "
-            f"to {after.mean():,.4g}. Keep the start, or try more seeds or smaller steps."
+            f"Tuning made the {metric or 'regret'} worse on unseen seeds, from "
+            f"{before.mean():,.4g} to {after.mean():,.4g}. Keep the start, or try more seeds or "
+            "smaller steps."
         )
     final = {name: float(value) for name, value in statistics.mean_interval(after).items()}
-    return Tuned(
-        tuned,
-        final["mean"],
-        (final["ci_low"], final["ci_high"]),
-        float(before.mean()),
-        history,
-        "/".join(sorted({one.method.rule for one in objectives})),
-        objectives[0].method.metric,
-    )
+    rules = "/".join(sorted({one.method.rule for one in objectives}))
+    interval, metric = (final["ci_low"], final["ci_high"]), objectives[0].method.metric
+    return Tuned(tuned, final["mean"], interval, float(before.mean()), history, rules, metric)

@@ -28,12 +28,8 @@ class _ScaledContexts(Contexts):
 
     def __init__(self, inner: Contexts, divisor: float) -> None:
         self.inner, self.divisor = inner, divisor
-        self.set_moments(
-            "contexts",
-            inner.mean / divisor,
-            inner.covariance / divisor**2,
-            inner.max_norm / divisor,
-        )
+        moments = inner.mean / divisor, inner.covariance / divisor**2, inner.max_norm / divisor
+        self.set_moments("contexts", *moments)
 
     @property
     def draws(self) -> int:

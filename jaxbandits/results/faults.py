@@ -1,4 +1,6 @@
-"""Says in which round a run's first seed failed, why, and what to try."""
+"""Says what went wrong with a run's seeds, in which round, and what to try."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Int
@@ -6,7 +8,8 @@ from jaxtyping import Int
 from jaxbandits.actions import ActionSet
 from jaxbandits.game.causes import Cause
 from jaxbandits.identity import parts
-from jaxbandits.results.records import Run
+from jaxbandits.results.measurements import Measurements
+from jaxbandits.results.records import METRICS, Record, Run
 
 FAULT = "fault"
 """The array of a run with failed seeds that holds, for each seed, a round and a `Cause`."""
@@ -64,11 +67,51 @@ def of_set(actions: ActionSet) -> str:
     return actions.failure or _OWN_SET * (not parts.is_builtin(type(actions)))
 
 
-def explanation(
-    faults: Int[np.ndarray, "seeds 2"] | None, seen_in: int, run: Run, by_set: str
-) -> str:
-    """`seen_in` is the first recorded round that shows a failure. `by_set` is from `of_set`."""
-    t, cause = first(faults)
+def failures(measured: Measurements) -> Iterator[str]:
+    for name, error in measured.errors().items():
+        yield f"{name} did not finish, and the result is partial: {error}"
+    for run, record in zip(measured.runs, measured.records, strict=True):
+        if seeds := measured.seeds[failed := measured.failed(record)].tolist():
+            others = " result.survivors() has those of the other seeds, which may be biased."
+            yield (
+                f"{run.name}: {len(seeds)} of {len(failed)} seeds failed: "
+                f"{', '.join(map(str, seeds[:20]))}{', ...' * (len(seeds) > 20)}. "
+                f"{explanation(measured, run, record)} Its mean, interval and comparisons are "
+                f"missing.{others * (not failed.all())}"
+            )
+
+
+def cautions(measured: Measurements) -> Iterator[str]:
+    """A sentence for each run with seeds that did not stop, no value, or a loop at its cap."""
+    for name, record in zip(measured.names, measured.records, strict=True):
+        kept = record.named(METRICS)
+        if (unstopped := measured.unstopped(record)).any():
+            yield (
+                f"{name}: {unstopped.sum():,} of {len(unstopped):,} seeds had not stopped by the "
+                "horizon, so the mean stopping time is missing. To get it, raise the horizon."
+            )
+        for metric in sorted(kept.keys() & {"error", *measured.own_metrics}):
+            bad = measured.lacking(record, metric)[:, -1] & ~(unstopped & (metric == "error"))
+            why = " It recommended something outside the action set." * (metric == "error")
+            if bad.any():
+                yield (
+                    f"{name}: {metric} is not finite for {bad.sum():,} seeds, such as "
+                    f"{measured.seeds[bad][0]}, so its statistics are missing.{why}"
+                )
+        rounds = np.nan_to_num(kept.get("capped_rounds", [[0]])).max(1)
+        if rounds.any():
+            yield (
+                f"{name} stopped resampling at its cap in {rounds.sum():,.0f} rounds of "
+                f"{np.count_nonzero(rounds):,} seeds. Those estimates of a loss are too low. To "
+                "avoid that, raise cap."
+            )
+
+
+def explanation(measured: Measurements, run: Run, record: Record) -> str:
+    """Of the first failure in a run that has any."""
+    found, by_set = record.arrays.get(FAULT), measured.failure_of_set
+    t, cause = first(None if found is None else found[measured.failed(record)])
+    seen_in = measured.rounds[measured.broken(record).any(0)][0]
     if not 0 < t <= seen_in:
         t, cause = seen_in, Cause.NONE
     unplaced = "Its state or its action held NaN by round {}, as comes from 0/0 or inf - inf."

@@ -36,16 +36,11 @@ def kept_curves(measured: Measurements, metric: str) -> xr.DataArray | None:
 
 def instance(measured: Measurements, name: str) -> xr.DataArray | None:
     """One array of what each seed drew from a `Prior`. All runs that have it agree."""
-    if not (
-        found := [
-            x for one in measured.records if (x := one.arrays.get(INSTANCE + name)) is not None
-        ]
-    ):
+    key = INSTANCE + name
+    if not (found := [one.arrays[key] for one in measured.records if key in one.arrays]):
         return None
-    values = functools.reduce(np.fmax if found[0].dtype.kind == "f" else np.maximum, found)
-    return xr.DataArray(
-        values, {"seed": measured.seeds}, ["seed", *_axes(name, values.ndim - 1)], name
-    )
+    dims = ["seed", *_axes(name, found[0].ndim - 1)]
+    return xr.DataArray(functools.reduce(np.fmax, found), {"seed": measured.seeds}, dims, name)
 
 
 def _axes(name: str, count: int) -> list[str]:
@@ -96,10 +91,8 @@ def by_run(measured: Measurements, metric: str, learners: Sequence[str] | None) 
     attrs: dict[str, Any] = {"partial": found.partial} | ({"labels": maths} if maths else {})
     attrs |= {"survivors": True} if measured.of_survivors else {}
     attrs |= {"is_rate": True} if found.is_rate else {}
-    records, name = (
-        dict(zip(measured.names, measured.records, strict=True)),
-        measured.name_of(metric),
-    )
+    records = dict(zip(measured.names, measured.records, strict=True))
+    name = measured.name_of(metric)
     values = np.reshape(
         [measured.sound(records[one], name) for one in found.learners], found.values.shape
     )
@@ -113,22 +106,15 @@ def _on_grid(measured: Measurements, name: str, *last_axes: str) -> xr.DataArray
         for axis, value in {"learner": run.learner, **run.point}.items():
             places = axes.setdefault(axis, {})
             places.setdefault(value, len(places))
-    found = [
-        (run, record.arrays[name])
-        for run, record in zip(measured.runs, measured.records, strict=True)
-        if name in record.arrays
-    ]
+    pairs = zip(measured.runs, measured.records, strict=True)
+    found = [(run, record.arrays[name]) for run, record in pairs if name in record.arrays]
     like = found[0][1] if found else measured.raw(measured.records[0], name)
     dtype = np.result_type(like, *(array for _, array in found))
     values = np.full((*map(len, axes.values()), *like.shape), np.nan, dtype)
     for run, array in found:
         point = {"learner": run.learner, **run.point}
-        values[
-            tuple(
-                places[point[axis]] if axis in point else slice(None)
-                for axis, places in axes.items()
-            )
-        ] = array
+        place = (axes[axis][point[axis]] if axis in point else slice(None) for axis in axes)
+        values[tuple(place)] = array
     labels = {axis: list(places) for axis, places in axes.items()} | {"seed": measured.seeds}
     others = _axes(name.removeprefix(METRICS), values.ndim - len(labels) - len(last_axes))
     return xr.DataArray(values, labels, [*labels, *last_axes, *others])

@@ -1,6 +1,6 @@
 """A study's numbers as plain arrays, with the seeds that failed told from those unfinished."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxbandits.game.play import TRACE
 from jaxbandits.losses.log import BLOCKS, BY_BLOCK, TREND
-from jaxbandits.results import faults
-from jaxbandits.results.records import METRICS, STATE, Manifest, Record, Run
+from jaxbandits.results.records import METRICS, STATE, Manifest, Record
 from jaxbandits.support import labels, text
 
 
@@ -35,6 +34,7 @@ class Measurements:
     Attributes:
         metric: The default one.
         log_rounds: If it replays a log, the most rounds that the log could give.
+        own_metrics: For each metric of the user's, whether higher is better.
         rows: If it draws the rows of a data set with replacement, their number.
         of_survivors: Whether statistics leave failed seeds out, where they are otherwise missing.
     """
@@ -45,13 +45,12 @@ class Measurements:
         self.of_survivors = of_survivors
         self.runs, self.seeds, self.rounds, provenance = manifest
         self.records, self.stationary = records, provenance.get("stationary", False)
-        self._failure_of_set = provenance.get("failure", "")
+        self.failure_of_set = provenance.get("failure", "")
         self.rows: int | None = provenance.get("rows")
         self.log_rounds: int | None = provenance.get("log_rounds")
-        self.metric: str = provenance.get(
-            "metric", "loss_per_round" if self.log_rounds else "regret"
-        )
-        self._own_metrics: dict[str, bool] = provenance.get("higher_is_better", {})
+        usual = "loss_per_round" if self.log_rounds else "regret"
+        self.metric: str = provenance.get("metric", usual)
+        self.own_metrics: dict[str, bool] = provenance.get("higher_is_better", {})
 
     @property
     def names(self) -> list[str]:
@@ -76,7 +75,7 @@ class Measurements:
         """Those that any run has, or before any has a result, those that all will have."""
         kept = [x for x in self.kept(METRICS) if x not in (BY_BLOCK, TREND) and TRACE not in x]
         derived = ["loss", "loss_per_round", *["dynamic_regret"] * (not self.log_rounds)]
-        return list(dict.fromkeys([self.metric, *derived, *kept, *self._own_metrics]))
+        return list(dict.fromkeys([self.metric, *derived, *kept, *self.own_metrics]))
 
     def name_of(self, metric: str, allows_arrays: bool = False) -> str:
         """The name under which a metric or a trace is kept."""
@@ -90,10 +89,8 @@ class Measurements:
                 "Some of these seeds were stored by a release that kept no dynamic regret. Run "
                 "them again, with a new store or none."
             )
-        name = metric if metric in self.metrics else TRACE + metric
-        if metric not in (names := self.metrics + self.kept(METRICS + TRACE)) and self.kept(
-            METRICS
-        ):
+        name = metric if metric in (known := self.metrics) else TRACE + metric
+        if self.kept(METRICS) and metric not in (names := known + self.kept(METRICS + TRACE)):
             raise ValueError(
                 f"metric must be one of {names}, got {metric!r}. Hindsight regret needs finite "
                 "contexts, an additive cost, no sleeping sub-actions, and on Routes no loss below "
@@ -108,11 +105,11 @@ class Measurements:
 
     def sign(self, metric: str) -> int:
         """−1 for a metric of which more is better, and otherwise 1."""
-        return -1 if self._own_metrics.get(metric) else 1
+        return -1 if self.own_metrics.get(metric) else 1
 
     def is_rate(self, name: str) -> bool:
         """Whether it is the error, or a metric of the user's that is only ever 0 or 1."""
-        return name in ("error", *self._own_metrics) and all(
+        return name in ("error", *self.own_metrics) and all(
             np.isin(np.nan_to_num(self.raw(one, name)), (0, 1)).all() for one in self.records
         )
 
@@ -125,20 +122,19 @@ class Measurements:
 
     def raw(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
         if name == "loss_per_round":
-            return self.raw(record, "loss") / np.fmin(
-                self.rounds, self.raw(record, "stopping_time")
-            )
+            played = np.fmin(self.rounds, self.raw(record, "stopping_time"))
+            return self.raw(record, "loss") / played
         blank = np.broadcast_to(np.nan, (len(self.seeds), len(self.rounds)))
         return record.arrays.get(METRICS + name, blank)
 
-    def _played(self, record: Record) -> Bool[np.ndarray, "seeds recorded"]:
+    def played(self, record: Record) -> Bool[np.ndarray, "seeds recorded"]:
         return self.rounds <= record.reached[:, None]
 
-    def _broken(self, record: Record) -> Bool[np.ndarray, "seeds recorded"]:
-        return ~np.isfinite(self.raw(record, self.metric)) & self._played(record)
+    def broken(self, record: Record) -> Bool[np.ndarray, "seeds recorded"]:
+        return ~np.isfinite(self.raw(record, self.metric)) & self.played(record)
 
     def failed(self, record: Record) -> Bool[np.ndarray, " seeds"]:
-        return self._broken(record).any(1)
+        return self.broken(record).any(1)
 
     def lacks_statistics(self, record: Record) -> bool:
         """Seeds do not fail at random, so the mean of the others is biased."""
@@ -150,18 +146,20 @@ class Measurements:
 
     def counted(self, record: Record, name: str) -> Float[np.ndarray, "seeds recorded"]:
         """What enters the statistics. A round in which some seed has no value has none either."""
-        lacks = self._lacking(record, name).any(0) | self.lacks_statistics(record)
+        lacks = self.lacking(record, name).any(0) | self.lacks_statistics(record)
         return np.where(lacks, np.nan, self.sound(record, name))
 
-    def _lacking(self, record: Record, name: str) -> Bool[np.ndarray, "seeds recorded"]:
+    def lacking(self, record: Record, name: str) -> Bool[np.ndarray, "seeds recorded"]:
         """Where a seed that has played, and not failed, has no value."""
-        is_sound = self._played(record) & ~self.failed(record)[:, None]
-        return is_sound & ~np.isfinite(self.raw(record, name))
+        values = self.raw(record, name)
+        is_finite = np.isfinite(values).all(tuple(range(2, values.ndim)))
+        return self.played(record) & ~self.failed(record)[:, None] & ~is_finite
 
     def unstopped(self, record: Record) -> Bool[np.ndarray, " seeds"]:
         """The seeds that have a stopping rule, and reached the horizon without stopping."""
-        has_rule = METRICS + "stopping_time" in record.arrays
-        return self._lacking(record, "stopping_time")[:, -1] & has_rule
+        if METRICS + "stopping_time" not in record.arrays:
+            return np.zeros(len(self.seeds), bool)
+        return self.lacking(record, "stopping_time")[:, -1]
 
     def censored(
         self, record: Record, name: str, later: float = np.inf
@@ -175,7 +173,7 @@ class Measurements:
         """Why a run has no final mean, if that is worth a note."""
         if self.lacks_statistics(record):
             return "failed"
-        count = np.sum(self.unstopped(record) & self._lacking(record, name)[:, -1])
+        count = np.sum(self.unstopped(record) & self.lacking(record, name)[:, -1])
         return f"{count:,} not stopped" * bool(count)
 
     def by_block(
@@ -236,57 +234,6 @@ class Measurements:
     def errors(self) -> dict[str, str]:
         records = zip(self.names, self.records, strict=True)
         return {name: record.error for name, record in records if record.error}
-
-    def failures(self) -> list[str]:
-        stopped = [
-            f"{name} did not finish, and the result is partial: {error}"
-            for name, error in self.errors().items()
-        ]
-        pairs = zip(self.runs, self.records, strict=True)
-        return stopped + [self._failure(*pair) for pair in pairs if self.failed(pair[1]).any()]
-
-    def _failure(self, run: Run, record: Record) -> str:
-        failed, found = self.failed(record), record.arrays.get(faults.FAULT)
-        seeds, seen_in = self.seeds[failed].tolist(), self.rounds[self._broken(record).any(0)][0]
-        why = faults.explanation(
-            None if found is None else found[failed], seen_in, run, self._failure_of_set
-        )
-        others = " result.survivors() has those of the other seeds, which may be biased."
-        return (
-            f"{run.name}: {len(seeds)} of {len(self.seeds)} seeds failed: "
-            f"{', '.join(map(str, seeds[:20]))}{', ...' * (len(seeds) > 20)}. {why} Its mean, "
-            f"interval and comparisons are missing.{others * (not failed.all())}"
-        )
-
-    def cautions(self) -> Iterator[str]:
-        """A sentence for each run with seeds that did not stop, no value, or a loop at its cap."""
-        for name, record in zip(self.names, self.records, strict=True):
-            if (unstopped := self.unstopped(record)).any():
-                yield (
-                    f"{name}: {unstopped.sum():,} of {len(self.seeds):,} seeds had not stopped by "
-                    "the horizon, so the mean stopping time is missing. Raise the horizon."
-                )
-            for metric in sorted(record.named(METRICS).keys() & {"error", *self._own_metrics}):
-                finals = self.raw(record, metric)[:, -1].reshape(len(self.seeds), -1)
-                excused = self.failed(record) | unstopped & (metric == "error")
-                if (
-                    bad := ~np.isfinite(finals).all(1) & self._played(record)[:, -1] & ~excused
-                ).any():
-                    why = " It recommended something outside the action set." * (metric == "error")
-                    yield (
-                        f"{name}: {metric} is not finite for {bad.sum():,} seeds, such as "
-                        f"{self.seeds[bad][0]}, so its statistics are missing.{why}"
-                    )
-            has_caps = METRICS + "capped_rounds" in record.arrays
-            if (
-                has_caps
-                and (rounds := np.nan_to_num(self.sound(record, "capped_rounds")).max(1)).any()
-            ):
-                yield (
-                    f"{name} stopped resampling at its cap in {rounds.sum():,.0f} rounds of "
-                    f"{np.count_nonzero(rounds):,} seeds. Those estimates of a loss are too low. "
-                    "To avoid that, raise cap."
-                )
 
 
 def among(learners: Sequence[str], choices: Iterable[str]) -> list[str]:

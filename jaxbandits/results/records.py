@@ -124,21 +124,14 @@ class Manifest(NamedTuple):
         return self._replace(runs=runs, provenance=self.provenance["environments"][name])
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "runs": [run.to_json() for run in self.runs],
-            "seeds": self.seeds.tolist(),
-            "rounds": self.rounds.tolist(),
-            "provenance": self.provenance,
-        }
+        numbers = {"seeds": self.seeds.tolist(), "rounds": self.rounds.tolist()}
+        return self._asdict() | numbers | {"runs": [run.to_json() for run in self.runs]}
 
     @classmethod
     def from_json(cls, given: dict[str, Any]) -> "Manifest":
-        return cls(
-            [Run.from_json(run) for run in upgrade.study(given)["runs"]],
-            np.array(given["seeds"], np.int64),
-            np.array(given["rounds"], np.int64),
-            given["provenance"],
-        )
+        seeds, rounds = (np.array(given[key], np.int64) for key in ("seeds", "rounds"))
+        runs = [Run.from_json(run) for run in upgrade.study(given)["runs"]]
+        return cls(runs, seeds, rounds, given["provenance"])
 
     def with_makers(self, records: Sequence["Record"]) -> "Manifest":
         runs = []
@@ -207,8 +200,5 @@ class Record:
         array[places] = rows
 
     def named(self, prefix: str) -> dict[str, np.ndarray]:
-        return {
-            name.removeprefix(prefix): array
-            for name, array in self.arrays.items()
-            if name.startswith(prefix)
-        }
+        named = (name for name in self.arrays if name.startswith(prefix))
+        return {name.removeprefix(prefix): self.arrays[name] for name in named}

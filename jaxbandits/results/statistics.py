@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 from jaxtyping import Float
 
@@ -43,11 +41,9 @@ def mean_interval(
     half = scipy.special.stdtrit(freedom, (1 + confidence) / 2) * error
     low, high = mean - half, mean + half
     if is_rate and by_block is None:
-        ones, tail = np.nansum(values, axis=0) + 0 * mean, (1 - confidence) / 2
-        low = np.where(ones == 0, 0, scipy.special.betaincinv(ones, count - ones + 1, tail))
-        high = np.where(
-            ones == count, 1, scipy.special.betaincinv(ones + 1, count - ones, 1 - tail)
-        )
+        ones, beta = np.nansum(values, axis=0) + 0 * mean, scipy.special.betaincinv
+        low = np.where(ones == 0, 0, beta(ones, count - ones + 1, (1 - confidence) / 2))
+        high = np.where(ones == count, 1, beta(ones + 1, count - ones, (1 + confidence) / 2))
     return {"mean": mean, "ci_low": low, "ci_high": high, "std": deviation, "seeds": count}
 
 
@@ -62,10 +58,8 @@ def rate_difference(
     count = found["seeds"] + 2 + 0 * found["mean"]
     centre, unequal = np.nansum(differences, 0) / count, (np.nansum(differences**2, 0) + 2) / count
     half = scipy.special.ndtri((1 + confidence) / 2) * np.sqrt((unequal - centre**2) / count)
-    return found | {
-        "ci_low": np.maximum(centre - half, -1),
-        "ci_high": np.minimum(centre + half, 1),
-    }
+    low, high = np.clip([centre - half, centre + half], -1, 1)
+    return found | {"ci_low": low, "ci_high": high}
 
 
 def _moments(
@@ -139,13 +133,11 @@ def quantile_name(level: float) -> str:
 
 
 @np.errstate(invalid="ignore")
-def quantiles(values: Float[np.ndarray, " seeds"], levels: Iterable[float]) -> dict[str, float]:
+def quantile(values: Float[np.ndarray, " seeds"], level: float) -> float:
     """An infinite value stands for one that is larger than the rest, but unknown."""
-    known, found = values[~np.isnan(values)], {}
-    for level in (checks.real_number("A quantile", one, 0, 1) for one in levels):
-        value = np.quantile(known, level) if len(known) else np.nan
-        found[quantile_name(level)] = float(value if np.isfinite(value) else np.nan)
-    return found
+    level, known = checks.real_number("A quantile", level, 0, 1), values[~np.isnan(values)]
+    value = np.quantile(known, level) if len(known) else np.nan
+    return float(value if np.isfinite(value) else np.nan)
 
 
 def exponent(x: Float[np.ndarray, " n"], y: Float[np.ndarray, " n"]) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxbandits.results import statistics
 from jaxbandits.results.measurements import Measurements, among
 from jaxbandits.results.records import METRICS, Record
+from jaxbandits.results.statistics import QUANTILES
 from jaxbandits.support import checks
 from jaxbandits.support.lazy import pd
 
@@ -26,29 +27,26 @@ def stacked(parts: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:
 
 
 def summary(
-    measured: Measurements,
-    metric: str,
-    confidence: float,
-    levels: Sequence[float] = statistics.QUANTILES,
+    measured: Measurements, metric: str, confidence: float, levels: Sequence[float] = QUANTILES
 ) -> pd.DataFrame:
     runs, rounds = measured.runs, measured.rounds
     rows, late = [], rounds >= rounds[-1] / 4
-    partial, reading = measured.partial, measured.name_of(metric)
-    is_rate, metrics = measured.is_rate(reading), measured.metrics
+    partial, kept = measured.partial, measured.name_of(metric)
+    is_rate, metrics = measured.is_rate(kept), measured.metrics
     for run, record in zip(runs, measured.records, strict=True):
-        curves = measured.counted(record, reading)
-        intervals = statistics.mean_interval(
-            curves, confidence, measured.by_block(record, reading), 0, is_rate
-        )
+        curves = measured.counted(record, kept)
+        by_block = measured.by_block(record, kept)
+        intervals = statistics.mean_interval(curves, confidence, by_block, is_rate=is_rate)
         row: dict[str, Any] = {name: values[-1].item() for name, values in intervals.items()}
-        row["seeds"] = _finished(measured, record, reading)
+        row["seeds"] = _finished(measured, record, kept)
         row["failed_seeds"] = int(measured.failed(record).sum())
         if partial:
             is_done = (record.reached == rounds[-1]) | measured.failed(record)
             row["unfinished_seeds"] = int(np.sum(~is_done))
         if "stopping_time" in metrics:
             row["unstopped_seeds"] = int(measured.unstopped(record).sum())
-        row |= statistics.quantiles(measured.censored(record, reading), levels)
+        finals = measured.censored(record, kept)
+        row |= {statistics.quantile_name(q): statistics.quantile(finals, q) for q in levels}
         row["exponent"] = statistics.exponent(rounds[late], intervals["mean"][late])
         for other in ("loss_per_round", "skipped_rounds", "capped_rounds"):
             if other == "loss_per_round" or METRICS + other in record.arrays:
@@ -128,18 +126,13 @@ def finals(measured: Measurements, metric: str, quantile: float | None = None) -
         each = (measured.by_block(record, name) for record in measured.records)
         by_block = np.stack([one[:, -1] for one in each if one is not None], 1)
     table = pd.DataFrame(statistics.mean_interval(last, 0.95, by_block, 0, measured.is_rate(name)))
-    scores = table["mean"].values
-    if quantile is not None:
-        found = (
-            statistics.quantiles(measured.censored(x, name), [quantile]) for x in measured.records
-        )
-        scores = np.array([value for one in found for value in one.values()])
+    scores, ranked = table["mean"].values, name
+    if quantile is not None:  # which is known even if some seeds have not stopped
+        finals = (measured.censored(record, name) for record in measured.records)
+        scores, ranked = np.array([statistics.quantile(x, quantile) for x in finals]), "loss"
     return table.assign(
         score=measured.sign(metric) * scores,
-        seeds=[
-            _finished(measured, one, name if quantile is None else "loss")
-            for one in measured.records
-        ],
+        seeds=[_finished(measured, record, ranked) for record in measured.records],
         learner=[run.learner for run in runs],
         point=[run.point for run in runs],
     )

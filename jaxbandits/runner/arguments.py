@@ -81,11 +81,8 @@ def entries(learners: Learners, env: Environment) -> list[Entry]:
 def _as_grid(name: str, given: Any) -> Grid:
     if isinstance(given, Grid):
         return given
-    if (
-        hasattr(given, "act")
-        and not isinstance(given, Learner)
-        and not (isinstance(given, type) and issubclass(given, Learner))
-    ):
+    kind = given if isinstance(given, type) else type(given)
+    if hasattr(given, "act") and not issubclass(kind, Learner):
         raise TypeError(
             f"{name} is a plain Python learner: pass jb.learners.FromNumPy(ItsClass) in its place."
         )

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Int, UInt32
 
 from jaxbandits.engine.base import Lanes, equal_part
-from jaxbandits.engine.choice import Choice, Request
+from jaxbandits.engine.choice import Request
 from jaxbandits.engine.devices import Gpu, Hardware, Kind
 from jaxbandits.game import rollout
 from jaxbandits.game.play import Carry
@@ -47,15 +47,16 @@ class Playing(NamedTuple):
     Attributes:
         advance: Plays from the first of the given rounds to the last, and reads at all but the
             first. Its tables may have rows to spare.
+        engine: The name of what runs, and `fallback` why that is not the kernel, as wanted.
         least_seconds: For how long a chunk must play to be worth its copying.
-        chosen: What runs, if that is not what the engine planned.
         states: Each lane's state, if the carry does not hold it.
     """
 
     start: Callable[[], Carry]
     advance: Callable[[Carry, Int[np.ndarray, " stops"]], Chunk]
+    engine: str = ""
+    fallback: str = ""
     least_seconds: float = 0
-    chosen: Choice | None = None
     states: Callable[[], list[dict[str, np.ndarray]]] | None = None
 
 
@@ -78,7 +79,6 @@ class Engine(abc.ABC):
         fallback: Why the kernel was wanted and could not be used.
     """
 
-    name: str
     device: ClassVar[Kind] = "cpu"
     any_batch: ClassVar[bool] = False
     resumable: ClassVar[bool] = True
@@ -146,7 +146,7 @@ class _Compiled(Engine):
 
     def __init__(self, executable: Executable, history: int) -> None:
         super().__init__(executable.traces)
-        self.executable, (self.name, _, self.fallback) = executable, executable.planned
+        self.executable, self.fallback = executable, executable.planned.fallback
         self._table_bytes = _table_bytes(executable.traces, history)
 
     def __eq__(self, other: object) -> bool:
@@ -163,11 +163,11 @@ class _Compiled(Engine):
         if (chosen := self.executable.ready(data)).engine == "kernel":
             may_stall = self.executable.traces.has_users_code
             playing = _playing(_stopped_together(chosen.lanes), self.carry, data, seeds, may_stall)
-            yield playing._replace(chosen=chosen)
+            yield playing._replace(engine="kernel")
             return
         with self._turn_at_lapack():
             playing = _playing(chosen.lanes, self.carry, *jax.device_put((data, seeds)))
-            yield playing._replace(chosen=chosen)
+            yield playing._replace(engine="xla", fallback=chosen.fallback)
 
 
 class _Kernel(_Compiled):
@@ -210,7 +210,7 @@ class _Gpu(_Compiled):
         chosen = self.executable.ready(data, self._turn_at_lapack())
         seconds = len(seeds) * self._copied_bytes / _COPIED_BYTES_A_SECOND
         playing = _playing(_stopped_together(chosen.lanes), self.carry, data, seeds)
-        yield playing._replace(least_seconds=seconds, chosen=chosen)
+        yield Playing(playing.start, playing.advance, chosen.engine, chosen.fallback, seconds)
 
 
 def of(chunks: Chunks, request: Request, sample: Data, gpu: Gpu | None) -> Engine:

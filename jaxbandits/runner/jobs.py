@@ -61,12 +61,9 @@ class Job:
         if self.first_pass and not (game.env.losses.adaptive or game.stops):
             # Any learner reveals an oblivious adversary's sums.
             env = parameters.updated(game.env, feedback=SemiBandit(), metrics={})
-            self.first_pass = setup_of(
-                Game(env, game.problem, Idle(), game.recorded), Idle(), varying
-            )
-        self.estimators = [
-            part for _, part in parameters.walk(game.learner) if isinstance(part, Estimator)
-        ]
+            stand_in = Game(env, game.problem, Idle(), game.recorded)
+            self.first_pass = setup_of(stand_in, Idle(), varying)
+        self.estimators = [x for _, x in parameters.walk(game.learner) if isinstance(x, Estimator)]
         self.turns = max((one.turns() for one in self.estimators), default=0) or USUAL_TURNS
         self.size = block_size(len(self.seeds))
         self.batches = math.ceil(len(self.seeds) / self.size)
@@ -118,9 +115,8 @@ class Job:
     def _resumed(self, batch: StoredBatch) -> "SeedRange":
         order, stored = np.argsort(self.seeds), batch.carry or {}
         places = order[np.searchsorted(self.seeds, batch.seeds, sorter=order)]
-        return SeedRange(
-            self, places, batch.t, [stored[x][..., : len(places)] for x in self.carry_shapes()]
-        )
+        carry = [stored[path][..., : len(places)] for path in self.carry_shapes()]
+        return SeedRange(self, places, batch.t, carry)
 
 
 class SeedRange:

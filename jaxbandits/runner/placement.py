@@ -38,20 +38,13 @@ class Placement(NamedTuple):
         if self.executor is not None:
             pool.slots(self.executor, 0)
         if self.shard is not None:
-            if (
-                self.store is None
-                or not isinstance(self.shard, tuple | list)
-                or len(self.shard) != 2
-            ):
+            is_pair = isinstance(self.shard, tuple | list) and len(self.shard) == 2
+            if self.store is None or not is_pair:
                 raise ValueError(
                     "shard must be a pair (i, n), and needs a store in which the shards meet."
                 )
-            checks.whole_number(
-                "The i of shard",
-                self.shard[0],
-                0,
-                checks.whole_number("The n of shard", self.shard[1]) - 1,
-            )
+            count = checks.whole_number("The n of shard", self.shard[1])
+            checks.whole_number("The i of shard", self.shard[0], 0, count - 1)
 
         if self.executor is None and self.device != "auto":
             self.hardware()
@@ -81,7 +74,7 @@ class Placement(NamedTuple):
 
 
 def targets(spans: Sequence[SeedRange], hardware: Hardware, engine: choice.Request) -> list[Target]:
-    """Seed ranges that can share a batch are judged together. A learner in Python stays on the CPU."""
+    """Seeds that can share a batch are judged together. A learner in Python stays on the CPU."""
     found = dict.fromkeys(spans, Target("cpu", engine))
     groups: dict[Any, list[SeedRange]] = defaultdict(list)
     for span in spans:

@@ -30,7 +30,6 @@ _EARLY_ROUND, _KEPT_BYTES, _BYTES_A_TURN = 256, 2**27, 1200
 
 
 class PythonEngine(Engine):
-    name = "numpy"
     resumable = False
 
     def __init__(self, program: Program, learner: PythonLearner, history: int) -> None:
@@ -42,11 +41,12 @@ class PythonEngine(Engine):
 
     @contextlib.contextmanager
     def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
-        with self._turn_at_lapack(), self._learner.batch() as batch:
+        with self._turn_at_lapack(), self._learner.batch() as batch, safe_jit.eagerly():
             lanes = _Lanes(batch, self._keeps_history, self._program, data, seeds)
             yield Playing(
                 functools.partial(lanes.run, _start),
                 lanes.advance,
+                "numpy",
                 states=lambda: [player.state() for player in lanes.players],
             )
             lanes.require_independent()
@@ -70,7 +70,7 @@ class _Lanes:
         self._program, self._data = program, jax.device_put((data, seeds))
         self._game = program.game(program.shapes)
         self._kept: list[tuple[Turn, Float[np.ndarray, " K"]]] = []
-        with generators.lent(batch.recipe.shared), safe_jit.eagerly():
+        with generators.lent(batch.recipe.shared):
             self.players = [Player(batch.recipe, seed) for seed in self._seeds]
         batch.note_shared_data()
 
@@ -100,8 +100,7 @@ class _Lanes:
     def require_independent(self) -> None:
         require_own_streams(self._distinct())
         if self._kept:
-            with safe_jit.eagerly():
-                self._batch.require_independent(self._seeds[-1], *zip(*self._kept, strict=True))
+            self._batch.require_independent(self._seeds[-1], *zip(*self._kept, strict=True))
 
     def _round(self, t: int, carry: Carry, view: _View) -> tuple[Carry, _View, Played]:
         """The carry after round t, the view of the next round, and what was played."""
@@ -111,16 +110,10 @@ class _Lanes:
         rows, counts = _lanes_first(rows), np.asarray(counts).tolist()
         due = [[Arrival.at(rows, lane, i) for i in range(n)] for lane, n in enumerate(counts)]
         turn = Turn(seen.x[-1], seen.awake[-1], seen.acts[-1], due[-1])
-        if (
-            running[-1]
-            and t * (_BYTES_A_TURN + 2 * turn.x.nbytes + 40 * len(actions.T)) < _KEPT_BYTES
-        ):
+        turn_bytes = _BYTES_A_TURN + 2 * turn.x.nbytes + 5 * actions[-1].nbytes
+        if running[-1] and t * turn_bytes < _KEPT_BYTES:
             self._kept.append((copy.deepcopy(turn), actions[-1]))
-        with safe_jit.eagerly():
-            ends = [
-                runs and one.learn(own)
-                for one, own, runs in zip(self.players, due, running, strict=True)
-            ]
+        ends = [runs and self.players[lane].learn(due[lane]) for lane, runs in enumerate(running)]
         if any(ends):
             carry = carry._replace(stopped_in=np.where(ends, np.int32(t), carry.stopped_in))
             view = self.run(_show, t + 1, carry)
@@ -140,12 +133,9 @@ class _Lanes:
         actions, waiting = np.zeros(carry.learner.shape[::-1]), np.asarray(view.acts)
         while True:
             seen = _lanes_first(view)
-            with safe_jit.eagerly():
-                for lane in np.flatnonzero(waiting):
-                    self.players[lane] = player = (
-                        before[lane].copy() if passes_over else before[lane]
-                    )
-                    actions[lane] = player.act(seen.x[lane], seen.awake[lane])
+            for lane in np.flatnonzero(waiting):
+                self.players[lane] = before[lane].copy() if passes_over else before[lane]
+                actions[lane] = self.players[lane].act(seen.x[lane], seen.awake[lane])
             carry = carry._replace(learner=actions.T.astype(carry.learner.dtype))
             if passes_over:
                 carry, view, is_matched = self.run(_try, t, carry)
@@ -154,9 +144,8 @@ class _Lanes:
 
     def _read(self, t: int, carry: Carry) -> dict[str, Array]:
         if self._game.learner.recommends:
-            with safe_jit.eagerly():
-                xs = _lanes_first(self.run(_test_context, t, carry))
-                actions = np.stack(list(map(Player.recommend, self.players, xs)), 1)
+            xs = _lanes_first(self.run(_test_context, t, carry))
+            actions = np.stack(list(map(Player.recommend, self.players, xs)), 1)
             carry = carry._replace(learner=actions.astype(carry.learner.dtype))
         return self.run(_read, t, carry)
 
@@ -200,11 +189,8 @@ def _play(game: Game, seed: Array, t: Array, carry: Carry) -> tuple[Carry, _View
 
     uniforms, deliveries = game.draw(seed, t), delivery.of(game.env)
     step = game.act(seed, carry, game.rounds.show(carry.world, t, uniforms), uniforms)
-    empty = (
-        jnp.int32(0),
-        blank_rows(deliveries.most_at_once, jax.tree.map(jnp.asarray, listed(step))),
-    )
-    pending, inbox = deliveries.deliver(seed, carry.pending, empty, step, post)
+    rows = blank_rows(deliveries.most_at_once, jax.tree.map(jnp.asarray, listed(step)))
+    pending, inbox = deliveries.deliver(seed, carry.pending, (jnp.int32(0), rows), step, post)
     after = game.settle(carry._replace(pending=pending), step._replace(state=carry.learner))
     played = game.played(step)
     if carry.stopped_in is not None:
@@ -223,8 +209,7 @@ def _try(game: Any, seed: Array, t: Array, carry: Carry) -> tuple[Carry, _View, 
 
 @_for_each_lane
 def _test_context(game: Game, seed: Array, t: Array, carry: Carry) -> Array:
-    t = endings.last_round(t, carry.stopped_in)
-    return endings.test_context(game.env, carry.world, seed, t).x
+    return game.ending.test_context(carry.world, seed, endings.last_round(t, carry.stopped_in)).x
 
 
 _start = _for_each_lane(lambda game, seed, t, carry: game.start(seed))

@@ -164,7 +164,7 @@ class _Work:
     def prepared(
         self, span: SeedRange, target: Target, gpu: Gpu | None, load: Callable[[Engine], Any]
     ) -> Engine:
-        """The engine of these seeds. So "kernel" refuses, and "auto" warns, before anything runs."""
+        """Their engine. So "kernel" refuses, and "auto" warns, before anything runs."""
         job = span.job
         first = [] if span.t or job.first_pass is None else [(job.first_pass, 0)]
         for setup, history in (*first, (job.setup, job.history)):
@@ -274,10 +274,8 @@ class _Work:
 @contextlib.contextmanager
 def _stopping_on_sigterm() -> Iterator[None]:
     """SIGTERM, as a scheduler sends it, unwinds like Ctrl-C, unless the user handles it."""
-    if (
-        threading.current_thread() is not threading.main_thread()
-        or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
-    ):
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
 

@@ -93,14 +93,9 @@ def simulate(
     )
     placement.check()
     options = {"traces": traces, "history": history, "final_states": final_states}
-    return _simulate(
-        {name: (one, learners) for name, one in arguments.environments(env).items()},
-        placement,
-        horizon,
-        seeds,
-        record,
-        options | {"precision": checked_precision(precision)},
-    )
+    plans = {name: (one, learners) for name, one in arguments.environments(env).items()}
+    chosen = options | {"precision": checked_precision(precision)}
+    return _simulate(plans, placement, horizon, seeds, record, chosen)
 
 
 def _simulate(
@@ -153,18 +148,10 @@ def run_studies(studies: Sequence["Study"], placement: Placement) -> None:
     try:
         schedule.run([job for study in studies for job in study.jobs], placement)
     except (KeyboardInterrupt, SystemExit):
-        if placement.store is None:
-            print(
-                "Stopped. What was done is in the exception's `result`. With store=, a study "
-                "resumes.",
-                file=sys.stderr,
-            )
-        else:
-            print(
-                f"Stopped. What was done is kept in {placement.store.folder}: run the same again "
-                "to resume.",
-                file=sys.stderr,
-            )
+        where = "in the exception's `result`. With store=, a study resumes"
+        if placement.store is not None:
+            where = f"kept in {placement.store.folder}: run the same again to resume"
+        print(f"Stopped. What was done is {where}.", file=sys.stderr)
         raise
 
 
@@ -198,12 +185,11 @@ class Study:
         chooser, self.precision = Chooser(env, self.problem, precision), precision
         widths = [chooser.needs_float64(entry.learner) for entry in self.entries]
         self.result_bytes = self._checked_size(len(numbers), len(rounds), any(widths))
-        given: dict[str, Any] = {
+        given = {
             "contexts": env.contexts,
             "actions": env.actions,
             "losses": env.losses,
-            **env.extras,
-        }
+        } | env.extras
         if self.problem.delay:
             given["delay"] = env.delay
         if env.available is not None:

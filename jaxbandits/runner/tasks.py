@@ -16,7 +16,7 @@ from jaxbandits.engine.devices import DeviceRequest, Gpu, Kind
 from jaxbandits.game import regret, rollout
 from jaxbandits.game.play import Carry, Played
 from jaxbandits.runner import forecast
-from jaxbandits.runner.engines import STOPS, Engine, Playing, Seeds
+from jaxbandits.runner.engines import STOPS, Playing, Seeds
 from jaxbandits.runner.forecast import Target
 from jaxbandits.runner.setups import Setup
 
@@ -94,11 +94,10 @@ class Task:
                 if playing.states is not None:
                     report = report._replace(states=playing.states() if self.final_states else [])
         report.metrics.pop(regret.COMPARATOR, None)
-        name, own_fallback = _what_ran(engine, playing)
         return report._replace(
-            engine=name,
+            engine=playing.engine,
             device=engine.device,
-            warning=choice.warning(own_fallback or fallback) or forecast.warning(cpu_reason),
+            warning=choice.warning(playing.fallback or fallback) or forecast.warning(cpu_reason),
         )
 
     @property
@@ -118,7 +117,7 @@ class Task:
             self._require_wanted()
             report = self._chunks(playing, playing.start(), 0, self.position.chunk, math.inf, 0)
         self._require_wanted()
-        return report.metrics[regret.COMPARATOR], _what_ran(engine, playing)[1]
+        return report.metrics[regret.COMPARATOR], playing.fallback
 
     def _chunks(
         self, playing: Playing, carry: Carry, t: int, chunk: int, seconds: float, history: int
@@ -143,12 +142,6 @@ class Task:
             if t == self.rounds[-1] or time.perf_counter() > deadline or self._is_stopped:
                 position = Position(t, [*map(np.asarray, jax.tree.leaves(carry))], chunk)
                 return Report(position, _joined(metrics), _joined(histories))
-
-
-def _what_ran(engine: Engine, playing: Playing) -> tuple[str, str]:
-    """Its name, and why it fell back from the kernel, if it did."""
-    chosen = playing.chosen
-    return (engine.name, engine.fallback) if chosen is None else (chosen.engine, chosen.fallback)
 
 
 def _stops(

@@ -54,13 +54,9 @@ def check_actions(actions: ActionSet) -> None:
     """
     checks.instance("actions", actions, ActionSet, "jb.actions.Oracle(K, m, minimise)")
     subject = sets.Subject(actions)
-    for check in (
-        sets.check_minimisers,
-        sets.check_list,
-        sets.check_cover_and_span,
-        distributions.check_distributions,
-    ):
+    for check in (sets.check_minimisers, sets.check_list, sets.check_cover_and_span):
         check(subject)
+    distributions.check_distributions(subject)
 
 
 def check_environment(env: Environment, *, horizon: int = 1000) -> None:
@@ -79,7 +75,7 @@ def check_environment(env: Environment, *, horizon: int = 1000) -> None:
         sizes = 4 * declarations.SITUATIONS, 32 * declarations.DRAWN_LOSSES
         declarations.require_true(env, env.problem(horizon), *sizes)
     if result.failed_seeds:
-        raise ValueError(_explanation(result, env))
+        raise ValueError(_explanation(result))
 
 
 class _AtRandom(Idle):
@@ -102,9 +98,8 @@ def _quiet_run(env: Environment, learner: Learner, horizon: int, **options: Any)
         return simulate(env, learner, horizon=horizon, workers=1, progress=False, **options)
 
 
-def _explanation(result: Result, env: Environment) -> str:
-    found = result._records[0].arrays.get(faults.FAULT)
-    return faults.explanation(found, result.rounds[-1], result.runs[0], faults.of_set(env.actions))
+def _explanation(result: Result) -> str:
+    return faults.explanation(result._parts[None], result.runs[0], result._records[0])
 
 
 @safe_jit.eagerly()
@@ -130,9 +125,9 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
 
     _, cause = faults.first(result._records[0].arrays.get(faults.FAULT))
     if faults.is_of_environment(cause):
-        raise FloatingPointError(_explanation(result, env))
+        raise FloatingPointError(_explanation(result))
     if cause == Cause.ASLEEP:
-        raise LearnerError(f"{learner.name}: {_explanation(result, env)}")
+        raise LearnerError(f"{learner.name}: {_explanation(result)}")
     actions = result.history.action.values[0]  # type: ignore[union-attr]
     broken = ~np.isfinite(result.loss.values[0])
     if broken.any():
@@ -146,7 +141,7 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
             )
         raise LearnerError(
             f"{learner.name} went non-finite in round {t + 1} of seed {seed}. "
-            f"{_explanation(result, env)} Look at it with "
+            f"{_explanation(result)} Look at it with "
             f"jb.testing.run_eagerly(env, learner, horizon={horizon}, seed={seed})."
         )
     if not isinstance(learner, FromNumPy):
@@ -159,16 +154,13 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
 
 def _small_environment(kind: str) -> Environment:
     rng = np.random.default_rng(0)
+    models: Any = {"graph": Graph(np.tri(4)), "full_information": FullInformation()}
     points = rng.dirichlet(np.ones(3), size=5)
     return Environment(
         Finite(points),
         Arms(4),
         Linear(rng.uniform(0.1, 0.3, (3, 4)) + [0, 0.1, 0.2, 0.05], noise=0.1),
-        Graph(np.eye(4) + np.eye(4, k=1))
-        if kind == "graph"
-        else FullInformation()
-        if kind == "full_information"
-        else "semi",
+        models.get(kind, "semi"),
     )
 
 

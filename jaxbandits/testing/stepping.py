@@ -36,11 +36,8 @@ def run_eagerly(
     problem = environment.checked(env).problem(horizon)
     env.require_losses("run_eagerly")
     number = jnp.asarray(randomness.seed_number(seed))
-    last = (
-        int(problem.horizon)
-        if rounds is None
-        else checks.whole_number("rounds", rounds, 1, int(problem.horizon))
-    )
+    last = int(problem.horizon)
+    last = last if rounds is None else checks.whole_number("rounds", rounds, 1, last)
     with working_in(Chooser(env, problem).needs_float64(_traceable(learner, env)), env, learner):
         return _steps(env, learner, env.problem(horizon), number, last)
 
