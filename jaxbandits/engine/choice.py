@@ -145,6 +145,5 @@ def _agree(given: np.ndarray, right: np.ndarray) -> np.ndarray:
     if right.dtype.kind != "f":
         return given == right
     largest = np.abs(right).max(initial=0, where=np.isfinite(right))
-    return np.isclose(
-        given, right, _RELATIVE, _ABSOLUTE + _OF_THE_LARGEST * largest, equal_nan=True
-    )
+    absolute = _ABSOLUTE + _OF_THE_LARGEST * largest
+    return np.isclose(given, right, _RELATIVE, absolute, equal_nan=True)

@@ -81,9 +81,8 @@ class OnGpu:
     def _chosen(self, kernel: GpuKernel | None, fallback: str) -> Choice:
         if kernel is None:
             return Choice("xla", self._plain(), fallback)
-        return Choice(
-            "kernel", _Fitted(kernel, _KERNEL_SHARE * self._gpu.memory / kernel.lane_bytes)
-        )
+        most = _KERNEL_SHARE * self._gpu.memory / kernel.lane_bytes
+        return Choice("kernel", _Fitted(kernel, most))
 
     def proven(self, trial: Trial, turn: contextlib.AbstractContextManager[Any]) -> Choice:
         """Lanes for NumPy arrays, on the GPU that is JAX's default device.

@@ -90,15 +90,10 @@ def _bound(eqn: core.JaxprEqn, *operands: Any) -> Sequence[Any]:
 @functools.lru_cache(maxsize=64)
 def _by_scopes(traced: Any) -> Callable[..., Sequence[Any]]:
     stretches = _scopes(traced.jaxpr)
-    functions = {
-        id(one): _compiled(
-            _Work(
-                traces.fingerprint(one, []),
-                functools.partial(_followed, one, one.eqns, _bound),
-            )
-        )
-        for one in stretches
-    }
+    functions = {}
+    for one in stretches:
+        function = functools.partial(_followed, one, one.eqns, _bound)
+        functions[id(one)] = _compiled(_Work(traces.fingerprint(one, []), function))
     return functools.partial(
         _followed, traced, stretches, lambda one, *operands: functions[id(one)](*operands)
     )

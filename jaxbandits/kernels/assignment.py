@@ -56,9 +56,8 @@ def cheapest(costs: Matrix) -> Assignment:
 
         def scan(search: _Search) -> _Search:
             reduced = lax.dynamic_index_in_dim(costs, search.row, keepdims=False) - prices
-            further = search.reach + (
-                reduced - jnp.where(places == search.column, reduced, 0).sum()
-            )
+            matched = jnp.where(places == search.column, reduced, 0).sum()
+            further = search.reach + (reduced - matched)
             is_nearer = search.is_open & (further < search.distances)
             distances = jnp.where(is_nearer, further, search.distances)
             reach = jnp.where(search.is_open, distances, jnp.inf).min()
@@ -112,9 +111,8 @@ def _peeled(marginals: Matrix, until: Float[Array, ""], add: Callable[..., Any],
         return jnp.where(values > 0, floored, _LEAST_LOG * (columns + 1))
 
     def peel(now: _Peeling) -> _Peeling:
-        matching = cheapest(
-            tilt + (log(now.room) if rows < columns else 0) - log(now.left)
-        ).matching
+        costs = tilt + (log(now.room) if rows < columns else 0) - log(now.left)
+        matching = cheapest(costs).matching
         free = 1 - matching.sum(0)
         weight = jnp.minimum(
             jnp.where(matching > 0, now.left, 1).min(), jnp.where(free > 0, now.room, 1).min()

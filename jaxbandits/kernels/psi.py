@@ -127,13 +127,9 @@ def conjugate_gradients(
         residual = residual - length * image
         scaled = left @ residual @ right
         new_size = jnp.vdot(residual, scaled)
-        return (
-            x + length * direction,
-            residual,
-            scaled + new_size / size * direction,
-            new_size,
-            count + 1,
-        )
+        x = x + length * direction
+        direction = scaled + new_size / size * direction
+        return x, residual, direction, new_size, count + 1
 
     first = left @ b @ right
     start = jnp.vdot(b, first)

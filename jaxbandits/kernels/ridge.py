@@ -30,11 +30,9 @@ def absorb(
     gain, share = root @ f, 1 / (1 + f @ f)
     root = root - share / (1 + jnp.sqrt(share)) * jnp.outer(gain, f)
     step = share * (y - x @ theta) * gain
-    return (
-        (root, theta + step, None)
-        if error is None
-        else (root, *compensated_step(theta, error, step))
-    )
+    if error is None:
+        return root, theta + step, None
+    return root, *compensated_step(theta, error, step)
 
 
 def within_ball(gram: Float[Array, "d d"], target: Float[Array, " d"]) -> Float[Array, " d"]:
@@ -43,11 +41,8 @@ def within_ball(gram: Float[Array, "d d"], target: Float[Array, " d"]) -> Float[
 
     def step(state: Any) -> Any:
         m, shift, count = state
-        shift += (
-            (jnp.sqrt(m @ m) - 1)
-            * (m @ m)
-            / (m @ solve_positive_definite(gram + shift * identity, m))
-        )
+        excess = (jnp.sqrt(m @ m) - 1) * (m @ m)
+        shift += excess / (m @ solve_positive_definite(gram + shift * identity, m))
         return solve_positive_definite(gram + shift * identity, target), shift, count + 1
 
     first = (solve_positive_definite(gram, target), jnp.zeros(()), jnp.int32(0))

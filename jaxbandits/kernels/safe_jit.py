@@ -112,17 +112,13 @@ def _fenced(value: Any) -> Any:
     eqns = []
     for eqn in value.eqns:
         operands: list[Any] = list(eqn.invars)
-        for i, atom in enumerate(
-            operands if eqn.primitive.name in ("reduce_sum", "reduce") else ()
-        ):
-            if atom.aval.ndim and jnp.issubdtype(atom.aval.dtype, jnp.floating):
+        is_sum = eqn.primitive.name in ("reduce_sum", "reduce")
+        for i, atom in enumerate(operands):
+            if is_sum and atom.aval.ndim and jnp.issubdtype(atom.aval.dtype, jnp.floating):
                 kind, operands[i] = jnp.finfo(atom.aval.dtype), core.Var(atom.aval)
                 every_bit = {"exponent_bits": kind.nexp, "mantissa_bits": kind.nmant}
-                eqns.append(
-                    core.new_jaxpr_eqn(
-                        [atom], [operands[i]], lax.reduce_precision_p, every_bit, core.no_effects
-                    )
-                )
+                identity = lax.reduce_precision_p, every_bit, core.no_effects
+                eqns.append(core.new_jaxpr_eqn([atom], [operands[i]], *identity))
         params = {name: _fenced(one) for name, one in eqn.params.items()}
         eqns.append(eqn.replace(invars=operands, params=params))
     return value.replace(eqns=eqns)
@@ -143,9 +139,8 @@ def detached(value: Any) -> Any:
         return value if is_same else core.ClosedJaxpr(jaxpr, consts)
     if isinstance(value, tuple):
         items = [detached(one) for one in value]
-        return (
-            value if all(map(operator.is_, items, value)) else getattr(value, "_make", tuple)(items)
-        )
+        is_same = all(map(operator.is_, items, value))
+        return value if is_same else getattr(value, "_make", tuple)(items)
     return _with_detached_params(value) if isinstance(value, core.Jaxpr) else value
 
 
@@ -163,11 +158,9 @@ def _with_detached_params(jaxpr: core.Jaxpr) -> core.Jaxpr:
     eqns = []
     for eqn in jaxpr.eqns:
         copies = detached(params := tuple(eqn.params.values()))
-        eqns.append(
-            eqn
-            if copies is params
-            else eqn.replace(params=dict(zip(eqn.params, copies, strict=True)))
-        )
+        if copies is not params:
+            eqn = eqn.replace(params=dict(zip(eqn.params, copies, strict=True)))
+        eqns.append(eqn)
     return jaxpr if all(map(operator.is_, eqns, jaxpr.eqns)) else jaxpr.replace(eqns=eqns)
 
 

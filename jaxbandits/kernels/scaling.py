@@ -87,9 +87,8 @@ def _step(now: _Search) -> _Search:
     stands = (excess @ change <= 0) | (excess @ excess <= now.record / 2)
     record, damping = jnp.minimum(now.record, excess @ excess), now.damping / 2
     after = _Search(scaled, excess, record, jnp.maximum(damping, _LEAST_DAMPING), now.steps)
-    return either(stands, after, now._replace(damping=4 * now.damping))._replace(
-        steps=now.steps + 1
-    )
+    kept = either(stands, after, now._replace(damping=4 * now.damping))
+    return kept._replace(steps=now.steps + 1)
 
 
 def _into_hull(marginals: Matrix) -> Matrix:

@@ -25,9 +25,8 @@ def stages(matrix: Float[np.ndarray, "rows columns"]) -> tuple[Stage, ...]:
     while True:
         width = max(int(counts.max()), 1)
         if width > _WIDEST:
-            width = min(
-                range(_WIDEST // 2, _WIDEST + 1), key=lambda n: n * _pieces(counts, n).sum()
-            )
+            widths = range(_WIDEST // 2, _WIDEST + 1)
+            width = min(widths, key=lambda n: n * _pieces(counts, n).sum())
         pieces = _pieces(counts, width)
         nth = np.arange(len(rows)) - _starts(counts)[rows]
         places, shape = (nth % width, _starts(pieces)[rows] + nth // width), (width, pieces.sum())

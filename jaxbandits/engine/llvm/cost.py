@@ -34,9 +34,8 @@ def _algebra(node: Node) -> tuple[int, int]:
     result = node.outputs[0]
     if node.name == "dot_general":
         (summed, _), (batch, _) = node.params["dimension_numbers"]
-        length, count = (
-            math.prod(node.inputs[0].shape[a] for a in axes) for axes in (summed, batch)
-        )
+        shape = node.inputs[0].shape
+        length, count = (math.prod(shape[a] for a in axes) for axes in (summed, batch))
         return count, result.size // max(count, 1) * length
     if node.name in ("cholesky", "triangular_solve"):
         each = math.prod(result.shape[-2:]) * node.inputs[0].shape[-1]

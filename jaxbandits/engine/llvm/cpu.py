@@ -82,9 +82,8 @@ def host() -> Processor:
     features = llvm.get_host_cpu_features().flatten()
     if "+avx2" in features:  # or LLVM writes out each gather, which is no faster
         features += ",+fast-gather"
-    return Processor(
-        llvm.get_process_triple(), llvm.get_host_cpu_name(), features, llvmlite.__version__
-    )
+    triple, name = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    return Processor(triple, name, features, llvmlite.__version__)
 
 
 def module(translation: Translation, processor: Processor) -> str:

@@ -58,14 +58,10 @@ class GpuKernel:
         inputs = _packed(common, self._layout.shared, 1), _packed(mine, self._layout.own, count)
         results = np.empty(warps, self._layout.results)
         self.load().launch(inputs, results, warps * self._scratch_bytes, count, cuda.BLOCK)
-        arrays = [
-            np.ascontiguousarray(results[str(i)].swapaxes(0, 1), value.dtype)
-            for i, value in enumerate(self._outputs)
-        ]
-        leaves = [
-            x.reshape(*value.shape, warps * WARP)[..., :count]
-            for value, x in zip(self._outputs, arrays, strict=True)
-        ]
+        leaves = []
+        for i, value in enumerate(self._outputs):
+            x = np.ascontiguousarray(results[str(i)].swapaxes(0, 1), value.dtype)
+            leaves.append(x.reshape(*value.shape, warps * WARP)[..., :count])
         return jax.tree.unflatten(self._structure, leaves)
 
 

@@ -111,9 +111,8 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def as_stored(x: np.ndarray) -> np.ndarray:
-    return np.require(
-        -x.astype(stored_as(x.dtype)) if x.dtype == bool else x, requirements=["C", "A"]
-    )
+    stored = -x.astype(stored_as(x.dtype)) if x.dtype == bool else x
+    return np.require(stored, requirements=["C", "A"])
 
 
 def checked(value: Value, x: Any, lanes: tuple[int, ...]) -> np.ndarray:

@@ -126,9 +126,8 @@ class Memory:
             name = f"llvm.masked.scatter.{self._suffix(x.dtype)}"
             text = code.call("void", name, value, *self._each_lane(pointer, x.dtype))
         else:
-            text = (
-                f"{self._store_opcode(x)} {value}, ptr {pointer}, align {self._alignment(buffer)}"
-            )
+            opcode = self._store_opcode(x)
+            text = f"{opcode} {value}, ptr {pointer}, align {self._alignment(buffer)}"
         (scope or code.scope).lines.append(text)
 
     def _few_rows(self, buffer: Buffer, index: Index) -> list[tuple[Scalar, Index]]:

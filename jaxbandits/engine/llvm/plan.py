@@ -31,9 +31,8 @@ def mark_varying(block: Block) -> None:
         if node.name in ("scan", "while"):
             _mark_loop(node)
             continue
-        varying = any(value.varying for value in node.inputs)
-        if node.name != "cond":
-            varying = any(value.varying for value in node.reads())
+        read = node.inputs if node.name == "cond" else node.reads()
+        varying = any(value.varying for value in read)
         for inner in node.blocks:
             _mark(inner.inputs, [varying] * len(inner.inputs))
             mark_varying(inner)

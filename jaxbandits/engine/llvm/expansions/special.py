@@ -99,10 +99,8 @@ def digamma(x: Floats) -> Floats:
 def zeta(s: Floats, q: Floats) -> Floats:
     """Hurwitz's zeta function, by the formula of Euler and Maclaurin."""
     s, q = jnp.broadcast_arrays(s, q)
-    steps = lax.iota(s.dtype, _SHIFT)
-    head = lax.scan(lambda total, k: (total + lax.pow(q + k, -s), None), jnp.zeros_like(q), steps)[
-        0
-    ]
+    steps, zero = lax.iota(s.dtype, _SHIFT), jnp.zeros_like(q)
+    head, _ = lax.scan(lambda total, k: (total + lax.pow(q + k, -s), None), zero, steps)
     far, series = q + _SHIFT, jnp.zeros_like(q)
     for k, bernoulli in reversed(list(enumerate(_BERNOULLI, 1))):
         series *= (s + (2 * k - 1)) * (s + 2 * k) / (far * far)

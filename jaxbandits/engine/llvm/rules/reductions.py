@@ -94,9 +94,8 @@ def _reduce(frame: Frame, node: Node, *operands: Array) -> list[Array]:
 
     def reduced(place: Place) -> list[Scalar]:
         def step(i: Index, totals: list[Scalar]) -> list[Scalar]:
-            given = [
-                Held(frame.memory, [x], ()) for x in totals + [r.at((*place, i)) for r in rows]
-            ]
+            operands = totals + [row.at((*place, i)) for row in rows]
+            given = [Held(frame.memory, [x], ()) for x in operands]
             return [x.at(()) for x in frame.call(block, given)]
 
         return loops.fold(frame.code, 0, length, first, step, cost, node.outputs[0].varying)
@@ -131,11 +130,8 @@ def _running(combine: Combine, frame: Frame, node: Node, x: Array) -> Array:
     for row in loops.places(frame.code, x.shape[:axis] + x.shape[axis + 1 :], length * cost):
 
         def step(i: Index, totals: list[Scalar], row: Place = row) -> list[Scalar]:
-            place = (
-                *row[:axis],
-                i * -1 + (length - 1) if node.params["reverse"] else i,
-                *row[axis:],
-            )
+            along = i * -1 + (length - 1) if node.params["reverse"] else i
+            place = (*row[:axis], along, *row[axis:])
             total = combine(totals[0], x.at(place)) if totals else x.at(place)
             result.set(loops.flat(place, x.shape), total)
             return [total]

@@ -88,10 +88,8 @@ def _unstack(frame: Frame, node: Node, x: Array) -> list[Array]:
 
 def _assembled(frame: Frame, node: Node, pieces: Sequence[Piece]) -> Array:
     (value,) = node.outputs
-    is_held = value.size <= arrays.MOST_HELD and all(
-        arrays.is_small(x.size, x.cost) for x, _ in pieces
-    )
-    result = frame.result(value, is_held)
+    are_small = all(arrays.is_small(x.size, x.cost) for x, _ in pieces)
+    result = frame.result(value, is_held=are_small and value.size <= arrays.MOST_HELD)
     for x, move in pieces:
         for place, entry in arrays.computed(frame.memory, x):
             result.set(loops.flat(move(place), value.shape), entry)

@@ -22,12 +22,8 @@ def sine(quarters: int, x: Scalar) -> Scalar:
     for part in _HALF_PI:
         wide = code.intrinsic("fma", rounded - rounder, wide.like(-part), wide)
     rest, terms = numbers.converted(wide, x.dtype), 9 if x.dtype == _DOUBLE else 6
-    even, odd = (
-        numbers.polynomial(
-            rest * rest, [(-1) ** k / math.factorial(2 * k + j) for k in range(terms)]
-        )
-        for j in (0, 1)
-    )
+    series = [[(-1) ** k / math.factorial(2 * k + j) for k in range(terms)] for j in (0, 1)]
+    even, odd = (numbers.polynomial(rest * rest, coefficients) for coefficients in series)
     quadrant = numbers.converted(numbers.bits(rounded), INT32) + quarters
     value = code.select((quadrant & 1).equals(0), rest * odd, even)
     value = code.select((quadrant & 2).equals(0), value, -value)
