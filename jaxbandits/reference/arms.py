@@ -7,7 +7,24 @@ vectors as the actions, this is the K-armed setting of Kuroki et al. (2023).
 import numpy as np
 from jaxtyping import Float
 
+from jaxbandits.reference.distributions import draw_index
 from jaxbandits.reference.setting import Setting
+
+
+class ArmPolicy:
+    """Plays from `_policy`, the probabilities of the arms: a row for each context, or just one."""
+
+    setting: Setting
+    _policy: Float[np.ndarray, "*C N"]
+
+    def _probabilities(self, context: int) -> Float[np.ndarray, " N"]:
+        return self._policy if self._policy.ndim == 1 else self._policy[context]
+
+    def marginals(self, context: int) -> Float[np.ndarray, " K"]:
+        return self._probabilities(context) @ self.setting.actions
+
+    def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
+        return self.setting.actions[draw_index(self._probabilities(context), rng)]
 
 
 def arm_of(setting: Setting, action: Float[np.ndarray, " K"]) -> int:

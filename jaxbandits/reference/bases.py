@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbandits.reference import simplex
-from jaxbandits.reference.arms import arm_of, covariance, smallest_eigenvalue
+from jaxbandits.reference.arms import ArmPolicy, arm_of, covariance, smallest_eigenvalue
 from jaxbandits.reference.distributions import draw_index, softmax
 from jaxbandits.reference.predictors import Ridge
 from jaxbandits.reference.setting import Setting
@@ -20,7 +20,7 @@ from jaxbandits.reference.setting import Setting
 TRUNCATION_ATTEMPTS = 64
 
 
-class AdaptiveRealLinExp3:
+class AdaptiveRealLinExp3(ArmPolicy):
     """Adaptive-RealLinExp3 (Algorithm 6) over k arms.
 
     With Θ the sum of the estimates so far, c = k / λ, and the present round in the sum and minimum:
@@ -55,12 +55,6 @@ class AdaptiveRealLinExp3:
         self.gamma = c * self.eta / q
         leader = softmax(-self.eta * (self.setting.points @ self.theta))
         self._policy = (1 - self.gamma) * leader + self.gamma / k
-
-    def marginals(self, context: int) -> Float[np.ndarray, " K"]:
-        return self._policy[context] @ self.setting.actions
-
-    def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
-        return self.setting.actions[draw_index(self._policy[context], rng)]
 
     def update(
         self,

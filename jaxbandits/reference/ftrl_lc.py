@@ -6,12 +6,12 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import entr
 
-from jaxbandits.reference.arms import arm_of, covariance, smallest_eigenvalue
-from jaxbandits.reference.distributions import draw_index, draw_m_set, project_on_m_sets, softmax
+from jaxbandits.reference.arms import ArmPolicy, arm_of, covariance, smallest_eigenvalue
+from jaxbandits.reference.distributions import draw_m_set, project_on_m_sets, softmax
 from jaxbandits.reference.setting import Setting
 
 
-class FTRLLC:
+class FTRLLC(ArmPolicy):
     """FTRL-LC (Algorithm 2 of Kuroki et al., 2023) over K arms.
 
     With Θ the sum of the estimates so far, and H the sum of the entropies of p(· | X_s):
@@ -44,12 +44,6 @@ class FTRLLC:
     def steps(self) -> int:
         """This round's M. Equation (14) is 0 / 0 in the first round, and ⌈β⌉ afterwards."""
         return 1 if self.t == 1 else math.ceil(self.beta)
-
-    def marginals(self, context: int) -> Float[np.ndarray, " K"]:
-        return self._policy[context] @ self.setting.actions
-
-    def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
-        return self.setting.actions[draw_index(self._policy[context], rng)]
 
     def update(
         self,

@@ -4,11 +4,12 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbandits.reference import tensors
-from jaxbandits.reference.distributions import draw_index, softmax
+from jaxbandits.reference.arms import ArmPolicy, arm_of
+from jaxbandits.reference.distributions import softmax
 from jaxbandits.reference.setting import Setting, outer_products
 
 
-class Exp3Tensor:
+class Exp3Tensor(ArmPolicy):
     """Exp3-Tensor (Algorithm 3) with the exact estimator of equation (7).
 
     With Θ the sum of the estimates so far, μ the design and ℓ the total loss:
@@ -32,12 +33,6 @@ class Exp3Tensor:
         log_weights = (-self.eta * self.setting.points @ self.theta) @ self.setting.actions.T
         self._policy = (1 - self.gamma) * softmax(log_weights) + self.gamma * self.setting.design
 
-    def marginals(self, context: int) -> Float[np.ndarray, " K"]:
-        return self._policy[context] @ self.setting.actions
-
-    def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
-        return self.setting.actions[draw_index(self._policy[context], rng)]
-
     def update(
         self, context: int, action: Float[np.ndarray, " K"], losses: Float[np.ndarray, " K"]
     ) -> None:
@@ -49,7 +44,7 @@ class Exp3Tensor:
         self._refresh_policy()
 
 
-class ComBand:
+class ComBand(ArmPolicy):
     """ComBand (Cesa-Bianchi and Lugosi, 2012), which ignores the context.
 
     With L the sum of the estimates so far, μ the design and ℓ the total loss:
@@ -71,12 +66,6 @@ class ComBand:
         log_weights = -self.eta * (self.setting.actions @ self.cumulative_losses)
         self._policy = (1 - self.gamma) * softmax(log_weights) + self.gamma * self.setting.design
 
-    def marginals(self, context: int) -> Float[np.ndarray, " K"]:
-        return self._policy @ self.setting.actions
-
-    def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
-        return self.setting.actions[draw_index(self._policy, rng)]
-
     def update(
         self, context: int, action: Float[np.ndarray, " K"], losses: Float[np.ndarray, " K"]
     ) -> None:
@@ -86,7 +75,7 @@ class ComBand:
         self._refresh_policy()
 
 
-class RealLinExp3:
+class RealLinExp3(ArmPolicy):
     """RealLinExp3 (Neu and Olkhovskaya, 2020), with each of the N actions as an unrelated arm.
 
     With θ_a the sum of arm a's estimates so far, and ℓ the total loss:
@@ -105,17 +94,10 @@ class RealLinExp3:
         log_weights = -self.eta * (self.setting.points @ self.theta)
         self._policy = (1 - self.gamma) * softmax(log_weights) + self.gamma / self.setting.N
 
-    def marginals(self, context: int) -> Float[np.ndarray, " K"]:
-        return self._policy[context] @ self.setting.actions
-
-    def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
-        return self.setting.actions[draw_index(self._policy[context], rng)]
-
     def update(
         self, context: int, action: Float[np.ndarray, " K"], losses: Float[np.ndarray, " K"]
     ) -> None:
-        x, d = self.setting.points[context], self.setting.d
-        (arm,) = np.flatnonzero((self.setting.actions == action).all(axis=1))
+        x, d, arm = self.setting.points[context], self.setting.d, arm_of(self.setting, action)
         covariance = (self._policy[:, arm] @ self._context_table).reshape(d, d)
         self.theta[:, arm] += np.linalg.solve(covariance, x * (losses @ action))
         self._refresh_policy()

@@ -7,12 +7,12 @@ import numpy as np
 from jaxtyping import Float
 from scipy.optimize import brentq
 
-from jaxbandits.reference.arms import arm_of
-from jaxbandits.reference.distributions import draw_index, softmax
+from jaxbandits.reference.arms import ArmPolicy, arm_of
+from jaxbandits.reference.distributions import softmax
 from jaxbandits.reference.setting import Setting
 
 
-class _ImportanceWeighted(ABC):
+class _ImportanceWeighted(ArmPolicy, ABC):
     """Keeps L_A += (ℓ - low) / (high - low) / p(A), where ℓ is the total loss."""
 
     def __init__(self, setting: Setting, low: float = 0.0, high: float = 1.0) -> None:
@@ -26,12 +26,6 @@ class _ImportanceWeighted(ABC):
 
     def _baselines(self) -> Float[np.ndarray, " N"]:
         return np.zeros(self.setting.N)
-
-    def marginals(self, context: int) -> Float[np.ndarray, " K"]:
-        return self._policy @ self.setting.actions
-
-    def sample(self, context: int, rng: np.random.Generator) -> Float[np.ndarray, " K"]:
-        return self.setting.actions[draw_index(self._policy, rng)]
 
     def update(
         self, context: int, action: Float[np.ndarray, " K"], losses: Float[np.ndarray, " K"]

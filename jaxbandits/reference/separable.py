@@ -33,9 +33,8 @@ class _Leader(ABC):
         def logits(value: float) -> Float[np.ndarray, " K"]:
             z = np.zeros(self.setting.K)
             for halving in range(1, _HALVINGS):
-                z -= (
-                    _WIDEST_LOGIT / 2**halving * np.sign(self.gradient(expit(z), expit(-z)) - value)
-                )
+                excess = self.gradient(expit(z), expit(-z)) - value
+                z -= _WIDEST_LOGIT / 2**halving * np.sign(excess)
             return z
 
         even = np.full(self.setting.K, self.setting.m / self.setting.K)

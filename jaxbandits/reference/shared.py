@@ -34,9 +34,8 @@ class _Regression:
     def update(
         self, context: int, action: Float[np.ndarray, " K"], losses: Float[np.ndarray, " K"]
     ) -> None:
-        for phi, loss in zip(
-            self.setting.vectors(context)[action > 0], losses[action > 0], strict=True
-        ):
+        played = action > 0
+        for phi, loss in zip(self.setting.vectors(context)[played], losses[played], strict=True):
             weight = self.weight(phi)
             self.gram = self.gram + weight * np.outer(phi, phi)
             self.target = self.target + weight * loss * phi
@@ -64,9 +63,8 @@ class CombLinUCB(_Regression, Optimist):
         _Regression.__init__(self, setting, ridge)
         Optimist.__init__(self, setting, random_ties=True)
         self.noise, self.norm, self.delta, self.scale = noise, norm, delta, scale
-        self.longest = max(
-            np.linalg.norm(setting.vectors(i), axis=1).max() for i in range(setting.C)
-        )
+        tables = map(setting.vectors, range(setting.C))
+        self.longest = max(np.linalg.norm(phi, axis=1).max() for phi in tables)
 
     @property
     def beta(self) -> float:
@@ -158,12 +156,9 @@ class SquareCB(_Regression):
         self.gamma = gamma
 
     def marginals(self, context: int) -> Float[np.ndarray, " K"]:
-        forecasts = np.array(
-            [
-                phi @ np.linalg.solve(self.gram + np.outer(phi, phi), self.target)
-                for phi in self.setting.vectors(context)
-            ]
-        )
+        V, vectors = self.gram, self.setting.vectors(context)
+        thetas = [np.linalg.solve(V + np.outer(phi, phi), self.target) for phi in vectors]
+        forecasts = np.array([phi @ theta for phi, theta in zip(vectors, thetas, strict=True)])
         p = 1 / (self.setting.K + self.gamma * (forecasts - forecasts.min()))
         is_least = forecasts == forecasts.min()
         return p + is_least * (1 - p.sum()) / is_least.sum()
