@@ -66,14 +66,8 @@ class AdaptiveRealLinExp3(EstimatingBase):
         return State(state.estimates, inverse_chances, least, eta, c * eta / q), policy
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
-        zero = jnp.zeros(())
-        return State(
-            jnp.zeros((problem.contexts.d, problem.actions.K)),
-            jnp.zeros(2),
-            jnp.ones(()),
-            zero,
-            zero,
-        )
+        zero, estimates = jnp.zeros(()), jnp.zeros((problem.contexts.d, problem.actions.K))
+        return State(estimates, jnp.zeros(2), least_chance=jnp.ones(()), eta=zero, gamma=zero)
 
     def act(self, problem: Problem, state: State, round: Round) -> Decision:
         policy = self._given_q(problem, state, round)[1](round.context.x)

@@ -10,12 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbandits.kernels import projection, weights
 from jaxbandits.learners.assumptions import require_arms
-from jaxbandits.learners.base import (
-    UnitLossLearner,
-    as_drawn,
-    drawn_arm,
-    if_late,
-)
+from jaxbandits.learners.base import UnitLossLearner, as_drawn, drawn_arm, if_late
 from jaxbandits.learners.schedules import Rate, checked_rate, extremes, rate_at
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks

@@ -43,9 +43,8 @@ def bounded_losses(problem: Problem) -> list[str]:
 
 
 def light_tails(problem: Problem) -> list[str]:
-    return [
-        "The theorem assumes sub-Gaussian noise; this has heavy tails."
-    ] * problem.bounds.heavy_tails
+    broken = "The theorem assumes sub-Gaussian noise; this has heavy tails."
+    return [broken] if problem.bounds.heavy_tails else []
 
 
 def unit_norms(problem: Problem) -> list[str]:

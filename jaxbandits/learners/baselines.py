@@ -19,6 +19,9 @@ _FORBIDDING = 1e4  # an η at which one sleeping sub-action outweighs any number
 class _Unmoved(Learner):
     feedback: ClassVar[FeedbackKind] = "full"
 
+    def init(self, problem: Problem, key: PRNGKeyArray) -> None:
+        return None
+
     def update(self, problem: Problem, state: Any, round: Round, feedback: Feedback) -> Any:
         return state
 
@@ -33,9 +36,6 @@ class Uniform(_Unmoved):
             raise problem.actions.lack("exponential_weights")
         return self
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> None:
-        return None
-
     def act(self, problem: Problem, state: None, round: Round) -> Decision:
         if not problem.sleeping:
             return drawn(problem.actions.uniform(), round)
@@ -45,9 +45,6 @@ class Uniform(_Unmoved):
 
 class Idle(_Unmoved):
     """Plays any awake action, on any set: for a pass that only watches the losses."""
-
-    def init(self, problem: Problem, key: PRNGKeyArray) -> None:
-        return None
 
     def act(self, problem: Problem, state: None, round: Round) -> Decision:
         return Decision(cheapest_awake(problem, round, jnp.zeros(problem.actions.K)))
@@ -84,21 +81,16 @@ class BestPolicy(_Unmoved):
         if not (contexts := cast(FiniteContexts, problem.contexts)).is_finite:
             raise ValueError("BestPolicy needs losses that define theta, or finite contexts.")
         rows = jnp.arange(contexts.count, dtype=jnp.int32)
-        return {
-            "means": jax.vmap(lambda i: losses.mean(instance, jnp.int32(1), contexts.row(i)))(rows)
-        }
+        means = jax.vmap(lambda i: losses.mean(instance, jnp.int32(1), contexts.row(i)))(rows)
+        return {"means": means}
 
     def act(
         self, problem: Problem, state: dict[str, Float[Array, "..."]], round: Round
     ) -> Decision:
-        context = round.context
+        x, index = round.context.x, cast(Array, round.context.index)
         if problem.phases is not None:
             weights = problem.phase_weights(cast(Array, round.available))
             state = {"theta": jnp.tensordot(weights, state["theta"], 1)}
-        costs = (
-            context.x @ state["theta"]
-            if "theta" in state
-            else state["means"][cast(Array, context.index)]
-        )
+        costs = x @ state["theta"] if "theta" in state else state["means"][index]
         action = problem.cost.best(problem.actions, problem.among_awake(costs, round.available))
         return Decision(action, action)

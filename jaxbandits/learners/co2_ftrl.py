@@ -53,9 +53,8 @@ class CO2FTRL(LinearLeader):
         spread /= beta * problem.contexts.smallest_eigenvalue
         gamma = min(1.0, math.sqrt(h * spread / T))
         steps = spread / gamma
-        return Tuning(
-            min(math.log(2) / (steps + 1), math.sqrt(m * h / (3 * K * d * T))), gamma, beta, steps
-        )
+        eta = min(math.log(2) / (steps + 1), math.sqrt(m * h / (3 * K * d * T)))
+        return Tuning(eta, gamma, beta, steps)
 
     def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
         return problem.actions.cover().mean(0)[problem.actions.playable()].min(), 1
@@ -65,13 +64,10 @@ class CO2FTRL(LinearLeader):
     ) -> Float[np.ndarray, " n"]:
         """Theorem 16 under its own tuning for the horizon T, where MGR's bias is 1/T."""
         eta, gamma, *_ = self.tuning(problem)
-        d = problem.contexts.d
-        K = problem.actions.K
-        m = problem.actions.m
+        d, K, m = problem.contexts.d, problem.actions.K, problem.actions.m
         bias = 2 * m * problem.contexts.max_norm * problem.bounds.column_norm / problem.horizon
-        return (
-            2 * m * (1 + math.log(K / m)) / eta + (3 * eta * K * d + 2 * gamma * m + bias) * rounds
-        )
+        per_round = 3 * eta * K * d + 2 * gamma * m + bias
+        return 2 * m * (1 + math.log(K / m)) / eta + per_round * rounds
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         broken = super().broken_assumptions(problem)
@@ -84,11 +80,8 @@ class CO2FTRL(LinearLeader):
 
     def policy(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Policy:
         actions, (eta, gamma) = problem.actions, self.rates(problem, round.t)
-        return Policy(
-            greedy=lambda x: actions.entropic_projection(x @ state, eta),
-            exploration=actions.cover_distribution(),
-            gamma=gamma,
-        )
+        exploration = actions.cover_distribution()
+        return Policy(lambda x: actions.entropic_projection(x @ state, eta), exploration, gamma)
 
     def update(
         self, problem: Problem, state: Float[Array, "d K"], round: Round, feedback: Feedback

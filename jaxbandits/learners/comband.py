@@ -37,9 +37,8 @@ class ComBand(ContextFreeLearner):
     def theory(self, problem: Problem) -> Tuning:
         T, K, m = problem.horizon, problem.actions.K, problem.actions.m
         rate = math.log(problem.actions.count) / (T * K / m + 2 * K)
-        return self.with_resampling(
-            problem, math.sqrt(rate / m), min(1.0, K * math.sqrt(m * rate)), 1 / m
-        )
+        eta, gamma = math.sqrt(rate / m), min(1.0, K * math.sqrt(m * rate))
+        return self.with_resampling(problem, eta, gamma, 1 / m)
 
     def contextual(self) -> Exp3Tensor:
         return Exp3Tensor(self.eta, self.gamma, self.estimator)

@@ -89,9 +89,8 @@ class CorralBase(Wrapper):
         c2: float | None,
         candidate: int,
     ) -> None:
-        self.base = checks.instance(
-            "base", base, StableLearner, "jb.learners.AdaptiveRealLinExp3()"
-        )
+        example = "jb.learners.AdaptiveRealLinExp3()"
+        self.base = checks.instance("base", base, StableLearner, example)
         if getattr(base, "predictor", None) is not None:
             raise ValueError(
                 "base must have no predictor of its own: give it to DataDependentCorral, which "
@@ -99,10 +98,8 @@ class CorralBase(Wrapper):
             )
         self.mode = checks.one_of("mode", mode, ("all", "exclude"))
         self.scale = checks.positive_number("scale", scale)
-        self.c1, self.c2 = (
-            None if c is None else checks.positive_number(name, c)
-            for name, c in (("c1", c1), ("c2", c2))
-        )
+        self.c1 = None if c1 is None else checks.positive_number("c1", c1)
+        self.c2 = None if c2 is None else checks.positive_number("c2", c2)
         self.candidate = checks.whole_number("candidate", candidate, 0)
 
     @property
@@ -110,9 +107,8 @@ class CorralBase(Wrapper):
         return f"Corral({self.base.name})"
 
     def base_problem(self, problem: Problem) -> Problem:
-        return dataclasses.replace(
-            problem, actions=Arms(problem.actions.K - (self.mode == "exclude"))
-        )
+        arms = Arms(problem.actions.K - (self.mode == "exclude"))
+        return dataclasses.replace(problem, actions=arms)
 
     def resolve(self, problem: Problem) -> Self:
         require_arms(self.name, problem, "CombinatorialFTRLLC")
@@ -122,14 +118,10 @@ class CorralBase(Wrapper):
         inner = self.base_problem(problem)
         base = self.base.resolve(inner)
         c1, c2 = (max(1.0, c) for c in base.stability(inner))  # a base with one arm has zeros
+        c1 = c1 if self.c1 is None else self.c1
+        c2 = c2 if self.c2 is None else self.c2
         predictor = self.predictor and self.predictor.resolve(problem)
-        return updated(
-            self,
-            base=base,
-            c1=c1 if self.c1 is None else self.c1,
-            c2=c2 if self.c2 is None else self.c2,
-            predictor=predictor,
-        )
+        return updated(self, base=base, c1=c1, c2=c2, predictor=predictor)
 
     def base_state(self, state: State) -> Any:
         return state.base
@@ -173,40 +165,27 @@ class CorralBase(Wrapper):
         prediction = None
         if self.predictor is not None:
             prediction = self.predictor.predict(state.predictor) @ self._arms(problem, state)[1]
-        return dataclasses.replace(
-            round, uniforms=round.uniforms[:-1], chance=q, prediction=prediction
-        )
+        uniforms = round.uniforms[:-1]  # the last decides whether the base is followed
+        return dataclasses.replace(round, uniforms=uniforms, chance=q, prediction=prediction)
 
     def restarted(
         self, problem: Problem, predictor: Any, candidate: Int[Array, ""], key: PRNGKeyArray
     ) -> State:
         """A first state, but for the predictor's."""
         base, zero = self.base.init(self.base_problem(problem), key), jnp.zeros(())
-        return State(
-            base,
-            predictor,
-            candidate,
-            sums=jnp.zeros((2, 3)),
-            bonus=zero,
-            least_chance=jnp.ones(()),
-            q=zero,
-        )
+        sums, one = jnp.zeros((2, 3)), jnp.ones(())
+        return State(base, predictor, candidate, sums, bonus=zero, least_chance=one, q=zero)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
-        return self.restarted(
-            problem, or_zero(self.predictor).init(problem), jnp.int32(self.candidate), key
-        )
+        predictor = or_zero(self.predictor).init(problem)
+        return self.restarted(problem, predictor, jnp.int32(self.candidate), key)
 
     def act(self, problem: Problem, state: State, round: Round) -> Decision:
         candidate, arms = self._arms(problem, state)
-        lowest = self._q_pair(
-            problem, state, round.t, jnp.asarray(2.0 * (self.predictor is not None))
-        )
-        proposal = self.base.act(
-            self.base_problem(problem),
-            state.base,
-            self._base_round(problem, state, round, lowest[0]),
-        )
+        largest_advantage = jnp.asarray(2.0 * (self.predictor is not None))
+        lowest = self._q_pair(problem, state, round.t, largest_advantage)
+        base_round = self._base_round(problem, state, round, lowest[0])
+        proposal = self.base.act(self.base_problem(problem), state.base, base_round)
         each = lowest  # the probabilities for each arm that the base might propose
         if self.predictor is not None:
             predicted = round.context.x @ self.predictor.predict(state.predictor)
@@ -214,11 +193,8 @@ class CorralBase(Wrapper):
         q, rest = (jnp.sum(p * proposal.action) for p in each)
         kept, replaced = (p * jnp.asarray(proposal.marginals) for p in each)
         followed, marginals = round.uniforms[-1] < q, arms @ kept + replaced.sum() * candidate
-        return Decision(
-            jnp.where(followed, arms @ proposal.action, candidate),
-            marginals,
-            Memo(proposal, followed, (q, rest)),
-        )
+        action = jnp.where(followed, arms @ proposal.action, candidate)
+        return Decision(action, marginals, Memo(proposal, followed, (q, rest)))
 
     def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
         (proposal, followed, (q, _)), x, loss = feedback.memo, round.context.x, feedback.loss.sum()
@@ -232,19 +208,13 @@ class CorralBase(Wrapper):
         least = jnp.minimum(state.least_chance, q)
         bonus = jnp.sqrt(c1 * _totals(sums).variance) + c2 / least
 
-        told = Feedback(
-            proposal.action, proposal.action * jnp.where(followed, loss, 0), proposal.memo, followed
-        )
-        base = self.base.update(
-            self.base_problem(problem),
-            state.base,
-            self._base_round(problem, state, round, q),
-            told,
-        )
+        losses = proposal.action * jnp.where(followed, loss, 0)
+        observed = followed & (proposal.action != 0)
+        told = Feedback(proposal.action, losses, proposal.memo, followed, observed)
+        base_round = self._base_round(problem, state, round, q)
+        base = self.base.update(self.base_problem(problem), state.base, base_round, told)
         learnt = predictor.update(problem, state.predictor, x, feedback.action, loss)
-        return state._replace(
-            base=base, predictor=learnt, sums=sums, bonus=bonus, least_chance=least, q=q
-        )
+        return State(base, learnt, state.candidate, sums, bonus, least, q)
 
     def trace(
         self, problem: Problem, state: State, t: Int[Array, ""]

@@ -4,12 +4,11 @@ import dataclasses
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxbandits.estimators import Estimator
-from jaxbandits.kernels import randomness
+from jaxbandits.kernels import randomness, trees
 from jaxbandits.learners import corral_base
 from jaxbandits.learners.adaptive_real_lin_exp3 import AdaptiveRealLinExp3
 from jaxbandits.learners.corral import Corral
@@ -63,20 +62,15 @@ class Epochs(Wrapper):
         return f"BoBW-{self.corral.base.name.removeprefix('Adaptive-')}"
 
     def hyperparameters(self) -> dict[str, object]:
-        return {
-            name: value for name, value in super().hyperparameters().items() if name != "candidate"
-        }
+        found = super().hyperparameters()
+        return {name: value for name, value in found.items() if name != "candidate"}
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         K = problem.actions.K
         candidate = (randomness.uniforms_from_key(key, 1)[0] * K).astype(jnp.int32)
         previous = jnp.log(problem.horizon) * self.corral.constants()[1]
-        return State(
-            self.corral.init(problem, key)._replace(candidate=candidate),
-            jnp.zeros(K, jnp.int32),
-            previous,
-            jnp.int32(0),
-        )
+        corral = self.corral.init(problem, key)._replace(candidate=candidate)
+        return State(corral, jnp.zeros(K, jnp.int32), previous, switches=jnp.int32(0))
 
     def act(self, problem: Problem, state: State, round: Round) -> Decision:
         return self.corral.act(problem, state.corral, _local(state, round))
@@ -88,18 +82,14 @@ class Epochs(Wrapper):
         rivals = (plays >= local.t - plays) & (arms != corral.candidate)
         fresh = self.corral.restarted(problem, corral.predictor, _one_of(rivals, round), round.key)
         ends = rivals.any() & (local.t >= 2 * state.previous)
-        return jax.tree.map(
-            lambda new, old: jnp.where(ends, new, old),
-            State(fresh, 0 * plays, local.t.astype(float), state.switches + 1),
-            State(corral, plays, state.previous, state.switches),
-        )
+        restarted = State(fresh, 0 * plays, local.t.astype(float), state.switches + 1)
+        return trees.either(ends, restarted, state._replace(corral=corral, plays=plays))
 
     def trace(
         self, problem: Problem, state: State, t: Int[Array, ""]
     ) -> dict[str, Float[ArrayLike, ""]]:
-        return self.corral.trace(problem, state.corral, state.plays.sum()) | {
-            "switches": state.switches
-        }
+        of_corral = self.corral.trace(problem, state.corral, state.plays.sum())
+        return of_corral | {"switches": state.switches}
 
 
 def _local(state: State, round: Round) -> Round:
@@ -149,8 +139,5 @@ def BoBWMWULC(
         predictor: As in `DataDependentCorral`.
         estimator: As in `MWULC`.
     """
-    return Epochs(
-        DataDependentCorral(
-            MWULC(eta_scale, estimator=estimator), mode, scale, c1, c2, predictor=predictor
-        )
-    )
+    base = MWULC(eta_scale, estimator=estimator)
+    return Epochs(DataDependentCorral(base, mode, scale, c1, c2, predictor=predictor))

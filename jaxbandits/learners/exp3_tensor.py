@@ -51,12 +51,8 @@ class Exp3Tensor(LinearLeader):
         spread = K * math.log(T) / (beta * problem.contexts.smallest_eigenvalue)
         gamma = min(1.0, math.sqrt(spread * log_count / T))
         steps = max(spread / m, math.sqrt(T * spread / log_count))
-        return Tuning(
-            min(1 / (m * (steps + 1)), math.sqrt(log_count / (T * m**2 * K * d))),
-            gamma,
-            beta,
-            steps,
-        )
+        eta = min(1 / (m * (steps + 1)), math.sqrt(log_count / (T * m**2 * K * d)))
+        return Tuning(eta, gamma, beta, steps)
 
     def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
         span = problem.actions.span()
@@ -71,18 +67,13 @@ class Exp3Tensor(LinearLeader):
         K, m = problem.actions.K, problem.actions.m
         bias = 3 * contexts.max_norm * math.sqrt(m) * problem.bounds.matrix_norm
         bias *= math.exp(-steps * beta * gamma * contexts.smallest_eigenvalue / K)
-        return (
-            math.log(problem.actions.count) / eta
-            + (2 * gamma * m + eta * m**2 * contexts.d * K + bias) * rounds
-        )
+        per_round = 2 * gamma * m + eta * m**2 * contexts.d * K + bias
+        return math.log(problem.actions.count) / eta + per_round * rounds
 
     def policy(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Policy:
         actions, (eta, gamma) = problem.actions, self.rates(problem, round.t)
-        return Policy(
-            greedy=lambda x: actions.exponential_weights(x @ state, eta),
-            exploration=actions.design(),
-            gamma=gamma,
-        )
+        exploration = actions.design()
+        return Policy(lambda x: actions.exponential_weights(x @ state, eta), exploration, gamma)
 
     def update(
         self, problem: Problem, state: Float[Array, "d K"], round: Round, feedback: Feedback

@@ -72,9 +72,8 @@ class ExploringLearner(EstimatingLearner):
     def tuning(self, problem: Problem) -> Tuning:
         """`theory`, for any problem."""
         if problem.actions.is_single:  # nothing to learn, and the formulas divide by zero
-            return Tuning(
-                0.0, 0.0, 1 / (problem.actions.m * max(problem.contexts.max_norm, 1) ** 2)
-            )
+            beta = 1 / (problem.actions.m * max(problem.contexts.max_norm, 1) ** 2)
+            return Tuning(0.0, 0.0, beta)
         return self.theory(dataclasses.replace(problem, horizon=max(problem.horizon, 2.0)))
 
     def resolve(self, problem: Problem) -> Self:
@@ -90,12 +89,8 @@ class ExploringLearner(EstimatingLearner):
             floor = least_gamma * least * seen.contexts.smallest_eigenvalue
             return Resampling(theory.beta, theory.steps, norm * seen.contexts.max_norm**2, floor)
 
-        return updated(
-            self,
-            eta=eta,
-            gamma=gamma,
-            estimator=estimators.resolved(self.estimator, seen, resampling),
-        )
+        estimator = estimators.resolved(self.estimator, seen, resampling)
+        return updated(self, eta=eta, gamma=gamma, estimator=estimator)
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return loss_above_one("a sub-action", problem.bounds.magnitude)
@@ -144,9 +139,8 @@ class LinearLeader(ExploringLearner):
         return jnp.zeros((problem.contexts.d, problem.actions.K))
 
     def act(self, problem: Problem, state: Float[Array, "d K"], round: Round) -> Decision:
-        return drawn(
-            self.policy(problem, state, round)(round.context.x), round, if_late(problem, state)
-        )
+        pi = self.policy(problem, state, round)(round.context.x)
+        return drawn(pi, round, if_late(problem, state))
 
 
 class ContextFreeLearner(ExploringLearner):
@@ -161,9 +155,8 @@ class ContextFreeLearner(ExploringLearner):
 
     def with_resampling(self, problem: Problem, eta: float, gamma: float, beta: float) -> Tuning:
         """No theorem gives these learners an M. K ln T / (γβ) makes MGR's bias about 1/T."""
-        return Tuning(
-            eta, gamma, beta, problem.actions.K * math.log(problem.horizon) / (gamma * beta)
-        )
+        steps = problem.actions.K * math.log(problem.horizon) / (gamma * beta)
+        return Tuning(eta, gamma, beta, steps)
 
     def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
         return self.contextual().exploration_spectrum(problem)

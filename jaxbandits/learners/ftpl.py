@@ -85,6 +85,5 @@ class FTPL(UnitLossLearner):
     def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
         (counts, is_capped), bounds = feedback.memo, problem.bounds
         estimate = counts * bounds.to_unit_interval(feedback.loss) + bounds.unit_offset
-        return State(
-            compensated_add(state.losses, estimate), Capped(state.capped.rounds + is_capped)
-        )
+        losses = compensated_add(state.losses, estimate)
+        return State(losses, Capped(state.capped.rounds + is_capped))

@@ -58,19 +58,15 @@ class _EntropyLed(EstimatingLearner):
         contexts, K, m = problem.contexts, problem.actions.K, problem.actions.m
         log_horizon = math.log(max(problem.horizon, 2))
         spread = len(problem.actions.cover()) / contexts.smallest_eigenvalue
-        c1 = math.sqrt(
-            (3 * K * contexts.d + 2 * m * spread * log_horizon)
-            * log_horizon
-            / _most_entropy(problem)
-        )
+        per_round = 3 * K * contexts.d + 2 * m * spread * log_horizon
+        c1 = math.sqrt(per_round * log_horizon / _most_entropy(problem))
 
         def resampling() -> Resampling:
             # β is at least c₁√t, and in the stochastic regime grows faster.
             scale = self.scale * self.beta_scale
             usual = 2 * c1 * math.sqrt(problem.horizon) * (scale if isinstance(scale, float) else 1)
-            return Resampling(
-                0.5 / max(1, contexts.max_norm**2), usual, contexts.max_norm**2, varies=True
-            )
+            square = contexts.max_norm**2
+            return Resampling(0.5 / max(1, square), usual, square, varies=True)
 
         estimator = estimators.resolved(self.estimator, problem, resampling)
         return updated(self, _c1=c1, _c2=8 * spread, estimator=estimator)
@@ -83,9 +79,8 @@ class _EntropyLed(EstimatingLearner):
     ) -> tuple[Float[Array, ""], Float[Array, ""]]:
         """β and γ in round t."""
         c1, c2 = self.scale * self.beta_scale * self._c1, self.scale * self.gamma_scale * self._c2
-        beta = jnp.maximum(
-            jnp.maximum(2, c2 * jnp.log(jnp.maximum(problem.horizon, 2))), c1 * state.growth[0]
-        )
+        least = jnp.maximum(2, c2 * jnp.log(jnp.maximum(problem.horizon, 2)))
+        beta = jnp.maximum(least, c1 * state.growth[0])
         return beta, c2 * jnp.log(t.astype(float)) / (2 * beta)
 
     def policy(self, problem: Problem, state: State, round: Round) -> Policy:
@@ -102,23 +97,17 @@ class _EntropyLed(EstimatingLearner):
         return State(estimates, jnp.zeros(()), jnp.zeros(2), jnp.array([1.0, 0.0]))
 
     def act(self, problem: Problem, state: State, round: Round) -> Decision:
-        return drawn(
-            self.policy(problem, state, round)(round.context.x), round, if_late(problem, state)
-        )
+        pi = self.policy(problem, state, round)(round.context.x)
+        return drawn(pi, round, if_late(problem, state))
 
     def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
         policy = self.policy(problem, as_drawn(problem, state, feedback), round)
         leader = policy.greedy(round.context.x).mean()
         entropy = -leader @ jnp.log(jnp.maximum(leader, 1e-30))
         entropy_sum = compensated_add(state.entropy_sum, entropy)
-        return State(
-            state.estimates + self.estimator.semi_bandit(problem, policy, round, feedback),
-            entropy,
-            entropy_sum,
-            compensated_add(
-                state.growth, 1 / jnp.sqrt(1 + entropy_sum[0] / _most_entropy(problem))
-            ),
-        )
+        estimates = state.estimates + self.estimator.semi_bandit(problem, policy, round, feedback)
+        step = 1 / jnp.sqrt(1 + entropy_sum[0] / _most_entropy(problem))
+        return State(estimates, entropy, entropy_sum, compensated_add(state.growth, step))
 
     def trace(
         self, problem: Problem, state: Any, t: Int[Array, ""]

@@ -54,13 +54,10 @@ def grid(learner: Learner, **values: Iterable[Any]) -> Grid:
             "or jb.tune."
         )
     names = [name + "_" * (name in _TAKEN) for name in axes]
-    points = [
-        (
-            dict(zip(names, point, strict=True)),
-            parameters.replaced(learner, dict(zip(paths, point, strict=True))),
-        )
-        for point in itertools.product(*axes.values())
-    ]
+    points = []
+    for point in itertools.product(*axes.values()):
+        varied = parameters.replaced(learner, dict(zip(paths, point, strict=True)))
+        points.append((dict(zip(names, point, strict=True)), varied))
     return Grid(learner.name, points)
 
 
@@ -69,10 +66,8 @@ def _axis(name: str, given: Any, current: Any) -> list[Any]:
         raise TypeError(
             f"{name} must be a list of values, as in {name}=[0.01, 0.1]; got {given!r}."
         )
-    values = [
-        one.item() if hasattr(one, "item") else one
-        for one in itertools.islice(given, MOST_POINTS + 1)
-    ]
+    first = itertools.islice(given, MOST_POINTS + 1)
+    values = [one.item() if hasattr(one, "item") else one for one in first]
     is_numeric = all(isinstance(one, numbers.Real) for one in values)
     if not values or not (is_numeric or all(isinstance(one, str) for one in values)):
         raise ValueError(

@@ -63,9 +63,8 @@ class _LeastSquares(Learner):
 
     def act(self, problem: Problem, state: Fits, round: Round) -> Decision:
         x = round.context.x
-        return self.choose(
-            problem, round, state.thetas @ x, jnp.sqrt(jnp.square(x @ state.roots).sum(1))
-        )
+        means, widths = state.thetas @ x, jnp.sqrt(jnp.square(x @ state.roots).sum(1))
+        return self.choose(problem, round, means, widths)
 
     def update(self, problem: Problem, state: Fits, round: Round, feedback: Feedback) -> Fits:
         seen = jnp.outer(feedback.action, round.context.x)  # a zero context changes no fit
@@ -91,21 +90,18 @@ class LinUCB(_LeastSquares):
     radius: Any
 
     def __init__(self, radius: float | Literal["theory"] = 1.0, ridge: float = 1.0) -> None:
-        self.radius = (
-            checks.one_of("radius, if text,", radius, ("theory",))
-            if isinstance(radius, str)
-            else checks.real_number("radius", radius)
-        )
+        if isinstance(radius, str):
+            self.radius = checks.one_of("radius, if text,", radius, ("theory",))
+        else:
+            self.radius = checks.real_number("radius", radius)
         self.ridge = checks.positive_number("ridge", ridge)
 
     def choose(
         self, problem: Problem, round: Round, means: Float[Array, " K"], widths: Float[Array, " K"]
     ) -> Decision:
-        radius = self.radius
+        radius, d, T = self.radius, problem.contexts.d, problem.horizon
         if isinstance(radius, str):
-            radius = (
-                1 + jnp.sqrt(problem.contexts.d * jnp.log((1.0 + round.t) * problem.horizon)) / 2
-            )
+            radius = 1 + jnp.sqrt(d * jnp.log((1.0 + round.t) * T)) / 2
         action = least_awake(problem, round, means - radius * widths, round.uniforms)
         return Decision(action, action)
 

@@ -103,9 +103,8 @@ class MWULC(EstimatingBase):
         self.predictor, self.estimator = checked_predictor(predictor), checked_estimator(estimator)
 
     def resolve(self, problem: Problem) -> Self:
-        return updated(
-            super().resolve(problem), predictor=self.predictor and self.predictor.resolve(problem)
-        )
+        resolved = super().resolve(problem)
+        return updated(resolved, predictor=self.predictor and self.predictor.resolve(problem))
 
     def stability(self, problem: Problem) -> tuple[float, float]:
         size, T = problem.contexts.d * problem.actions.K, problem.horizon
@@ -116,24 +115,16 @@ class MWULC(EstimatingBase):
         return 1 + simplex.proposal_count(problem.actions.K) * (problem.actions.K + 1)
 
     def _prediction(self, state: State, round: Round) -> Float[Array, "d K"]:
-        return (
-            or_zero(self.predictor).predict(state.predictor)
-            if round.prediction is None
-            else round.prediction
-        )
+        if round.prediction is not None:
+            return round.prediction
+        return or_zero(self.predictor).predict(state.predictor)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         estimates = jnp.zeros((problem.contexts.d, problem.actions.K))
         predictor = or_zero(self.predictor).init(problem)
-        return State(
-            estimates,
-            jnp.zeros(2),
-            jnp.zeros(2),
-            jnp.ones(()),
-            jnp.zeros(()),
-            jnp.int32(0),
-            predictor,
-        )
+        variance, squared_error = jnp.zeros(2), jnp.zeros(2)
+        least_q, eta, truncations = jnp.ones(()), jnp.zeros(()), jnp.int32(0)
+        return State(estimates, variance, squared_error, least_q, eta, truncations, predictor)
 
     def act(self, problem: Problem, state: State, round: Round) -> Decision:
         x, K = round.context.x, problem.actions.K
@@ -142,18 +133,16 @@ class MWULC(EstimatingBase):
         eta = self.eta_scale / jnp.sqrt(800 * threshold / least**2 + state.variance[0])
         costs = eta * (state.estimates + self._prediction(state, round))
 
-        policy = Policy(
-            lambda x: _Weights(simplex.moments(x @ costs)[1]), _Weights(jnp.zeros(K)), 0.0
-        )
+        no_exploration = _Weights(jnp.zeros(K))
+        policy = Policy(lambda x: _Weights(simplex.moments(x @ costs)[1]), no_exploration, 0.0)
         directions = self.estimator.directions(problem, policy, round, jnp.eye(K))
         points, exact = simplex.proposals(x @ costs, round.uniforms[1:].reshape(-1, K + 1))
         passed = exact & (points**2 @ (x @ directions) <= threshold)
         first_exact = sampling.first(exact | ~exact.any())
         point = jnp.where(passed.any(), sampling.first(passed), first_exact) @ points
         memo = Memo(point, directions, least, eta, truncated=first_exact @ passed == 0)
-        return Decision(
-            sampling.categorical(point, round.uniforms[0]), simplex.moments(x @ costs)[0], memo
-        )
+        action = sampling.categorical(point, round.uniforms[0])
+        return Decision(action, simplex.moments(x @ costs)[0], memo)
 
     def update(self, problem: Problem, state: State, round: Round, feedback: Feedback) -> State:
         x, memo, loss = round.context.x, feedback.memo, feedback.loss.sum()

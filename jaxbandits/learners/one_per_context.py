@@ -64,13 +64,11 @@ class OnePerContext(Wrapper):
         copies = [self.base.resolve(_share_of(problem, float(share))) for share in shares]
         by_context = _differences(copies, which)
         # An already resolved base no longer varies, and keeps the arrays that it had.
-        if not jax.tree.leaves(by_context) and self._fits(len(which)):
+        fits = all(len(leaf) == len(which) for leaf in jax.tree.leaves(self.by_context))
+        if fits and not jax.tree.leaves(by_context):
             by_context = self.by_context
         draws = max(copy.draws(problem.without_context()) for copy in copies)
         return updated(self, base=copies[-1], by_context=by_context, _draws=draws)
-
-    def _fits(self, count: int) -> bool:
-        return all(len(leaf) == count for leaf in jax.tree.leaves(self.by_context))
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         weights = cast(FiniteContexts, problem.contexts).group_weights()

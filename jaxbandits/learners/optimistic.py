@@ -285,9 +285,7 @@ class DiscountedLinUCB(_Optimistic):
         terms = outer, outer, jnp.einsum("sbi,sb->bi", xs, ys), feedback.action.sum()
         once = 1 - self.discount
         twice = once * (1 + self.discount)
-        return Discounted(
-            *(
-                compensated_add(total, term - lost * total[0])
-                for total, term, lost in zip(state, terms, (once, twice, once, twice), strict=True)
-            )
+        return Discounted._make(
+            compensated_add(total, term - lost * total[0])
+            for total, term, lost in zip(state, terms, (once, twice, once, twice), strict=True)
         )

@@ -114,11 +114,9 @@ class _Zero(Predictor):
 
 
 def checked_predictor(predictor: Predictor | None) -> Predictor | None:
-    return (
-        None
-        if predictor is None
-        else checks.instance("predictor", predictor, Predictor, "jb.learners.Ridge()")
-    )
+    if predictor is None:
+        return None
+    return checks.instance("predictor", predictor, Predictor, "jb.learners.Ridge()")
 
 
 def or_zero(predictor: Predictor | None) -> Predictor:

@@ -50,9 +50,8 @@ class RealLinExp3(ExploringLearner):
         gamma = min(1.0, math.sqrt(log_term / T))
         square = problem.contexts.max_norm**2
         steps = N * square * log_term / (gamma * problem.contexts.smallest_eigenvalue)
-        return Tuning(
-            math.sqrt(math.log(N) / (d * N * T * log_term)), gamma, 1 / (2 * square), steps
-        )
+        eta = math.sqrt(math.log(N) / (d * N * T * log_term))
+        return Tuning(eta, gamma, 1 / (2 * square), steps)
 
     def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
         return 1 / problem.actions.count, 1
@@ -80,20 +79,15 @@ class RealLinExp3(ExploringLearner):
 
     def policy(self, problem: Problem, state: Float[Array, "d N"], round: Round) -> Policy:
         arms, (eta, gamma) = Arms(problem.actions.count), self.rates(problem, round.t)
-        return Policy(
-            greedy=lambda x: arms.exponential_weights(x @ state, eta),
-            exploration=arms.uniform(),
-            gamma=gamma,
-        )
+        return Policy(lambda x: arms.exponential_weights(x @ state, eta), arms.uniform(), gamma)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, "d N"]:
         return jnp.zeros((problem.contexts.d, problem.actions.count))
 
     def act(self, problem: Problem, state: Float[Array, "d N"], round: Round) -> Decision:
         pi, table = self.policy(problem, state, round)(round.context.x), problem.actions.listed()
-        return Decision(
-            table.T @ pi.sample(round.uniforms), table.T @ pi.mean(), if_late(problem, state)
-        )
+        action = table.T @ pi.sample(round.uniforms)
+        return Decision(action, table.T @ pi.mean(), if_late(problem, state))
 
     def update(
         self, problem: Problem, state: Float[Array, "d N"], round: Round, feedback: Feedback
@@ -101,12 +95,8 @@ class RealLinExp3(ExploringLearner):
         table = problem.actions.listed()
         arm = ((2 * table - 1) @ feedback.action == table.sum(1)).astype(state.dtype)
         if round.truth is not None:
-            round = dataclasses.replace(
-                round, truth=round.truth._replace(theta=round.truth.theta @ table.T)
-            )
-        return state + self.estimator.semi_bandit(
-            self.estimation_problem(problem),
-            self.policy(problem, as_drawn(problem, state, feedback), round),
-            round,
-            Feedback(arm, arm * feedback.loss),
-        )
+            truth = round.truth._replace(theta=round.truth.theta @ table.T)
+            round = dataclasses.replace(round, truth=truth)
+        policy = self.policy(problem, as_drawn(problem, state, feedback), round)
+        on_arms, told = self.estimation_problem(problem), Feedback(arm, arm * feedback.loss)
+        return state + self.estimator.semi_bandit(on_arms, policy, round, told)

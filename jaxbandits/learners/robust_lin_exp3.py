@@ -61,10 +61,8 @@ class RobustLinExp3(Learner):
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         broken, contexts = loss_above_one("an arm", problem.bounds.magnitude), problem.contexts
-        eta, gamma = (
-            extremes("eta", self.eta, problem)[1],
-            extremes("gamma", self.gamma, problem)[0],
-        )
+        eta = extremes("eta", self.eta, problem)[1]
+        gamma = extremes("gamma", self.gamma, problem)[0]
         arms = 1 if contexts.per_arm else problem.actions.K
         if eta > (most := gamma * contexts.smallest_eigenvalue / (arms * contexts.max_norm**2)):
             broken.append(

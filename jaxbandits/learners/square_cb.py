@@ -70,9 +70,8 @@ class SquareCB(Learner):
 
     def act(self, problem: Problem, state: Fit, round: Round) -> Decision:
         phi = embedding.vectors(problem, round)
-        guesses = embedding.predictions(phi, state.thetas) / (
-            1 + embedding.squared_widths(phi, state)
-        )
+        means = embedding.predictions(phi, state.thetas)
+        guesses = means / (1 + embedding.squared_widths(phi, state))
         guesses = problem.among_awake(guesses, round.available)
         awake = jnp.asarray(round.available) if problem.sleeping else jnp.ones(len(guesses), bool)
         gaps = guesses - guesses.min()
