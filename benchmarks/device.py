@@ -145,7 +145,7 @@ def speed(scope: Scope, device: str, deadline: float) -> Iterator[dict[str, Any]
 
 
 def automatic(env: jb.Environment, learner: L.Learner, seeds: int) -> tuple[str, str]:
-    pieces = Study(env, learner, STUDY_HORIZON, seeds, 1).jobs[0].pieces()
+    pieces = Study(env, learner, STUDY_HORIZON, seeds, 1).jobs[0].spans()
     (target,) = placement.targets(pieces, placement.Placement().hardware(), "auto")
     return target.kind, "xla" if target.engine == "xla" else "kernel"
 

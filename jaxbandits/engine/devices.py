@@ -57,7 +57,7 @@ class DeviceRequest(NamedTuple):
 
 
 class Hardware(NamedTuple):
-    """What a machine offers for a wanted.
+    """What a machine offers for a `DeviceRequest`.
 
     Attributes:
         vector: The lanes of its CPU's kernels.

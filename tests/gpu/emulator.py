@@ -183,5 +183,5 @@ def install(patch, any_gpu=H100):
     patch.setattr(devices, "local", lambda kind: others if kind == "gpu" and others else [first])
     patch.setattr(jax, "default_backend", lambda: "gpu")
     patch.setattr(driver, "fatal", [])
-    patch.setattr(devices, "any_gpu", lambda device: any_gpu)
+    patch.setattr(devices, "described", lambda device: any_gpu)
     return emulated

@@ -131,7 +131,7 @@ def test_a_gpu_is_read_from_jax(monkeypatch):
 
 
 def target(env, learner, seeds, horizon, engine="auto"):
-    pieces = [one for job in Study(env, learner, horizon, seeds, 1).jobs for one in job.pieces()]
+    pieces = [one for job in Study(env, learner, horizon, seeds, 1).jobs for one in job.spans()]
     hardware = placement.Placement().hardware()._replace(cores=8, vector=8)
     (found,) = set(placement.targets(pieces, hardware, engine))
     return found[:2]
