@@ -98,11 +98,8 @@ def stochastic(
         one_best: Whether the first m sub-actions are the best in every context.
         continuous: Whether contexts are uniform on the simplex. If not, they are one-hot.
     """
-    contexts, actions = _sets(d, K, m, continuous)
-    theta = _gapped(d, K, m, gap)
-    return Environment(
-        contexts, actions, losses.Linear(theta[[0] * d] if one_best else theta, noise)
-    )
+    sets, theta = _sets(d, K, m, continuous), _gapped(d, K, m, gap)
+    return Environment(*sets, losses.Linear(theta[[0] * d] if one_best else theta, noise))
 
 
 def corrupted(
@@ -151,9 +148,8 @@ def switch(
     """
     sets, theta = _sets(d, K, m, continuous), _gapped(d, K, m, gap)
     after = checks.whole_number("horizon", horizon) // 3
-    return Environment(
-        *sets, losses.Switching([theta, np.roll(theta, m, axis=1)], after, noise=noise)
-    )
+    phases = [theta, np.roll(theta, m, axis=1)]
+    return Environment(*sets, losses.Switching(phases, after, noise=noise))
 
 
 def late_bloomer(
@@ -215,10 +211,9 @@ def routing(
     steps = [1] * (columns - 1) + [columns] * (rows - 1)
     theta = np.full((d, len(edges)), 0.9)
     for i in range(d):
-        nodes = np.cumsum(
-            [0, *(steps if i == 0 else steps[::-1] if i == 1 else rng.permutation(steps))]
-        )
-        theta[i, [edges.index(edge) for edge in zip(nodes[:-1], nodes[1:], strict=True)]] = 0.1
+        route = steps if i == 0 else steps[::-1] if i == 1 else rng.permutation(steps)
+        nodes = np.cumsum([0, *route])
+        theta[i, [edges.index(edge) for edge in itertools.pairwise(nodes)]] = 0.1
     return Environment(contexts, actions, losses.Linear(theta, noise))
 
 
@@ -310,10 +305,8 @@ def lies(
         noise: The standard deviation of the Gaussian noise.
     """
     contexts = ArmFeatures(Sphere(d), K)
-    theta = np.eye(contexts.d)[0]
-    return Environment(
-        contexts, Arms(K), Misreported(theta, losses.Gaussian(noise), budget, rounds)
-    )
+    process = Misreported(np.eye(contexts.d)[0], losses.Gaussian(noise), budget, rounds)
+    return Environment(contexts, Arms(K), process)
 
 
 def _sets(d: int, K: int, m: int, continuous: bool) -> tuple[Contexts, ActionSet]:

@@ -85,7 +85,6 @@ class Listed(Distribution):
 
     def mix(self, other: Distribution, share: Float[ArrayLike, ""]) -> Distribution:
         if isinstance(other, Listed) and other.table is self.table:
-            return Listed(
-                self.table, (1 - share) * self.probabilities + share * other.probabilities
-            )
+            mixed = (1 - share) * self.probabilities + share * other.probabilities
+            return Listed(self.table, mixed)
         return super().mix(other, share)

@@ -39,9 +39,8 @@ class Explicit(ActionSet):
                 f"matrix is past the limit of {MOST_LISTED_ACTIONS:,} actions and {MOST_ENTRIES:,} "
                 "entries. MSets, Product and Paths describe large sets without listing them."
             )
-        checks.refuse_entries(
-            "matrix", table, (table != 0) & (table != 1), "must hold only 0 and 1"
-        )
+        is_other = (table != 0) & (table != 1)
+        checks.refuse_entries("matrix", table, is_other, "must hold only 0 and 1")
         _, firsts, which = np.unique(table != 0, axis=0, return_index=True, return_inverse=True)
         originals = firsts[which.ravel()]
         if len(repeats := np.flatnonzero(originals != np.arange(len(table)))):
@@ -61,10 +60,6 @@ class Explicit(ActionSet):
     @property
     def count(self) -> int:
         return len(self.matrix)
-
-    @property
-    def draws(self) -> int:
-        return 1
 
     def listed(self) -> Float[np.ndarray, "N K"]:
         return self.matrix
@@ -92,9 +87,8 @@ class Explicit(ActionSet):
     def entropic_projection(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]
     ) -> Distribution:
-        return Listed(
-            self.matrix, projection.hull_projection(self.matrix, projection.scores(costs, eta))
-        )
+        scores = projection.scores(costs, eta)
+        return Listed(self.matrix, projection.hull_projection(self.matrix, scores))
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
         marginals = checked_marginals(marginals, 0, self.m)

@@ -156,9 +156,8 @@ class Graph:
         paths, missed = [], self.span
         while missed.shape[1]:
             direction = missed[:, 0]
-            paths.append(
-                max(self._best(direction), self._best(-direction), key=lambda a: abs(a @ direction))
-            )
+            extremes = self._best(direction), self._best(-direction)
+            paths.append(max(extremes, key=lambda a: abs(a @ direction)))
             missed = missed @ scipy.linalg.null_space((paths[-1] @ missed)[None])
         return np.array(paths)
 

@@ -77,8 +77,7 @@ class Matchings(ActionSet):
         return Birkhoff(scaling.projection(self._table(projection.scores(costs, eta))))
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
-        marginals = checked_marginals(marginals, self.m, self.m)
-        return Birkhoff(self._table(marginals))
+        return Birkhoff(self._table(checked_marginals(marginals, self.m, self.m)))
 
     def uniform(self) -> Distribution:
         return _UniformMatchings(self.rows, self.columns)

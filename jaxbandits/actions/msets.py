@@ -130,9 +130,8 @@ class _Subsets(ActionSet):
         table, scores = self.listed(), projection.scores(costs, eta)
         if self.m > 3:
             return Listed(table, projection.softmin(table @ costs, eta))
-        return ListedWithMoments(
-            table, subsets.few_softmax(scores, self.m), subsets.few_pair_moments(scores, self.m)
-        )
+        probabilities = subsets.few_softmax(scores, self.m)
+        return ListedWithMoments(table, probabilities, subsets.few_pair_moments(scores, self.m))
 
     def entropic_projection(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]
@@ -140,8 +139,7 @@ class _Subsets(ActionSet):
         return self.with_marginals(projection.capped_softmin(costs, eta, self.m))
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
-        marginals = checked_marginals(marginals, self.m, self.m)
-        return Systematic(marginals, self.m)
+        return Systematic(checked_marginals(marginals, self.m, self.m), self.m)
 
     def regularised_leader(
         self, costs: Float[Array, " K"], regulariser: separable.Regulariser

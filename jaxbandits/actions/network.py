@@ -46,14 +46,12 @@ class Network:
         require_node("target", target, known)
         for node in closed:
             require_node("One of no_through", node, known)
-        arcs = [
-            Arc(k, *ends)
-            for k, edge in enumerate(edges)
-            for ends in (edge, edge[::-1])[: 1 + two_way]
-        ]
         no_exit, no_entry = {target, *closed} - {source}, {source, *closed} - {target}
         arcs = [
-            a for a in arcs if not (a.tail in no_exit or a.head in no_entry or a.tail == a.head)
+            Arc(k, tail, head)
+            for k, edge in enumerate(edges)
+            for tail, head in (edge, edge[::-1])[: 1 + two_way]
+            if not (tail in no_exit or head in no_entry or tail == head)
         ]
         after, before = _tree(_exits(arcs), source), _tree(_exits(_reversed(arcs)), target)
         if source == target or target not in after:

@@ -70,12 +70,12 @@ class Oracle(ActionSet):
     def _require_action(self, action: Float[np.ndarray, " K"], costs: np.ndarray) -> None:
         shown = np.array2string(costs, precision=2, threshold=12)
         if len(odd := np.flatnonzero((action != 0) & (action != 1))):
-            signs = " If it needs costs of at least 0, pass negative_costs=False."
+            is_signed = bool(costs.min() < 0 and np.isnan(action).any())
             raise ValueError(
                 f"minimise must return a 0/1 vector, but for the costs {shown} its entry {odd[0]} "
                 f"is {action[odd[0]]:g}. Return a 1 for each sub-action chosen, and 0 for the rest."
-                + signs
-                * bool(costs.min() < 0 and np.isnan(action).any())
+                + " If it needs costs of at least 0, pass negative_costs=False."
+                * is_signed
             )
         if action.sum() > self.m:
             raise ValueError(

@@ -132,6 +132,5 @@ class Walk(Distribution):
         return layout.by_edge(dag.flows(layout, self.chances))
 
     def pair_moments(self) -> Float[Array, " pairs"]:
-        return dag.second_moment(self.actions.graph.layout, self.chances)[
-            np.triu_indices(self.actions.K)
-        ]
+        moment = dag.second_moment(self.actions.graph.layout, self.chances)
+        return moment[np.triu_indices(self.actions.K)]

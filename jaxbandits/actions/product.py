@@ -83,9 +83,8 @@ class Product(ActionSet):
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]
     ) -> Distribution:
         rows = self.as_rows(projection.scores(costs, eta), projection.IMPOSSIBLE)
-        return self.with_marginals(
-            self.from_rows(jax.vmap(projection.softmin, (0, None))(-rows, 1.0))
-        )
+        probabilities = jax.vmap(projection.softmin, (0, None))(-rows, 1.0)
+        return self.with_marginals(self.from_rows(probabilities))
 
     def entropic_projection(
         self, costs: Float[Array, " K"], eta: Float[ArrayLike, ""]
@@ -93,8 +92,7 @@ class Product(ActionSet):
         return self.exponential_weights(costs, eta)  # the hull is a product of simplices
 
     def with_marginals(self, marginals: Float[Array, " K"]) -> Distribution:
-        marginals = checked_marginals(marginals, self.m, self.m)
-        return Independent(self, marginals)
+        return Independent(self, checked_marginals(marginals, self.m, self.m))
 
     def regularised_leader(
         self, costs: Float[Array, " K"], regulariser: separable.Regulariser

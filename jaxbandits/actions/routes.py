@@ -91,9 +91,12 @@ class Routes(ActionSet):
 
     @property
     def count(self) -> int:
-        if not self.offers("count"):
-            raise self.lack("count")
+        self._require("count")
         return len(self.network.paths or ())
+
+    def _require(self, geometry: str) -> None:
+        if not self.offers(geometry):
+            raise self.lack(geometry)
 
     def lack(self, geometry: str) -> NotOffered:
         if geometry in _DENSE:
@@ -102,8 +105,7 @@ class Routes(ActionSet):
         return NotOffered(f"{super().lack(geometry)}{fix}")
 
     def listed(self) -> Float[np.ndarray, "N K"]:
-        if not self.offers("listed"):
-            raise self.lack("listed")
+        self._require("listed")
         return self.network.listed
 
     @checking_costs
@@ -122,14 +124,12 @@ class Routes(ActionSet):
 
     def cover(self) -> Float[np.ndarray, "E K"]:
         """Where the routes are too many to list, it may miss an edge that only long ones use."""
-        if not self.offers("cover"):
-            raise self.lack("cover")
+        self._require("cover")
         return self.network.cover
 
     def span(self) -> Float[np.ndarray, "K rank"]:
         """Where the routes are too many to list, it may miss a direction that few of them take."""
-        if not self.offers("span"):
-            raise self.lack("span")
+        self._require("span")
         if self.network.paths is None:
             return scipy.linalg.orth(np.hstack([super().span(), self.cover().T]))
         return scipy.linalg.orth(self.listed().T)

@@ -49,10 +49,8 @@ class SpanningTrees(ActionSet):
         numbers, ends = _numbered(self.edges)
         self.K, self.m = len(self.edges), len(numbers) - 1
         parts, nodes = _parts(ends, self.m + 1), list(numbers)
-        apart = [
-            v for v in (*nodes, *given.nodes) if v not in numbers or parts[numbers[v]] != parts[0]
-        ]
-        if apart:
+        joined = {node for node, part in zip(nodes, parts, strict=True) if part == parts[0]}
+        if apart := [node for node in (*nodes, *given.nodes) if node not in joined]:
             raise ValueError(
                 f"edges is disconnected, so it has no spanning tree: nothing leads from "
                 f"{nodes[0]!r} to {apart[0]!r}. Add an edge, or keep one component."

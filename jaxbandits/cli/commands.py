@@ -125,9 +125,8 @@ def report(
         outline = Outline.load(store.folder)
         if file is not None:
             given = files.read(files.located(file))
-            outline.file = outline.file.model_copy(
-                update={"figures": given.figures, "baseline": given.baseline}
-            )
+            taken = {"figures": given.figures, "baseline": given.baseline}
+            outline.file = outline.file.model_copy(update=taken)
             outline.check()
             if not store.read_only:
                 refuse_others_files(store, outline)
@@ -264,7 +263,5 @@ def _show(drawn: "Report") -> None:
     if any(run.notes for result in drawn.results if result for run in result.runs):
         console.print("\n* The problem breaks an assumption of its theorem: see summary.csv.")
     if edges := list(drawn.edges()):
-        console.print(
-            "\nThese best points are at an end of their grids. A wider grid may do better:"
-        )
-        console.print("\n".join(f"  {line}" for line in edges))
+        heading = "\nThese best points are at an end of their grids. A wider grid may do better:"
+        console.print("\n  ".join([heading, *edges]))

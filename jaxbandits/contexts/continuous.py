@@ -79,9 +79,8 @@ class TruncatedGaussian(_Isotropic):
         d = _dimension(d)
         self.std = d**-0.5 if std is None else checks.positive_number("std", std)
         self.radius = checks.positive_number("radius", radius)
-        inside, wider = scipy.special.gammainc(
-            [d / 2, d / 2 + 1], (self.radius / self.std) ** 2 / 2
-        )
+        half_square = (self.radius / self.std) ** 2 / 2
+        inside, wider = scipy.special.gammainc([d / 2, d / 2 + 1], half_square)
         if wider < 1e-280:
             raise ValueError(
                 "radius is so small beside std that the contexts are uniform: use Ball."
@@ -161,14 +160,12 @@ class Sampler(Contexts):
         samples: int = 100_000,
     ) -> None:
         self.function, key = function, jax.random.key(0, impl="threefry2x32")
-        shape = checks.result_shape(
-            "function", function, "lambda key: jax.random.uniform(key, (d,))", key
-        )
+        example = "lambda key: jax.random.uniform(key, (d,))"
+        shape = checks.result_shape("function", function, example, key)
         if len(shape) != 1:
             raise ValueError(f"function must return one context, of shape [d]; got shape {shape}.")
-        self.samples = checks.whole_number(
-            "samples", samples, 1, 200_000_000 // _dimension(shape[0])
-        )
+        most = 200_000_000 // _dimension(shape[0])
+        self.samples = checks.whole_number("samples", samples, 1, most)
         draw = safe_jit.jit(safe_jit.retraced(jax.vmap(function)))
         drawn = draw(jax.random.split(key, self.samples))
         xs = checks.finite_array("function's draws", drawn, "samples, d")

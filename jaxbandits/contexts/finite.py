@@ -150,11 +150,8 @@ def grouped(points: Float[np.ndarray, "C d"]) -> tuple[int, Int[np.ndarray, " C"
     if points.size <= _BLOCK_ENTRIES or points.shape[1] <= 2:
         different, groups = np.unique(points + 0.0, axis=0, return_inverse=True)
     else:  # sorting whole rows would copy the table three times
-        rows = (
-            row
-            for part in blocks(*points.shape)
-            for row in np.ascontiguousarray(points[part]) + 0.0
-        )
+        parts = (np.ascontiguousarray(points[part]) + 0.0 for part in blocks(*points.shape))
+        rows = (row for part in parts for row in part)
         digests = (hashlib.blake2b(row.data, digest_size=16).digest() for row in rows)
         different, groups = np.unique(np.fromiter(digests, "S16"), return_inverse=True)
     return len(different), None if len(different) == len(points) else groups.ravel()
@@ -219,9 +216,8 @@ class Finite(FiniteContexts):
                 f"weights must have one entry for each of the {len(points)} rows of points, "
                 f"got {len(weights)}."
             )
-        checks.refuse_entries(
-            "weights", weights, weights <= 0, "must be positive (drop a row that is never drawn)"
-        )
+        rule = "must be positive (drop a row that is never drawn)"
+        checks.refuse_entries("weights", weights, weights <= 0, rule)
         self._tabulate(points, weights / weights.sum())
 
 

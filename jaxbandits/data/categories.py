@@ -18,9 +18,8 @@ _MONTH = r"\d{4}[-/ ]?(-\d\d|[QW]\d{1,2})"
 
 def found(name: str, table: pd.DataFrame, given: Bool[np.ndarray, " columns"]) -> np.ndarray:
     """Which columns hold categories: those `given`, and those of words."""
-    return np.array(
-        [is_given or _is_words(name, table, k) for k, is_given in enumerate(given)], bool
-    )
+    is_category = [is_given or _is_words(name, table, k) for k, is_given in enumerate(given)]
+    return np.array(is_category, bool)
 
 
 def _is_words(name: str, table: pd.DataFrame, k: int) -> bool:
@@ -48,15 +47,13 @@ def _is_words(name: str, table: pd.DataFrame, k: int) -> bool:
         if is_number.any() and are_most(is_number | words.str.fullmatch(_NO_WORD)) or cells.empty:
             return False
         if column.dtype.kind in "mM" or are_most(words.str.fullmatch(_DATE)):
-            raise refusal(
-                "dates or times", "Name it in drop, or make numbers of it and name that in use"
-            )
+            fix = "Name it in drop, or make numbers of it and name that in use"
+            raise refusal("dates or times", fix)
         if are_most(words.str.fullmatch(_AMOUNT) & ~words.str.fullmatch(_RANK)):
             raise refusal("amounts with a unit", "Save it as plain numbers")
     if len(words) > max(_FEW, len(cells) / 2) or 3 < len(words) == len(cells):
-        raise refusal(
-            f"identifiers, as {len(words):,} of its {len(cells):,} values differ", "Name it in drop"
-        )
+        what = f"identifiers, as {len(words):,} of its {len(cells):,} values differ"
+        raise refusal(what, "Name it in drop")
     return True
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import dataclasses
-import functools
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -64,19 +63,15 @@ class File:
 
     def _read(self, skipped: int = 0, **options: Any) -> pd.DataFrame:
         is_padded = self.separator == dialects.BLANKS
-        return formats.csv_cells(
-            self.path,
-            self.encoding,
-            sep=r"\s+" if is_padded else self.separator,
-            skiprows=skipped or self.skip_rows,
-            skipinitialspace=not is_padded,  # or quotes after a space stay in the cell
-            **options,
-        )
+        options["sep"] = r"\s+" if is_padded else self.separator
+        options["skiprows"] = skipped or self.skip_rows
+        options["skipinitialspace"] = not is_padded  # or quotes after a space stay in the cell
+        return formats.csv_cells(self.path, self.encoding, **options)
 
     def _lines(self, count: int, skipped: int = 0, **options: Any) -> pd.DataFrame:
         """With a spare column for a trailing separator."""
-        read = functools.partial(self._read, skipped, skip_blank_lines=False, **options)
-        return read(names=range(self._width + 1), nrows=count)
+        names = range(self._width + 1)
+        return self._read(skipped, names=names, nrows=count, skip_blank_lines=False, **options)
 
     def _refuse_large(self, rows: int, width: int) -> None:
         if rows > MOST_ROWS or width > 2 * MOST_FEATURES or rows * width > MOST_ENTRIES:
@@ -111,11 +106,8 @@ class File:
         It is None if one of those holds anything but numbers and empty cells.
         """
         types = {k: float if k in numerical else str for k in range(self._width + 1)}
-        gaps = {
-            "na_filter": True,
-            "keep_default_na": False,
-            "na_values": dict.fromkeys(numerical, [""]),
-        }
+        empty = dict.fromkeys(numerical, [""])
+        gaps = {"na_filter": True, "keep_default_na": False, "na_values": empty}
         try:
             cells = self._lines(self._most_rows, line - 1, dtype=types, decimal=decimal, **gaps)
         except ValueError:

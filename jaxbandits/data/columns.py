@@ -33,13 +33,9 @@ def frame(name: str, values: Any) -> pd.DataFrame:
         )
     values = values.toarray() if sparse.issparse(values) else values
     refuse_different_indexes(f"The series in {name}", values)
+    pandas_reads = hasattr(values, "iloc") or isinstance(values, dict | list | np.ma.MaskedArray)
     try:
-        table = pd.DataFrame(
-            values
-            if hasattr(values, "iloc") or isinstance(values, dict | list | np.ma.MaskedArray)
-            else np.asarray(values),
-            copy=False,
-        )
+        table = pd.DataFrame(values if pandas_reads else np.asarray(values), copy=False)
     except ValueError as error:
         raise ValueError(f"{name} must be a table with a row for each example: {error}") from None
     if not table.columns.is_unique:
@@ -94,11 +90,8 @@ def named(table: pd.DataFrame, argument: str, wanted: Names) -> list[Any]:
     found: list[Any] = []
     for name in map(str, [wanted] if is_name(wanted) else cast(Any, wanted)):
         pattern = re.sub(r"[\[?]", r"[\g<0>]", name.strip().casefold())
-        matches = (
-            [name]
-            if name in table
-            else [one for one in table if fnmatch.fnmatchcase(str(one).casefold(), pattern)]
-        )
+        similar = (one for one in table if fnmatch.fnmatchcase(str(one).casefold(), pattern))
+        matches = [name] if name in table else list(similar)
         if not matches:
             is_file = table.index.name == "line"
             raise ValueError(
@@ -166,10 +159,10 @@ def is_blank(value: Any) -> bool:
 
 
 def missing(name: str, table: pd.DataFrame, row: int, column: int) -> ValueError:
-    cell = table.iat[row, column]
+    is_marked = not is_blank(cell := table.iat[row, column])
     return ValueError(
-        f"{place(name, table, row, column)} is missing{f' ({cell!r})' * (not is_blank(cell))}. "
+        f"{place(name, table, row, column)} is missing{f' ({cell!r})' * is_marked}. "
         'Fill it in, or set missing="drop" to leave out such rows, or missing="impute".'
         + " If it is a category, name the column in categorical."
-        * (not is_blank(cell))
+        * is_marked
     )

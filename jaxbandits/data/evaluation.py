@@ -68,9 +68,8 @@ def evaluate(log: Environment, target: Any, *, confidence: float = 0.95) -> pd.D
     size = relative.sum() ** 2 / (relative @ relative)
     # A sample may lack a rare loss altogether. For 0/1 losses, this gives Wilson's bound.
     skew = stats.norm.ppf((1 + confidence) / 2) ** 2 * (least + most - 2 * normalised) / (2 * size)
-    below, above = (
-        max(x, 0) + np.hypot(table.ci_high - table["mean"], max(x, 0)) for x in (-skew, skew)
-    )
+    half_width = table.ci_high - table["mean"]
+    below, above = (max(x, 0) + np.hypot(half_width, max(x, 0)) for x in (-skew, skew))
     # The unseen share may lose anything in the range. IPS counts it as 0, and counts any excess.
     spare = excess * np.array([max(abs(least), abs(most)), 0, 0])
     below += spare + unseen * np.array([max(-least, 0), most - least, most - least])
@@ -108,10 +107,9 @@ def _policy(target: Any, events: Log, names: list[str]) -> Float[np.ndarray, "ev
     if (is_off := np.abs(policy.sum(1) - 1) > 1e-3).any():
         row = is_off.argmax()
         raise ValueError(f"target's row {row} must sum to 1, got {policy[row].sum():g}.")
+    count = len(events.arms)
     policy = (
-        np.broadcast_to(policy, (len(events.arms), events.K))
-        if len(policy) == 1
-        else policy[events.places]
+        np.broadcast_to(policy, (count, events.K)) if len(policy) == 1 else policy[events.places]
     )
     offers = events.offers
     if offers is not None and (is_absent := (policy > 0) & ~offers.sets[offers.which]).any():
@@ -120,10 +118,8 @@ def _policy(target: Any, events: Log, names: list[str]) -> Float[np.ndarray, "ev
             f"target plays arm {names[k]} in event {events.places[event]}, where it was not on "
             "offer. Give such arms the probability 0."
         )
-    is_forced = (events.propensities == 1) & (
-        policy[np.arange(len(policy)), events.arms] < 1 - 1e-3
-    )
-    if is_forced.mean() > 1 / np.sqrt(len(policy)) / 10:  # fewer are lost in the sampling error
+    is_forced = (events.propensities == 1) & (policy[np.arange(count), events.arms] < 1 - 1e-3)
+    if is_forced.mean() > 1 / np.sqrt(count) / 10:  # fewer are lost in the sampling error
         raise ValueError(
             f"In {is_forced.sum():,} events the log's propensity is 1, and target plays other "
             "arms, of which the log tells nothing. Leave those events out, or follow the log there."

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Bool, Float
 
 from jaxbandits.contexts.finite import blocks, refuse_huge
@@ -43,26 +42,20 @@ class Features(NamedTuple):
         return f"{self.numbers.shape[1] + self.indicators.shape[1]} features, {done}"
 
 
-def read(
-    name: str,
-    table: pd.DataFrame,
-    values: Float[np.ndarray, "rows columns"],
-    declared: Sequence[Any],
-    missing: gaps.Missing,
-) -> Features:
-    """`values` are the cells as `numerals.read` gives them. `declared` columns hold categories."""
+def read(parsed: numerals.Parsed, declared: Sequence[Any], missing: gaps.Missing) -> Features:
+    """The `declared` columns hold categories."""
+    name, table, values = parsed
     is_category = categories.found(name, table, table.columns.isin(declared))
     # Unless gaps are to be dropped or imputed, an answer of "?" is a category like any other.
     is_gap = gaps.in_table(table, declared, list(table.columns[is_category & (missing == "error")]))
-    numerals.refuse_others(name, table, values, is_gap | is_category, _FIX)
+    numerals.refuse_others(parsed, is_gap | is_category, _FIX)
     rows = gaps.kept_rows(name, table, is_gap, missing)
     is_whole = rows.all() and not is_category.any()
     numbers = gaps.filled(values if is_whole else values[np.ix_(rows, ~is_category)])
 
     coded, lists, titles = [], [], list(map(str, table.columns[~is_category]))
-    about = f" Numbers come from {_some(titles)}." * any(
-        isinstance(x, str) for x in table.columns[~is_category]
-    )
+    are_named = any(isinstance(title, str) for title in table.columns[~is_category])
+    about = f" Numbers come from {_some(titles)}." * are_named
     # By name, so that the order of the columns does not decide which indicators are redundant.
     for k in sorted(np.flatnonzero(is_category), key=lambda k: str(table.columns[k])):
         title, is_known = table.columns.tolist()[k], ~is_gap[rows, k]

@@ -131,13 +131,12 @@ def from_csv(
     if check_totals:
         classes = table[marked[0]] if len(marked) == 1 else None
         summaries.refuse(source, table.drop(columns=marked), used.columns, values, classes)
+    parsed = numerals.Parsed(source, used, values)
     if kind is None:
         options = m, prepare, categorical, missing, replace, marks.decimal
-        return problems.labelled(source, used, values, vouched, table[marked], *options)
+        return problems.labelled(parsed, vouched, table[marked], *options)
     m = 1 if m is None else m
-    return problems.recorded(
-        source, used, values, vouched, kind, m, repeat, bool(prepare), check_totals, missing
-    )
+    return problems.recorded(parsed, vouched, kind, m, repeat, bool(prepare), check_totals, missing)
 
 
 def _ways(file: File, decimal: str | None, thousands: str | None) -> list[Marks]:

@@ -39,12 +39,10 @@ def in_table(
     """
 
     def marks(title: Any, column: pd.Series) -> str:
-        is_declared = title in declared or isinstance(column.dtype, pd.CategoricalDtype)
-        if (
-            is_declared
-            and not numerals.are_numerals(column[~in_column(column)].drop_duplicates()).all()
-        ):
-            return ""
+        if title in declared or isinstance(column.dtype, pd.CategoricalDtype):
+            cells = column[~in_column(column)].drop_duplicates()
+            if not numerals.are_numerals(cells).all():
+                return ""
         return _WORDS if title in worded else _MARKS
 
     return np.array([in_column(x, marks(title, x)) for title, x in table.items()]).T

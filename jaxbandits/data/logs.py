@@ -100,19 +100,12 @@ def from_log(
 
     kept = columns.chosen(features, use, drop, marked)
     refuse_huge("features", 1, len(kept) + 1, len(features))
-    used, values = problems.numbers("features", features, kept, check_totals=False)
-    declared = columns.named(used, "categorical", categorical)
-    answer = pd.DataFrame({getattr(losses, "name", None): np.asarray(losses)}, used.index)
-    used, values, left_out = screening.features(
-        "features",
-        used,
-        values,
-        columns.vouched(features, use) + declared,
-        answer,
-        "loss",
-        is_outcome=True,
-    )
-    found = feature_columns.read("features", used, values, declared, gaps.checked(missing))
+    parsed = problems.numbers("features", features, kept, check_totals=False)
+    declared = columns.named(parsed.table, "categorical", categorical)
+    answer = pd.DataFrame({getattr(losses, "name", None): np.asarray(losses)}, features.index)
+    vouched = columns.vouched(features, use) + declared
+    parsed, left_out = screening.features(parsed, vouched, answer, "loss", is_outcome=True)
+    found = feature_columns.read(parsed, declared, gaps.checked(missing))
     places = np.flatnonzero(found.rows)
     policy = policy.of(places)
     raw = np.hstack([found.numbers, found.indicators])
@@ -185,9 +178,8 @@ def _arms(
         raise ValueError(f"actions: {place} is missing. Remove that event.")
     if column.dtype.kind in "bf":
         numbers = checks.finite_array("actions", column, "events")
-        checks.refuse_entries(
-            "actions", numbers, numbers % 1 != 0, "must be whole numbers or names"
-        )
+        is_fraction = numbers % 1 != 0
+        checks.refuse_entries("actions", numbers, is_fraction, "must be whole numbers or names")
         table = table.astype(int)
     played, names = classes.read("actions", table)
     for one in by_arm if arms is None else ():

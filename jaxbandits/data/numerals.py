@@ -14,6 +14,14 @@ _FIRST_GROUP = "[-+−]?[1-9][0-9]{0,2}"
 _NUMERAL = "(?i)true|false|[-+−]?[0-9.,'’ \u00a0\u2009\u202f]*[0-9][.,]?(e[-+−]?[0-9]+)?"
 
 
+class Parsed(NamedTuple):
+    """A table, its cells as numbers or NaN, and the `name` that messages give it."""
+
+    name: str
+    table: pd.DataFrame
+    values: Float[np.ndarray, "rows columns"]
+
+
 def are_numerals(words: pd.Series) -> pd.Series:
     """Which of these look like a number, with any marks."""
     return words.astype(str).str.fullmatch(_NUMERAL, na=False)
@@ -47,13 +55,12 @@ def read(
 
 
 def refuse_others(
-    name: str,
-    table: pd.DataFrame,
-    values: Float[np.ndarray, "rows columns"],
+    parsed: Parsed,
     excused: Bool[np.ndarray, "rows columns"] | bool = False,
     fix: str = "Fix it, or name the column in drop.",
 ) -> None:
     """Raises for the first cell that was not read as a finite number, and is not `excused`."""
+    name, table, values = parsed
     if not len(bad := np.argwhere(~(np.isfinite(values) | excused))):
         return
     cell = table.iat[*bad[0]]
@@ -76,9 +83,8 @@ class Marks(NamedTuple):
 
     @property
     def pattern(self) -> str:
-        grouped = (
-            f"|{_FIRST_GROUP}({GROUP_MARKS[self.thousands]}[0-9]{{3}})+" if self.thousands else ""
-        )
+        mark = GROUP_MARKS.get(self.thousands)
+        grouped = f"|{_FIRST_GROUP}({mark}[0-9]{{3}})+" if mark else ""
         return f"(?i)([-+−]?[0-9]*{grouped})([{self.decimal}][0-9]*)?(e[-+−]?[0-9]+)?"
 
 
@@ -122,10 +128,9 @@ def settled(name: str, table: pd.DataFrame, ways: Sequence[Marks]) -> Marks:
 def _readings(cell: str) -> str:
     """Each value that the cell may have, with the arguments that give it."""
     marks: dict[float, str] = {}
-    for decimal in ".,":
-        for thousands in ("", *(mark for mark in GROUP_MARKS if mark != decimal)):
-            if np.isfinite(value := read(pd.DataFrame([cell]), decimal, thousands).item()):
-                marks.setdefault(value, f'decimal="{decimal}", thousands="{thousands}"')
+    for decimal, thousands in possible(None, None):
+        if np.isfinite(value := read(pd.DataFrame([cell]), decimal, thousands).item()):
+            marks.setdefault(value, f'decimal="{decimal}", thousands="{thousands}"')
     return " ".join(
         f"If it means {value:.15g}, give from_csv {how}." for value, how in marks.items()
     )

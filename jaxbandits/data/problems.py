@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from jaxbandits import losses
 from jaxbandits.actions import Arms, MSets
@@ -14,6 +14,7 @@ from jaxbandits.data import classes, columns, gaps, numerals, screening, summari
 from jaxbandits.data import features as feature_columns
 from jaxbandits.data.columns import Names
 from jaxbandits.data.features import Preparation
+from jaxbandits.data.numerals import Parsed
 from jaxbandits.game.environment import Environment
 from jaxbandits.support import checks
 from jaxbandits.support.alerts import warn
@@ -68,23 +69,15 @@ def from_labels(
             f"{len(ys):,}."
         )
     columns.refuse_different_indexes("features and labels", features, labels)
-    refuse_huge(
-        "features", len(xs), len(kept := columns.chosen(xs, use, drop, marked)) + bool(prepare)
-    )
-    used, values = numbers(
-        "features",
-        xs.drop(columns=marked),
-        kept,
-        check_totals and isinstance(features, pd.DataFrame),
-    )
-    options = m, prepare, categorical, missing, replace
-    return labelled("features", used, values, columns.vouched(xs, use), ys, *options)
+    kept = columns.chosen(xs, use, drop, marked)
+    refuse_huge("features", len(xs), len(kept) + bool(prepare))
+    check_totals = check_totals and isinstance(features, pd.DataFrame)
+    parsed = numbers("features", xs.drop(columns=marked), kept, check_totals)
+    return labelled(parsed, columns.vouched(xs, use), ys, m, prepare, categorical, missing, replace)
 
 
 def labelled(
-    source: str,
-    table: pd.DataFrame,
-    values: Float[np.ndarray, "rows columns"],
+    parsed: Parsed,
     vouched: list[Any],
     ys: pd.DataFrame,
     m: int | None,
@@ -94,15 +87,14 @@ def labelled(
     replace: bool,
     decimal: str = ".",
 ) -> Environment:
-    """`from_labels`, once the cells of the features' `table` have been read as `values`."""
-    declared = columns.named(pd.concat([table[:0], ys[:0]], axis=1), "categorical", categorical)
+    """`from_labels`, once the cells of the features have been read."""
+    header = pd.concat([parsed.table[:0], ys[:0]], axis=1)
+    declared = columns.named(header, "categorical", categorical)
     has_label, unlabelled = _labelled_rows(ys, declared, gaps.checked(missing))
-    table, values, left_out = screening.features(
-        source, table, values, vouched + declared, ys, "label"
-    )
+    parsed, left_out = screening.features(parsed, vouched + declared, ys, "label")
     if not has_label.all():
-        table, values = table[has_label], values[has_label]
-    found = feature_columns.read(source, table, values, declared, missing)
+        parsed = Parsed(parsed.name, parsed.table[has_label], parsed.values[has_label])
+    found = feature_columns.read(parsed, declared, missing)
     ys = ys[has_label][found.rows]
     if ys.shape[1] == 1:
         codes, names = classes.read("labels", ys)
@@ -122,13 +114,9 @@ def labelled(
     else:
         ys = columns.without_index("labels", ys)
         marks, names = numerals.read(ys, decimal), list(map(str, ys.columns))
-        numerals.refuse_others("labels", ys, marks)
-        checks.refuse_entries(
-            "labels",
-            marks,
-            (marks != 0) & (marks != 1),
-            "must be one column of classes, or hold only 0 and 1",
-        )
+        numerals.refuse_others(Parsed("labels", ys, marks))
+        rule = "must be one column of classes, or hold only 0 and 1"
+        checks.refuse_entries("labels", marks, (marks != 0) & (marks != 1), rule)
     actions = _sets(len(names), max(1, round(marks.sum(1).mean())) if m is None else m)
 
     contexts = Rows(found.points(prepare), replace)
@@ -144,9 +132,8 @@ def labelled(
         f"{actions.m} of {actions.K} labels a round. {order} Regret is against the best labels of "
         "each row, which no linear policy need reach."
     )
-    return Environment(
-        contexts, actions, losses.Table(1.0 - marks), about=about, names=tuple(names)
-    )
+    table = losses.Table(1.0 - marks)
+    return Environment(contexts, actions, table, about=about, names=tuple(names))
 
 
 def _labelled_rows(
@@ -202,15 +189,13 @@ def from_losses(
     """
     given = columns.frame("table", table)
     kept = columns.chosen(given, use, drop)
-    used, values = numbers("table", given, kept, check_totals and isinstance(table, pd.DataFrame))
-    options = kind, m, repeat, rescale, check_totals, missing
-    return recorded("table", used, values, columns.vouched(given, use), *options)
+    parsed = numbers("table", given, kept, check_totals and isinstance(table, pd.DataFrame))
+    vouched = columns.vouched(given, use)
+    return recorded(parsed, vouched, kind, m, repeat, rescale, check_totals, missing)
 
 
 def recorded(
-    source: str,
-    table: pd.DataFrame,
-    values: Float[np.ndarray, "rows K"],
+    parsed: Parsed,
     vouched: list[Any],
     kind: Literal["losses", "gains"],
     m: int,
@@ -219,11 +204,12 @@ def recorded(
     check_totals: bool,
     missing: gaps.Missing,
 ) -> Environment:
-    """`from_losses`, once the cells of `table` have been read as `values`."""
+    """`from_losses`, once the cells have been read."""
     sign = 1 if checks.one_of("kind", kind, ("losses", "gains")) == "losses" else -1
-    table, values, left_out = screening.arms(source, table, values, vouched, check_totals)
+    parsed, left_out = screening.arms(parsed, vouched, check_totals)
+    source, table, values = parsed
     is_gap, names = gaps.in_table(table), list(map(str, table.columns))
-    numerals.refuse_others(source, table, values, is_gap)
+    numerals.refuse_others(parsed, is_gap)
     values = gaps.filled(values[gaps.kept_rows(source, table, is_gap, gaps.checked(missing))])
     actions, values = _sets(len(names), m), sign * values
     divisor = (np.abs(values).max() or 1) if rescale else 1
@@ -236,14 +222,12 @@ def recorded(
     return Environment(MHot(1, 1), actions, sequence, about=about, names=tuple(names))
 
 
-def numbers(
-    name: str, table: pd.DataFrame, kept: list[Any], check_totals: bool
-) -> tuple[pd.DataFrame, Float[np.ndarray, "rows kept"]]:
+def numbers(name: str, table: pd.DataFrame, kept: list[Any], check_totals: bool) -> Parsed:
     """The `kept` columns, and their cells as numbers or NaN."""
     values = numerals.read(used := table if kept == list(table.columns) else table[kept])
     if check_totals:
         summaries.refuse(name, table, used.columns, values)
-    return used, values
+    return Parsed(name, used, values)
 
 
 def _sets(K: int, m: int) -> Arms | MSets:

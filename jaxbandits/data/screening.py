@@ -12,6 +12,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from jaxbandits.data import categories, columns, gaps, summaries
+from jaxbandits.data.numerals import Parsed
 
 Column = Float[np.ndarray, " rows"]
 
@@ -34,61 +35,39 @@ class Finding(NamedTuple):
     is_certain: bool
 
 
-class Screened(NamedTuple):
-    """The columns that are left, their cells as numbers or NaN, and a sentence on the others."""
-
-    table: pd.DataFrame
-    values: Float[np.ndarray, "rows columns"]
-    about: str
-
-
 def features(
-    name: str,
-    table: pd.DataFrame,
-    values: Float[np.ndarray, "rows columns"],
+    parsed: Parsed,
     vouched: Sequence[Any],
     answers: pd.DataFrame,
     what: str,
     is_outcome: bool = False,
-) -> Screened:
+) -> tuple[Parsed, str]:
     """`answers` are `what` a learner must predict. `vouched` columns are taken as they are.
 
     An answer that `is_outcome` of an action cannot be told from a feature that was known before.
     """
-    found = [
-        *_of_rows(table, values),
-        *_dates(table, values),
-        *_leaks(table, values, answers, what),
-    ]
-    if is_outcome and table.shape[1] > 1:
-        found += _thresholds(values, answers.to_numpy(float)[:, 0])
-    return _screened(name, table, values, vouched, found, "a feature")
+    found = [*_of_rows(parsed), *_dates(parsed), *_leaks(parsed, answers, what)]
+    if is_outcome and parsed.table.shape[1] > 1:
+        found += _thresholds(parsed.values, answers.to_numpy(float)[:, 0])
+    return _screened(parsed, vouched, found, "a feature")
 
 
-def arms(
-    name: str,
-    table: pd.DataFrame,
-    values: Float[np.ndarray, "rows columns"],
-    vouched: Sequence[Any],
-    check_totals: bool,
-) -> Screened:
-    found = [*_of_rows(table, values), *_clocks(table, values)]
+def arms(parsed: Parsed, vouched: Sequence[Any], check_totals: bool) -> tuple[Parsed, str]:
+    _, table, values = parsed
+    found = [*_of_rows(parsed), *_clocks(parsed)]
     others = np.setdiff1d(np.arange(table.shape[1]), [one.place for one in found])
     others = others[np.isfinite(values).any(0)[others]]
     if check_totals:
         for k, words, is_certain in summaries.of_columns(table.columns[others], values[:, others]):
             found.append(Finding(others[k], words, is_certain))
-    return _screened(name, table, values, vouched, found, "an arm")
+    return _screened(parsed, vouched, found, "an arm")
 
 
 def _screened(
-    name: str,
-    table: pd.DataFrame,
-    values: Float[np.ndarray, "rows columns"],
-    vouched: Sequence[Any],
-    found: list[Finding],
-    role: str,
-) -> Screened:
+    parsed: Parsed, vouched: Sequence[Any], found: list[Finding], role: str
+) -> tuple[Parsed, str]:
+    """The columns that are left, and a sentence on the others."""
+    name, table, values = parsed
     titles = table.columns.tolist()
     found = [one for one in found if titles[one.place] not in vouched]
     certain = {one.place: one for one in reversed(found) if one.is_certain}
@@ -101,17 +80,15 @@ def _screened(
             'columns to keep, or use="*" for all.'
         )
     if not certain:
-        return Screened(table, values, "")
+        return parsed, ""
     kept = [k not in certain for k in range(len(titles))]
     about = (f" Column {titles[k]!r} {certain[k].words}, and is left out." for k in sorted(certain))
-    return Screened(table.loc[:, kept], values[:, kept], "".join(about))
+    return Parsed(name, table.loc[:, kept], values[:, kept]), "".join(about)
 
 
-def _each(
-    table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]
-) -> Iterator[tuple[int, str, Column]]:
+def _each(parsed: Parsed) -> Iterator[tuple[int, str, Column]]:
     """Each column's place and name, and those of its cells that are numbers."""
-    for k, (title, column) in enumerate(zip(table.columns, values.T, strict=True)):
+    for k, (title, column) in enumerate(zip(parsed.table.columns, parsed.values.T, strict=True)):
         yield k, str(title).strip(), column[np.isfinite(column)]
 
 
@@ -124,10 +101,10 @@ def _is_sorted(x: Column, strictly: bool = False) -> bool:
     return bool(((steps >= 0).all() or (steps <= 0).all()) and (steps.all() or not strictly))
 
 
-def _of_rows(table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]) -> Iterator[Finding]:
+def _of_rows(parsed: Parsed) -> Iterator[Finding]:
     """The columns that name or number the rows. In a sorted table, they give the label away."""
-    is_unnamed = columns.is_index(table)
-    for k, title, x in _each(table, values):
+    table, is_unnamed = parsed.table, columns.is_index(parsed.table)
+    for k, title, x in _each(parsed):
         is_named = bool(re.fullmatch(_ROW_NUMBER, title) or re.fullmatch(_IDENTIFIER, title))
         if is_unnamed[k]:
             is_index = not len(x) or (_is_whole(x) and len(np.unique(x)) == len(x))
@@ -146,8 +123,8 @@ def _of_rows(table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]) -> 
             yield Finding(k, "holds each number of a range once, like shuffled row numbers", False)
 
 
-def _dates(table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]) -> Iterator[Finding]:
-    for k, title, x in _each(table, values):
+def _dates(parsed: Parsed) -> Iterator[Finding]:
+    for k, title, x in _each(parsed):
         if len(x) < 3 or x.min() == x.max():
             continue
         is_stamp = re.fullmatch(_TIME, title) or x.min() > 1e8  # seconds since 1970
@@ -159,24 +136,21 @@ def _are_dates(x: Column) -> bool:
     """Written as yyyymmdd."""
     if not (len(x) and x.min() > 1800_00_00 and x.max() < 2200_00_00 and _is_whole(x)):
         return False
-    return bool(
-        pd.to_datetime(np.unique(x).astype(int).astype(str), format="%Y%m%d", errors="coerce")
-        .notna()
-        .all()
-    )
+    days = np.unique(x).astype(int).astype(str)
+    return bool(pd.to_datetime(days, format="%Y%m%d", errors="coerce").notna().all())
 
 
-def _clocks(table: pd.DataFrame, values: Float[np.ndarray, "rows columns"]) -> Iterator[Finding]:
+def _clocks(parsed: Parsed) -> Iterator[Finding]:
     """The columns of recorded rounds that say when, or for whom, and not how much."""
-    numbers = [x for _, _, x in _each(table, values) if len(x)]
+    numbers = [x for _, _, x in _each(parsed) if len(x)]
     sizes = sorted(size for x in numbers if (size := np.abs(x).max())) or [np.inf]
     usual, are_all_sorted = sizes[(len(sizes) - 1) // 2], all(map(_is_sorted, numbers))
-    for k, title, x in _each(table, values):
+    for k, title, x in _each(parsed):
         is_named = bool(re.fullmatch(_TIME, title) or re.fullmatch(_IDENTIFIER, title))
-        if categories.holds_dates(table.iloc[:, k]) or _are_dates(x):
+        if categories.holds_dates(parsed.table.iloc[:, k]) or _are_dates(x):
             yield Finding(k, "holds dates or times", True)
         elif not len(x):
-            if categories.holds_words(table.iloc[:, k]):
+            if categories.holds_words(parsed.table.iloc[:, k]):
                 yield Finding(k, "holds words", True)
         elif is_named and (_is_whole(x) or _is_sorted(x)):
             yield Finding(k, "is named like a date, a time or an ID", False)
@@ -198,15 +172,13 @@ def _counts_up(x: Column, is_large: bool) -> bool:
     sizes, counts = np.unique(steps[steps != 0] if is_large else steps, return_counts=True)
     if not _is_whole(x) or len(np.unique(x)) < (4 if is_large else _ROWS_TO_COUNT):
         return False
-    return bool(
-        sizes[counts.argmax()] > 0 and counts.max() >= max(0.7 * counts.sum(), _ROWS_TO_COUNT)
-    )
+    is_regular = counts.max() >= max(0.7 * counts.sum(), _ROWS_TO_COUNT)
+    return bool(is_regular and sizes[counts.argmax()] > 0)
 
 
-def _leaks(
-    table: pd.DataFrame, values: Float[np.ndarray, "rows columns"], answers: pd.DataFrame, what: str
-) -> Iterator[Finding]:
+def _leaks(parsed: Parsed, answers: pd.DataFrame, what: str) -> Iterator[Finding]:
     """The columns that repeat one of the `answers`, under any coding."""
+    _, table, values = parsed
     for title, answer in answers.items():
         if isinstance(title, str) and title in table and table[title].equals(answer):
             yield Finding(table.columns.get_loc(title), f"is the {what} itself", True)
@@ -218,9 +190,8 @@ def _leaks(
     for _, answer in answers.iloc[rows].items():
         classes, names = pd.factorize(answer)
         if len(names) < 2 or len(rows) < 4 * len(names):
-            places = _multiples(
-                values[rows], pd.to_numeric(answer, errors="coerce").to_numpy(float)
-            )
+            numbers = pd.to_numeric(answer, errors="coerce").to_numpy(float)
+            places = _multiples(values[rows], numbers)
         else:
             is_fixed = counts <= len(names)
             is_fixed[is_fixed] = [_follows(sample[k], classes) for k in np.flatnonzero(is_fixed)]

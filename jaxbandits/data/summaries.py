@@ -114,11 +114,8 @@ def _hinted_rows(labels: pd.DataFrame) -> dict[int, str]:
     hinted: dict[int, str] = {}
     for _, column in labels.items():
         cells = column.map(lambda cell: "" if pd.isna(cell) else str(cell).casefold())
-        words = [
-            word
-            for word, count in cells.value_counts().items()
-            if re.search(_HINT if count == 1 else rf"\b({_TOTAL})\b", word)
-        ]
+        counts, total = cells.value_counts().items(), rf"\b({_TOTAL})\b"
+        words = [word for word, count in counts if re.search(_HINT if count == 1 else total, word)]
         for row in np.flatnonzero(cells.isin(words)).tolist():
             hinted[row] = hinted.get(row) or cells.iloc[row]
     return dict(sorted(hinted.items())[-_MOST_HINTS:])

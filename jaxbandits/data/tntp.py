@@ -38,14 +38,17 @@ def read(path: Path) -> Links:
             tags[" ".join(tag[1].upper().split())] = tag[2]
         elif cells := line.partition("~")[0].replace(";", " ").split():
             if "NUMBER OF LINKS" not in tags:
-                raise _no_network(path)
+                break
             rows.append(_link(cells, f"{path}, line {number}"))
             widths.setdefault(len(cells), number)
     if "NUMBER OF LINKS" not in tags:
-        raise _no_network(path)
-    count, first_thru_node = (
-        _whole(path, tags, tag) for tag in ("NUMBER OF LINKS", "FIRST THRU NODE")
-    )
+        raise ValueError(
+            f"{path} is not a TNTP network: it has no line <NUMBER OF LINKS> before its links. "
+            "Give the file whose name ends in _net.tntp, unzipped, and saved as UTF-8 or ASCII "
+            "text."
+        )
+    count = _whole(path, tags, "NUMBER OF LINKS")
+    first_thru_node = _whole(path, tags, "FIRST THRU NODE")
     if count != len(rows):
         raise ValueError(
             f"{path} has {len(rows):,} links, but its <NUMBER OF LINKS> is {count:,}. It may be "
@@ -72,13 +75,6 @@ def _lines(path: Path) -> list[str]:
         raise ValueError(f"{path} is past the limit of {_LARGEST_FILE >> 20} MiB for a network.")
     # Only comments hold more than ASCII, so their encoding does not matter.
     return path.read_text("utf-8-sig", "replace").split("\n")
-
-
-def _no_network(path: Path) -> ValueError:
-    return ValueError(
-        f"{path} is not a TNTP network: it has no line <NUMBER OF LINKS> before its links. Give "
-        "the file whose name ends in _net.tntp, unzipped, and saved as UTF-8 or ASCII text."
-    )
 
 
 def _whole(path: Path, tags: dict[str, str], tag: str) -> int:

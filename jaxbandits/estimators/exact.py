@@ -38,11 +38,8 @@ class Exact(Summed):
     ) -> Support:
         contexts = _finite(problem)
         values = each(lambda x: statistic(policy(x)), contexts.points)
-        return Support(
-            jnp.asarray(contexts.points @ contexts.whitener.T),
-            jnp.asarray(contexts.weights),
-            values,
-        )
+        whitened = jnp.asarray(contexts.points @ contexts.whitener.T)
+        return Support(whitened, jnp.asarray(contexts.weights), values)
 
     def basis(self, problem: Problem) -> Basis:
         if (table := _finite(problem).moments) is None:

@@ -89,8 +89,8 @@ class MGR(Estimator):
         policy: Policy,
         round: Round,
         kind: mgr.RankOne,
-        weigh: Callable[[Array], Array],
         b: Array,
+        weigh: Callable[[Array], Array] = lambda action: action,
     ) -> Array:
         steps = jnp.asarray(policy.steps if self.varies else self.steps)
         split = problem.contexts.draws
@@ -111,9 +111,7 @@ class MGR(Estimator):
         self, problem: Problem, policy: Policy, round: Round, chosen: Float[Array, "n K"]
     ) -> Float[Array, "d n"]:
         b = jnp.broadcast_to(round.context.x[:, None], (problem.contexts.d, len(chosen)))
-        return self._resample(
-            problem, policy, round, mgr.COLUMNS, lambda action: chosen @ action, b
-        )
+        return self._resample(problem, policy, round, mgr.COLUMNS, b, lambda a: chosen @ a)
 
     def semi_bandit(
         self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
@@ -123,14 +121,10 @@ class MGR(Estimator):
             return super().semi_bandit(problem, policy, round, feedback)
         # For long actions, to pick the played columns out of each ghost costs more than all K do.
         b = jnp.broadcast_to(round.context.x[:, None], (d, K))
-        found = self._resample(problem, policy, round, mgr.COLUMNS, lambda action: action, b)
-        return found * feedback.loss
+        return self._resample(problem, policy, round, mgr.COLUMNS, b) * feedback.loss
 
     def full_bandit(
         self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
     ) -> Float[Array, "d K"]:
         b = jnp.outer(round.context.x, feedback.action)
-        return (
-            self._resample(problem, policy, round, mgr.TENSORS, lambda action: action, b)
-            * feedback.loss
-        )
+        return self._resample(problem, policy, round, mgr.TENSORS, b) * feedback.loss

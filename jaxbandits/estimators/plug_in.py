@@ -35,9 +35,9 @@ class PlugIn(Summed):
     revision: ClassVar[int] = 2
 
     def __init__(self, samples: int | None = None) -> None:
-        self.samples = (
-            None if samples is None else checks.whole_number("samples", samples, 1, MOST_SAMPLES)
-        )
+        if samples is not None:
+            samples = checks.whole_number("samples", samples, 1, MOST_SAMPLES)
+        self.samples = samples
 
     def resolve(self, problem: Problem, theory: Callable[[], Resampling]) -> Self:
         d, needed = problem.contexts.d, problem.contexts.samples_to_span()

@@ -70,9 +70,8 @@ class Summed(Estimator):
     def _covariances(
         self, problem: Problem, policy: Policy, round: Round, statistic: Statistic
     ) -> Float[Array, "d d n"]:
-        return self.moments(problem, policy, round, statistic)[
-            linalg.pair_numbers(problem.contexts.d)
-        ]
+        packed = self.moments(problem, policy, round, statistic)
+        return packed[linalg.pair_numbers(problem.contexts.d)]
 
     def _packed_psi(
         self, problem: Problem, policy: Policy, round: Round
@@ -116,12 +115,11 @@ class Summed(Estimator):
             return estimate
         idle = 1.0 - problem.actions.playable()
         covariances = self._covariances(problem, policy, round, lambda pi: pi.mean() + idle)
-        return _with_tangent(
-            self.basis(problem),
-            estimate,
-            round.truth.theta,
-            lambda error: each(lambda pair: _relative_change(*pair), (covariances.T, error.T)).T,
-        )
+
+        def change(error: Float[Array, "d K"]) -> Float[Array, "d K"]:
+            return each(lambda pair: _relative_change(*pair), (covariances.T, error.T)).T
+
+        return _with_tangent(self.basis(problem), estimate, round.truth.theta, change)
 
     def full_bandit(
         self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
@@ -130,12 +128,11 @@ class Summed(Estimator):
         if round.truth is None:
             return estimate
         matrix = psi.unpacked(self._packed_psi(problem, policy, round), *estimate.shape)
-        return _with_tangent(
-            self.basis(problem),
-            estimate,
-            round.truth.theta,
-            lambda error: _relative_change(matrix, error.ravel()).reshape(error.shape),
-        )
+
+        def change(error: Float[Array, "d K"]) -> Float[Array, "d K"]:
+            return _relative_change(matrix, error.ravel()).reshape(error.shape)
+
+        return _with_tangent(self.basis(problem), estimate, round.truth.theta, change)
 
 
 def invertible_moments(problem: Problem) -> Statistic:

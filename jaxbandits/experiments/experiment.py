@@ -12,7 +12,7 @@ from jaxbandits.game import fit
 from jaxbandits.game.environment import Environment
 from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
 from jaxbandits.learners import Learner
-from jaxbandits.learners.grids import Grid, grid
+from jaxbandits.learners.grids import grid
 from jaxbandits.result import Result
 from jaxbandits.runner import arguments
 from jaxbandits.runner.placement import Placement
@@ -49,9 +49,8 @@ class Experiment:
         for i, whole in enumerate(file.environments):
             with blaming(f"environments.{i}"):
                 for values, table in sweeps.expanded(whole):
-                    horizon = checks.whole_number(
-                        "horizon", file.horizon if table.horizon is None else table.horizon
-                    )
+                    given = file.horizon if table.horizon is None else table.horizon
+                    horizon = checks.whole_number("horizon", given)
                     env = builder.environment(table, horizon)
                     for tuning in file.tunings:
                         cells.append(Cell.of(table, values, _sizes(env), horizon, tuning))
@@ -74,33 +73,19 @@ class Experiment:
                 fit.require(label, checks.instance("kind", learner, Learner, "CO2FTRL"), env)
                 first[label] = tunings.tuned(learner, tuning, problem)
                 if (axes := self.file.learners[label].get("grid")) is not None:
-                    grids[label] = grid(
-                        first[label], **checks.instance("grid", axes, dict, "{ eta = [0.01, 0.1] }")
-                    )
+                    checks.instance("grid", axes, dict, "{ eta = [0.01, 0.1] }")
+                    grids[label] = grid(first[label], **axes)
                     first[label] = grids[label].points[0][1]
-        search_seeds = range(
-            FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + (self.file.search_seeds or len(self._seeds))
-        )
-        return Stages(
-            Study(env, grids, horizon, search_seeds, 1, precision=self.file.precision)
-            if grids
-            else None,
-            self._final(env, first, horizon),
-        )
+        search = None
+        if grids:
+            count = self.file.search_seeds or len(self._seeds)
+            seeds = range(FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + count)
+            search = Study(env, grids, horizon, seeds, 1, precision=self.file.precision)
+        return Stages(search, self._final(env, first, horizon))
 
-    def _final(
-        self, env: Environment, chosen: dict[str, Learner | Grid] | dict[str, Learner], horizon: int
-    ) -> Study:
-        file = self.file
-        return Study(
-            env,
-            chosen,
-            horizon,
-            self._seeds,
-            file.record,
-            precision=file.precision,
-            traces=file.traces,
-        )
+    def _final(self, env: Environment, chosen: dict[str, Learner], horizon: int) -> Study:
+        record, precision, traces = self.file.record, self.file.precision, self.file.traces
+        return Study(env, chosen, horizon, self._seeds, record, precision=precision, traces=traces)
 
     def studies(self) -> list[Study]:
         return [study for stages in self.stages for study in stages if study is not None]
@@ -118,12 +103,9 @@ class Experiment:
         finals = [stages.final for stages in self.stages]
         for i, (search, result) in enumerate(zip(searches, found, strict=True)):
             best = result.best_runs(self.file.metric)
-            chosen = [*finals[i].entries, *(search.entries[place] for place in best)]
-            finals[i] = self._final(
-                search.env,
-                {entry.label: entry.learner for entry in chosen},
-                int(search.problem.horizon),
-            )
+            entries = [*finals[i].entries, *(search.entries[place] for place in best)]
+            chosen = {entry.label: entry.learner for entry in entries}
+            finals[i] = self._final(search.env, chosen, int(search.problem.horizon))
         return self._run_stage("study", finals, placement)
 
     def _run_stage(self, key: str, studies: list[Study], placement: Placement) -> list[Result]:
@@ -144,26 +126,13 @@ def load(
 ) -> Experiment:
     """A bundled experiment or a TOML file, with its horizon and seeds replaced if given."""
     path = files.located(name_or_file)
-    file = files.read(
-        path,
-        **{
-            key: value
-            for key, value in {"horizon": horizon, "seeds": seeds}.items()
-            if value is not None
-        },
-    )
+    given = {"horizon": horizon, "seeds": seeds}
+    file = files.read(path, **{key: value for key, value in given.items() if value is not None})
     if horizon is not None:
-        tables = [
-            table.model_copy(
-                update={
-                    "horizon": None,
-                    "sweep": {
-                        key: [horizon] if key == "horizon" else v for key, v in table.sweep.items()
-                    },
-                }
-            )
-            for table in file.environments
-        ]
+        tables = []
+        for table in file.environments:
+            sweep = {key: [horizon] if key == "horizon" else v for key, v in table.sweep.items()}
+            tables.append(table.model_copy(update={"horizon": None, "sweep": sweep}))
         file = file.model_copy(update={"environments": tables})
     with blaming(str(path)):
         return Experiment(file, path.parent)

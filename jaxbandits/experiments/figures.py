@@ -45,12 +45,9 @@ def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None])
 def _panel_name(table: FigureTable, cell: Cell) -> str:
     if table.kind != "scaling":
         return cell.name
-    others = [
-        part
-        for part in cell.name.removeprefix(cell.group or "").split(", ")
-        if part and not part.startswith(f"{table.x}=")
-    ]
-    return ", ".join([*filter(None, [cell.group]), *others])
+    parts = cell.name.removeprefix(cell.group or "").split(", ")
+    others = [part for part in parts if not part.startswith(f"{table.x}=")]
+    return ", ".join(filter(None, [cell.group, *others]))
 
 
 def _panel(
@@ -64,11 +61,8 @@ def _panel(
         case "boxes":
             return result.boxplot(metric, ax=ax, learners=learners, order=order)  # type: ignore[arg-type]
         case "heatmap" | "sensitivity":
-            gridded = [
-                label
-                for label in learners or order
-                if label in {run.learner for run in result.runs}
-            ]
+            searched = {run.learner for run in result.runs}
+            gridded = [label for label in learners or order if label in searched]
             if table.kind == "heatmap":
                 return result.heatmap(gridded[0], metric, ax=ax)  # type: ignore[arg-type]
             return result.sensitivity(x, metric, ax=ax, learners=gridded, order=order)  # type: ignore[arg-type]

@@ -60,10 +60,7 @@ class Outline(pydantic.BaseModel):
         try:
             archive.write_json(folder / FILE_NAME, self.model_dump(mode="json"))
         except disk.Unavailable as error:
-            message = (
-                f"{error.strerror} Until a run can, `jaxbandits report` does not see this one."
-            )
-            warn(message)
+            warn(f"{error.strerror} Until a run can, `jaxbandits report` does not see this one.")
 
     @classmethod
     def read(cls, folder: Path) -> "Outline":
@@ -120,9 +117,8 @@ class Outline(pydantic.BaseModel):
         """Raise for a name that appears twice, or that names nothing."""
         file = self.file
         _refuse_repeats("tunings", file.tunings)
-        _refuse_repeats(
-            "environments", (cell.name for cell in self.cells if cell.tuning == file.tunings[0])
-        )
+        environments = (cell.name for cell in self.cells if cell.tuning == file.tunings[0])
+        _refuse_repeats("environments", environments)
         _refuse_repeats("figures", (text.for_file_name(one.name).lower() for one in self.figures()))
         titles = filter(None, (figure.title for figure in file.figures))
         for given in [*titles, *(cell.name for cell in self.cells)]:
@@ -134,11 +130,9 @@ class Outline(pydantic.BaseModel):
             _known(where, "learner", figure.learners, file.learners)
             _known(where, "tuning", [figure.tuning], file.tunings)
             _known(where, "environment", figure.environments, names)
-            grids = [
-                table["grid"]
-                for label, table in file.learners.items()
-                if "grid" in table and label in (figure.learners or file.learners)
-            ]
+            shown = figure.learners or file.learners
+            tables = [one for label, one in file.learners.items() if label in shown]
+            grids = [table["grid"] for table in tables if "grid" in table]
             if figure.kind == "scaling":
                 x, along = figure.x or "", set()
                 for place in self.panels(figure):
@@ -149,12 +143,8 @@ class Outline(pydantic.BaseModel):
                         f"{where}: {figure.x} has one value. Sweep it, or give x a key that varies."
                     )
             elif figure.kind == "sensitivity":
-                _known(
-                    where,
-                    "grid axis for x",
-                    [figure.x or ""],
-                    [axis for grid in grids for axis in grid],
-                )
+                axes = [axis for grid in grids for axis in grid]
+                _known(where, "grid axis for x", [figure.x or ""], axes)
             elif figure.kind == "heatmap" and [len(grid) > 1 for grid in grids] != [True]:
                 raise ValueError(
                     f"{where}: a heatmap needs learners to name one learner, whose grid has two "

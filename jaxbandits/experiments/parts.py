@@ -71,18 +71,17 @@ class Builder:
     def environment(self, table: EnvironmentTable, horizon: int) -> Environment:
         if table.data is not None:
             with blaming("data"):
-                path = (
-                    {"path": self.folder / str(table.data["path"])} if "path" in table.data else {}
-                )
-                is_roads = str(table.data.get("path")).lower().endswith(".tntp")
-                env = self._call(data.from_tntp if is_roads else data.from_csv, table.data | path)
+                given = dict(table.data)
+                is_roads = str(given.get("path")).lower().endswith(".tntp")
+                if "path" in given:
+                    given["path"] = self.folder / str(given["path"])
+                env = self._call(data.from_tntp if is_roads else data.from_csv, given)
         elif table.instance is not None:
             env = self.part("instance", table.instance, instances, horizon=horizon)
         else:
             families = {"contexts": contexts, "actions": actions, "losses": losses}
-            env = Environment(
-                *(self.part(key, getattr(table, key), family) for key, family in families.items())
-            )
+            parts = (self.part(key, getattr(table, key), one) for key, one in families.items())
+            env = Environment(*parts)
         builders: dict[str, Callable[[Any], Any]] = {
             "delay": _delay,
             "available": lambda x: self._imported(x) if isinstance(x, str) else x,
@@ -110,9 +109,8 @@ class Builder:
         return self._call(kind, taken | arguments)
 
     def _kind(self, name: Any, family: ModuleType) -> Any:
-        kinds = {
-            key.casefold(): key for key in family.__all__ if _builds(getattr(family, key), family)
-        }
+        names = (key for key in family.__all__ if _builds(getattr(family, key), family))
+        kinds = {key.casefold(): key for key in names}
         if not isinstance(name, str):
             raise ValueError(f'needs a key kind = "...". {text.nearest("", kinds.values())}')
         if ":" not in name:

@@ -20,13 +20,8 @@ from jaxbandits.support import disk, labels
 # The columns that a swept key must not take.
 _RESERVED = {
     *("cell", "learner", "tuning", "mean", "ci_low", "ci_high", "std", "seeds", "failed_seeds"),
-    *(
-        "unfinished_seeds",
-        *map(statistics.quantile_name, statistics.QUANTILES),
-        "exponent",
-        "loss_per_round",
-        "notes",
-    ),
+    *("unfinished_seeds", "exponent", "loss_per_round", "notes"),
+    *map(statistics.quantile_name, statistics.QUANTILES),
     *("hindsight_mean", "hindsight_median", "dynamic_mean", "dynamic_median", "skipped_rounds"),
     *("metric", "difference", "significant", "baseline"),
     *("capped_rounds", "unstopped_seeds", "format_version"),
@@ -49,12 +44,16 @@ class Report:
     def _result(self, cell: Cell, study: str | None) -> Result | None:
         if study is None or study in self._at_hand:
             return self._at_hand[study] if study else None
-        place = f"{self.folder / FILE_NAME}, cell {cell.name!r}"
-        with blaming(place):
+        with blaming(f"{self.folder / FILE_NAME}, cell {cell.name!r}"):
             result = Result.load(self.folder, study)
             if {run.learner for run in result.runs} - self.outline.file.learners.keys():
                 raise ValueError(f"the study {study} has other learners, so the file is damaged.")
         return result
+
+    def _present(self, results: list[Result | None]) -> list[tuple[Cell, Result]]:
+        """The cells that have one of `results`, each with its own."""
+        pairs = zip(self.outline.cells, results, strict=True)
+        return [(cell, result) for cell, result in pairs if result is not None]
 
     @property
     def partial(self) -> bool:
@@ -85,11 +84,10 @@ class Report:
 
     def edges(self) -> Iterator[str]:
         """A line for each of the finished searches' `Result.edges`."""
-        for cell, search in zip(self.outline.cells, self.searches, strict=True):
-            if search is not None and not search.partial:
-                yield from (
-                    f"{cell.name}: {line}" for line in search.edges(self.outline.file.metric)
-                )
+        for cell, search in self._present(self.searches):
+            if not search.partial:
+                for line in search.edges(self.outline.file.metric):
+                    yield f"{cell.name}: {line}"
 
     def _joined(
         self, results: list[Result | None], rows: Callable[[Result], pd.DataFrame]
@@ -99,20 +97,14 @@ class Report:
             key: key + "_" * (key in _RESERVED) for cell in self.outline.cells for key in cell.sizes
         }
         renamed = {name: f"{name}_" for name in ("cell", "tuning", *sizes.values())}
-        for cell, result in zip(self.outline.cells, results, strict=True):
-            if result is not None:
-                table = rows(result)
-                head = {
-                    "cell": cell.name,
-                    **{
-                        sizes[key]: str(value) if isinstance(value, dict | list) else value
-                        for key, value in cell.sizes.items()
-                    },
-                    "learner": table.index.get_level_values("learner"),
-                    "tuning": cell.tuning,
-                }
-                table = table.rename(columns=renamed).reset_index(drop=True)
-                parts.append(pd.concat([pd.DataFrame(head), table], axis=1))
+        for cell, result in self._present(results):
+            table = rows(result)
+            head: dict[str, object] = {"cell": cell.name}
+            for key, value in cell.sizes.items():
+                head[sizes[key]] = str(value) if isinstance(value, dict | list) else value
+            head |= {"learner": table.index.get_level_values("learner"), "tuning": cell.tuning}
+            table = table.rename(columns=renamed).reset_index(drop=True)
+            parts.append(pd.concat([pd.DataFrame(head), table], axis=1))
         whole = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
         last = {"notes": whole.pop("notes")} if "notes" in whole else {}
         return whole.assign(**last, format_version=archive.FORMAT)
@@ -133,8 +125,7 @@ class Report:
             yield "differences.csv", tables.render(paired, "csv")
         parts = {
             labels.joined(file.label(cell.name), f", {cell.tuning}" * (len(file.tunings) > 1)): one
-            for cell, result in zip(self.outline.cells, self.results, strict=True)
-            if result is not None
+            for cell, result in self._present(self.results)
             for one in result._parts.values()
         }
         yield "table.tex", paper.table(parts, "latex", file.metric, partial=self.partial)
@@ -142,11 +133,7 @@ class Report:
 
     def _contents(self) -> Iterator[tuple[str, bytes]]:
         yield from ((name, content.encode()) for name, content in self._texts())
-        cells = [
-            _settings(cell.name, cell.tuning, result)
-            for cell, result in zip(self.outline.cells, self.results, strict=True)
-            if result
-        ]
+        cells = [_settings(cell, result) for cell, result in self._present(self.results)]
         yield "settings.json", archive.json_text({"cells": cells}, indent=1).encode()
         for table in self.outline.figures():
             shown = self.searches if table.kind in ("heatmap", "sensitivity") else self.results
@@ -174,7 +161,7 @@ class Report:
         return written
 
 
-def _settings(name: str, tuning: str, result: Result) -> dict[str, object]:
+def _settings(cell: Cell, result: Result) -> dict[str, object]:
     learners = {
         run.name: {
             "given": run.settings,
@@ -187,8 +174,8 @@ def _settings(name: str, tuning: str, result: Result) -> dict[str, object]:
         for run in result.runs
     }
     return {
-        "cell": name,
-        "tuning": tuning,
+        "cell": cell.name,
+        "tuning": cell.tuning,
         "horizon": int(result.rounds[-1]),
         "seeds": result.seeds.tolist(),
         **result.provenance,

@@ -43,11 +43,8 @@ class EnvironmentTable(_Table):
 
     @pydantic.model_validator(mode="after")
     def _one_source(self) -> "EnvironmentTable":
-        given = [
-            key
-            for key in ("contexts", "actions", "losses", "instance", "data")
-            if getattr(self, key) is not None
-        ]
+        keys = "contexts", "actions", "losses", "instance", "data"
+        given = [key for key in keys if getattr(self, key) is not None]
         if given not in (["contexts", "actions", "losses"], ["instance"], ["data"]):
             raise ValueError(
                 "give contexts, actions and losses; or instance; or data. Found: "
@@ -98,26 +95,19 @@ class ExperimentFile(_Table):
 
     @pydantic.model_validator(mode="after")
     def _figures_follow_the_metric(self) -> "ExperimentFile":
-        self.figures[:] = [
-            one
-            if "metric" in one.model_fields_set
-            else one.model_copy(update={"metric": self.metric})
-            for one in self.figures
-        ]
+        for i, figure in enumerate(self.figures):
+            if "metric" not in figure.model_fields_set:
+                self.figures[i] = figure.model_copy(update={"metric": self.metric})
         return self
 
 
 def validated(given: dict[str, Any]) -> ExperimentFile:
     """The checked file, or an error with a line for each faulty key."""
-    if given.get("format", FORMAT) != FORMAT:
-        fix = (
-            "Write it without quotes."
-            if isinstance(given["format"], str)
-            else "A higher number needs a newer jaxbandits."
-        )
-        raise ValueError(
-            f"format is {given['format']!r}, and this release reads format = {FORMAT}. {fix}"
-        )
+    if (found := given.get("format", FORMAT)) != FORMAT:
+        fix = "A higher number needs a newer jaxbandits."
+        if isinstance(found, str):
+            fix = "Write it without quotes."
+        raise ValueError(f"format is {found!r}, and this release reads format = {FORMAT}. {fix}")
     try:
         return ExperimentFile.model_validate(given)
     except pydantic.ValidationError as error:

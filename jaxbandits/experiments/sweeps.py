@@ -16,11 +16,9 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 def refuse_huge(file: ExperimentFile) -> None:
     def size(axes: Any) -> int:
-        return (
-            math.prod(len(v) for v in axes.values() if isinstance(v, list))
-            if isinstance(axes, dict)
-            else 1
-        )
+        if not isinstance(axes, dict):
+            return 1
+        return math.prod(len(values) for values in axes.values() if isinstance(values, list))
 
     cells = len(file.tunings) * sum(size(table.sweep) for table in file.environments)
     runs = cells * sum(size(table.get("grid")) for table in file.learners.values())
@@ -34,18 +32,13 @@ def refuse_huge(file: ExperimentFile) -> None:
 def expanded(table: EnvironmentTable) -> Iterator[tuple[dict[str, Any], EnvironmentTable]]:
     """Each combination's values, and the table with them in place of "{key}"."""
     parts = table.model_dump(exclude={"name", "sweep"})
-    if unused := [
-        key for key in table.sweep if key != "horizon" and f"'{{{key}}}'" not in str(parts)
-    ]:
-        raise ValueError(
-            f'sweep has the key {unused[0]!r}, but no value is written as "{{{unused[0]}}}".'
-        )
+    for key in table.sweep:
+        if key != "horizon" and f"'{{{key}}}'" not in str(parts):
+            raise ValueError(f'sweep has the key {key!r}, but no value is written as "{{{key}}}".')
     for combination in itertools.product(*table.sweep.values()):
         values = dict(zip(table.sweep, combination, strict=True))
-        filled = _filled(parts, values) | {
-            key: value for key, value in values.items() if key == "horizon"
-        }
-        yield values, table.model_copy(update=filled)
+        horizon = {"horizon": values["horizon"]} if "horizon" in values else {}
+        yield values, table.model_copy(update=_filled(parts, values) | horizon)
 
 
 def _filled(value: Any, values: dict[str, Any]) -> Any:

@@ -39,9 +39,8 @@ def _published(learner: Learner, problem: Problem) -> Tuning | None:
             gamma = min(1.0, math.sqrt(2 * problem.actions.count * s * d / (T * math.log(2))))
             return Tuning(1 / (gamma * T), gamma)
         case Exp3Tensor():  # λ is taken as s/d, and β halved; only their product enters
-            return learner.theory(
-                eqx.tree_at(lambda p: p.contexts.smallest_eigenvalue, problem, s / d / 2)
-            )
+            halved = eqx.tree_at(lambda p: p.contexts.smallest_eigenvalue, problem, s / d / 2)
+            return learner.theory(halved)
         case RealLinExp3():
             return learner.theory(eqx.tree_at(lambda p: p.bounds.column_norm, problem, d))
         case OnePerContext(base=ComBand() as base):

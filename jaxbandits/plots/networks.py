@@ -116,9 +116,9 @@ def play_shares(
             "environment that was run."
         )
     rounds = np.arange(1, actions.shape[1] + 1)
-    counted = (rounds >= checks.whole_number("start", start, 1, len(rounds))) & (
-        rounds <= np.where(measured.failed(record), 0, record.reached)[:, None]
-    )
+    start = checks.whole_number("start", start, 1, len(rounds))
+    last = np.where(measured.failed(record), 0, record.reached)[:, None]
+    counted = (start <= rounds) & (rounds <= last)
     if context is not None:
         if (points := getattr(env.contexts, "points", None)) is None:
             raise ValueError("context picks a row of finite contexts, and env has none: omit it.")

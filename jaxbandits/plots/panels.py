@@ -37,7 +37,11 @@ def drawn(
     if ax is None:
         from matplotlib import pyplot  # only here, so that reports need no display
 
-        _require_few(len(painters))
+        if len(painters) > MOST_PANELS:
+            raise ValueError(
+                f"The figure would have {len(painters)} panels, past the limit of {MOST_PANELS}. "
+                "Draw one environment at a time, as result[name]."
+            )
         columns = 2 if len(painters) == 4 else 3
         return filled(pyplot.figure(layout="constrained"), painters, columns, shares_legend)
     axes = np.ravel(np.array(ax, object))
@@ -79,14 +83,6 @@ def filled(
         legends.share(figure, axes)
     legends.resize(figure, *scale * np.array(_size(figure)))
     return figure
-
-
-def _require_few(count: int) -> None:
-    if count > MOST_PANELS:
-        raise ValueError(
-            f"The figure would have {count} panels, past the limit of {MOST_PANELS}. Draw one "
-            "environment at a time, as result[name]."
-        )
 
 
 def _entitle(ax: Axes, name: str) -> None:

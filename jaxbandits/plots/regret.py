@@ -54,9 +54,8 @@ def curves(
             ax.plot([], [], label=_noted(label, missing), **look)
         if label in missing or np.isnan(own).all():
             continue
-        interval = statistics.mean_interval(
-            own, confidence, None if by_block is None else by_block[i], 0, is_rate
-        )
+        blocks = None if by_block is None else by_block[i]
+        interval = statistics.mean_interval(own, confidence, blocks, 0, is_rate)
         staggered = (0.15 * (i + 1) / len(labels), 0.15) if len(rounds) > 10 else None
         ax.plot(rounds, interval["mean"], markevery=staggered, label=label, **look)
         low, high = interval["ci_low"], interval["ci_high"]
@@ -66,13 +65,8 @@ def curves(
             low = np.where(low > 0, low, np.nan) if log else low
             style.shade(ax, rounds, low, high, look)
         if bounds and label in bounds:
-            ax.plot(
-                rounds,
-                np.array(bounds[label]),
-                label=bound_labels.get(label, f"{label}: bound"),
-                color=look["color"],
-                linestyle=(0, (1, 3)),
-            )
+            bound, entry = np.array(bounds[label]), bound_labels.get(label, f"{label}: bound")
+            ax.plot(rounds, bound, label=entry, color=look["color"], linestyle=(0, (1, 3)))
     ax.use_sticky_edges = sticky
     ax.autoscale_view()
     ax.set_xlabel("Round")
@@ -116,10 +110,8 @@ def boxes(
     if is_crowded:
         style.list_rows(ax, labels)
         if is_new:
-            figure, needed = (
-                cast(Figure, ax.figure),
-                style.height_of_rows(len(labels), rcParams["font.size"]),
-            )
+            figure = cast(Figure, ax.figure)
+            needed = style.height_of_rows(len(labels), rcParams["font.size"])
             figure.set_figheight(max(figure.get_figheight(), needed))
     else:
         labels = [x if len(x) <= _SLANTED_LETTERS else wrapped(x, _SLANTED_LETTERS) for x in labels]
@@ -140,9 +132,8 @@ def _plain(values: xr.DataArray | Curves) -> Curves:
     labels = restored(values["learner"].values.tolist(), values.attrs.get("labels", ()))
     array = values.transpose("learner", "seed", "round").values
     partial, has_gaps = values.attrs.get("partial", False), np.isnan(array[..., -1])
-    has_failed = (
-        has_gaps.any(1) & ~has_gaps.all(1) & (not (partial or values.attrs.get("survivors")))
-    )
+    expects_gaps = partial or values.attrs.get("survivors")
+    has_failed = has_gaps.any(1) & ~has_gaps.all(1) & (not expects_gaps)
     return Curves(
         str(values.name),
         labels,

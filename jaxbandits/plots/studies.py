@@ -36,13 +36,9 @@ def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     )
     ax, low, high = style.axes_or_new(ax), means.min().min(), means.max().max()
     is_log = high > 3 * low > 0
-    image = ax.imshow(
-        means,
-        origin="lower",
-        aspect="auto",
-        cmap="viridis" if table.attrs.get("sign") == -1 else "viridis_r",
-        norm=colors.LogNorm() if is_log else None,
-    )
+    shades = "viridis" if table.attrs.get("sign") == -1 else "viridis_r"
+    norm = colors.LogNorm() if is_log else None
+    image = ax.imshow(means, origin="lower", aspect="auto", cmap=shades, norm=norm)
     bar = ax.figure.colorbar(image, ax=ax, label=text.metric_name(str(table.columns.name)))
     if is_log:
         style.plain_log_ticks(bar.ax.yaxis)
@@ -51,13 +47,9 @@ def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         ax.plot(*place, "*", color="white", markeredgecolor="black", markersize=11)
     for axis, values in ((ax.xaxis, means.columns), (ax.yaxis, means.index)):
         places = range(0, len(values), 1 + (len(values) - 1) // 6)
-        axis.set_ticks(
-            places,
-            [
-                f"{float(f'{values[i]:.3g}'):g}" if isinstance(values[i], float) else str(values[i])
-                for i in places
-            ],
-        )
+        shown = (values[i] for i in places)
+        ticks = [f"{float(f'{v:.3g}'):g}" if isinstance(v, float) else str(v) for v in shown]
+        axis.set_ticks(places, ticks)
         style.as_text([axis.set_label_text(values.name), *axis.get_ticklabels()])
     if sum(len(label.get_text()) for label in ax.get_xticklabels()) > _UPRIGHT_LETTERS:
         ax.tick_params("x", rotation=90)
@@ -77,10 +69,8 @@ def sensitivity(
         )
     best = statistics.best_first(rows).drop_duplicates(["learner", "size"]).sort_index()
     ax = _against_size(best, name, table.columns.name, ax, order)
-    if (
-        pd.api.types.is_numeric_dtype(best["size"])
-        and best["size"].max() > 8 * best["size"].min() > 0
-    ):
+    sizes = best["size"]
+    if pd.api.types.is_numeric_dtype(sizes) and sizes.max() > 8 * sizes.min() > 0:
         ax.set_xscale("log")
     style.with_thousands(ax.yaxis)
     legends.add(ax, table.attrs.get("labels", ()))

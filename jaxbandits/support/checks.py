@@ -56,11 +56,8 @@ def real_number(name: str, value: Any, low: float = 0.0, high: float | None = No
         raise TypeError(f"{name} must be a single number, got {value!r}.")
     number = float(value)
     if not low <= number <= (float(np.finfo(np.float32).max) if high is None else high):
-        span = (
-            ("be finite" + f" and at least {low:g}" * (low > -math.inf))
-            if high is None
-            else f"lie in [{low:g}, {high:g}]"
-        )
+        finite = "be finite" + f" and at least {low:g}" * (low > -math.inf)
+        span = finite if high is None else f"lie in [{low:g}, {high:g}]"
         raise ValueError(f"{name} must {span}, got {number!r}.")
     return number
 

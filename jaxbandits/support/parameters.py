@@ -26,9 +26,8 @@ def arguments(part: eqx.Module) -> dict[str, Any] | None:
     names = inspect.signature(type(part)).parameters
     kept = fields(part)
     for name, one in names.items():
-        if one.kind is one.VAR_KEYWORD or not (
-            name in kept or isinstance(getattr(type(part), name, None), property)
-        ):
+        is_kept = name in kept or isinstance(getattr(type(part), name, None), property)
+        if one.kind is one.VAR_KEYWORD or not is_kept:
             return None
     return {name: getattr(part, name) for name in names}
 
@@ -41,11 +40,9 @@ def _children(value: Any) -> dict[str, Any]:
     if isinstance(value, eqx.Module):
         given = arguments(value)
         return fields(value) if given is None else given
-    return (
-        {key: one for key, one in value.items() if isinstance(key, str)}
-        if isinstance(value, dict)
-        else {}
-    )
+    if isinstance(value, dict):
+        return {key: one for key, one in value.items() if isinstance(key, str)}
+    return {}
 
 
 def walk(part: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -23,9 +23,8 @@ METRIC_NAMES = {
 
 def for_csv(value: Any) -> Any:
     """An apostrophe keeps a spreadsheet from reading text as a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
-    )
+    is_formula = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
+    return f"'{value}" if is_formula else value
 
 
 def for_file_name(name: str) -> str:

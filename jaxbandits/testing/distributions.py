@@ -113,12 +113,11 @@ def _uniform(subject: Subject, costs: np.ndarray) -> None:
 
 
 def _entropic_projection(subject: Subject, costs: np.ndarray) -> None:
-    mean = _examined(subject, "entropic_projection", costs, 0.7).mean
+    method = "entropic_projection"
+    mean = _examined(subject, method, costs, 0.7).mean
     slopes = 0.7 * costs + np.log(np.maximum(mean, 1e-30))
-    _require_stationary(
-        subject, "entropic_projection", mean, slopes, "eta costs·a + Σ (a ln a − a)"
-    )
-    _examined(subject, "entropic_projection", costs, _SPREAD / np.ptp(np.append(costs, 0)))
+    _require_stationary(subject, method, mean, slopes, "eta costs·a + Σ (a ln a − a)")
+    _examined(subject, method, costs, _SPREAD / np.ptp(np.append(costs, 0)))
 
 
 def _with_marginals(subject: Subject, costs: np.ndarray) -> None:
@@ -133,9 +132,8 @@ def _regularised_leader(subject: Subject, costs: np.ndarray) -> None:
     def lead(actions: Any, costs: Any, weights: Any) -> Any:
         return actions.regularised_leader(costs, Regulariser(weights, 1.0, 0.5))
 
-    x, rest, shift = subject.traced(
-        method, lead, *(jnp.asarray(v, float) for v in (costs, weights))
-    )
+    given = jnp.asarray(costs, float), jnp.asarray(weights, float)
+    x, rest, shift = subject.traced(method, lead, *given)
     if not np.allclose(x + rest, 1, atol=1e-5) or np.ptp(subject.table @ shift) > _SLACK:
         raise subject.error(
             method, "must give x, 1 − x, and a shift that adds the same to every action's cost."

@@ -193,11 +193,8 @@ def check_cover_and_span(subject: Subject) -> None:
     actions, table = subject.actions, subject.table
     cover, span = np.asarray(actions.cover(), float), np.asarray(actions.span(), float)
     subject.require_actions("cover", cover)
-    if (
-        span.ndim != 2
-        or len(span) != subject.K
-        or not _is_near(span.T @ span, np.eye(span.shape[1]))
-    ):
+    has_shape = span.ndim == 2 and len(span) == subject.K
+    if not (has_shape and _is_near(span.T @ span, np.eye(span.shape[1]))):
         raise subject.error(
             "span", "must be [K, rank] with orthonormal columns, as scipy.linalg.orth gives."
         )
