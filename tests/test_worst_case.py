@@ -88,7 +88,7 @@ def test_candidates_share_a_batch_and_each_gets_its_own_regret(name, monkeypatch
     monkeypatch.setattr(schedule, "packed", lambda *a: batches.append(packed(*a)) or batches[-1])
     trial = Trial(family, L.LinUCB(), 60, "regret", Placement(1, engine="kernel"))
     means = trial.regrets(drawn, 4).mean(axis=1)
-    assert [len(unit.pieces) for unit in batches[0]] == [4]
+    assert [len(one.spans) for one in batches[0]] == [4]
     seeds = range(2**31, 2**31 + 4)
     alone = [finals(run(family.environment(one), L.LinUCB(), 60, seeds)).mean() for one in drawn]
     assert_allclose(means, alone, rtol=1e-5)

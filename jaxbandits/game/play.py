@@ -202,10 +202,11 @@ class Game(eqx.Module):
         return self.observe(carry, step, decision, uniforms)
 
     def observe(self, carry: Carry, step: Step, decision: Decision, uniforms: Uniforms) -> Step:
-        step = step._replace(action=decision.action, decision=decision)
+        action = previous = decision.action
         if (last := carry.previous_action) is not None:
             has_none = last[0] < 0 if step.skipped is None else (last[0] < 0) | step.skipped
-            step = step._replace(previous_action=jnp.where(has_none, step.action, last))
+            previous = jnp.where(has_none, action, last)
+        step = step._replace(action=action, previous_action=previous, decision=decision)
         model, own = self.env.feedback, uniforms[randomness.FEEDBACK]
         feedback = model.observe(self.problem, self.learner.feedback, step, own)
         return step._replace(feedback=contract.checked_feedback(model, feedback, decision))

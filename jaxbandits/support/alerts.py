@@ -17,7 +17,7 @@ class RunWarning(RuntimeWarning):
 def warn(message: str, kind: type[Warning] = RunWarning) -> None:
     """From the first line outside this package."""
     level, frame = 2, sys._getframe(1)
-    inside = "jaxbandits.", "contextlib"
+    inside = "jaxbandits.", "equinox.", "contextlib"
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(inside):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, kind, stacklevel=level)

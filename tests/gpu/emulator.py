@@ -175,7 +175,7 @@ class Driver(types.ModuleType):
             self._pending.pop(0)()
 
 
-def install(patch, any_gpu=H100):
+def install(patch, gpu=H100):
     """JAX's first CPU device stays the CPU. Any others are the GPUs, or else it is the GPU too."""
     first, *others = jax.local_devices(backend="cpu")
     patch.setitem(sys.modules, driver.BINDINGS, emulated := Driver())
@@ -183,5 +183,5 @@ def install(patch, any_gpu=H100):
     patch.setattr(devices, "local", lambda kind: others if kind == "gpu" and others else [first])
     patch.setattr(jax, "default_backend", lambda: "gpu")
     patch.setattr(driver, "fatal", [])
-    patch.setattr(devices, "described", lambda device: any_gpu)
+    patch.setattr(devices, "described", lambda device: gpu)
     return emulated

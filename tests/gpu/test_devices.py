@@ -112,7 +112,7 @@ def test_asking_for_a_gpu_where_there_is_none_says_how_to_install(tmp_path, comp
 
 
 def test_a_gpu_is_read_from_jax(monkeypatch):
-    def any_gpu(capability, vendor="NVIDIA Corporation"):
+    def described(capability, vendor="NVIDIA Corporation"):
         about = {"compute_capability": capability, "device_vendor": vendor, "core_count": 82}
         about["local_hardware_id"] = 0
         stats = {"bytes_limit": 2**34}
@@ -121,13 +121,13 @@ def test_a_gpu_is_read_from_jax(monkeypatch):
         )
 
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", emulated := emulator.Driver())
-    assert any_gpu("8.6") == ("A GPU", "sm_86", 82, 2**34, False)
+    assert described("8.6") == ("A GPU", "sm_86", 82, 2**34, False)
     emulated.has_watchdog = True
-    assert any_gpu("8.6").has_watchdog
-    assert [any_gpu(one).arch for one in ("8.8", "12.0")] == ["sm_87", "sm_90"]
-    assert any_gpu("gfx90a", "Advanced Micro Devices, Inc").arch == ""
+    assert described("8.6").has_watchdog
+    assert [described(one).arch for one in ("8.8", "12.0")] == ["sm_87", "sm_90"]
+    assert described("gfx90a", "Advanced Micro Devices, Inc").arch == ""
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    assert any_gpu("8.6").arch == ""
+    assert described("8.6").arch == ""
 
 
 def target(env, learner, seeds, horizon, engine="auto"):
@@ -305,7 +305,7 @@ def test_so_it_does_for_xla(gpu, monkeypatch):
 
 
 def test_batches_fit_the_gpu_that_runs_them(gpu, launches, monkeypatch):
-    emulator.install(monkeypatch, emulator.H100._replace(memory=20 * 720 * 100))
+    emulator.install(monkeypatch, emulator.H100._replace(memory=20 * 728 * 100))
     run(ENV, CO2, seeds=300, device="gpu")
     assert lanes(launches) == {100}
 
