@@ -31,7 +31,7 @@ class FeedbackModel(eqx.Module):
         """The kinds that it serves on this action set. It raises if it does not fit the set."""
         return self.kinds
 
-    def public(self) -> Any:
+    def public(self, actions: ActionSet) -> Any:
         """What learners are told in advance, as `problem.feedback`. By default, nothing."""
         return None
 
@@ -79,9 +79,6 @@ class _SideObservations(SemiBandit):
     def revealed(self, action: Float[Array, " K"]) -> Bool[Array, " K"]:
         """The sub-actions whose losses `action` reveals."""
 
-    def public(self) -> Any:
-        return self
-
     def observe(
         self, problem: Problem, kind: str, step: Step, uniforms: Float[Array, " draws"]
     ) -> Feedback:
@@ -91,6 +88,14 @@ class _SideObservations(SemiBandit):
         return Feedback(step.action, jnp.where(observed, step.losses, 0), observed=observed)
 
 
+class _CompleteGraph(eqx.Module):
+    K: int
+
+    @property
+    def adjacency(self) -> Float[Array, "K K"]:
+        return jnp.ones((self.K, self.K))
+
+
 class FullInformation(_SideObservations):
     """The loss of every sub-action that is awake, played or not."""
 
@@ -98,6 +103,9 @@ class FullInformation(_SideObservations):
 
     def revealed(self, action: Float[Array, " K"]) -> Bool[Array, " K"]:
         return jnp.ones(len(action), bool)
+
+    def public(self, actions: ActionSet) -> Any:
+        return _CompleteGraph(actions.K)
 
 
 class Graph(_SideObservations):
@@ -130,3 +138,6 @@ class Graph(_SideObservations):
 
     def revealed(self, action: Float[Array, " K"]) -> Bool[Array, " K"]:
         return action @ self.adjacency > 0
+
+    def public(self, actions: ActionSet) -> Any:
+        return self

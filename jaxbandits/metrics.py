@@ -6,7 +6,7 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from jaxbandits.kernels.linalg import compensated_step
 from jaxbandits.problem import Step
@@ -34,7 +34,7 @@ class Metric(eqx.Module):
     def update(self, env: Any, state: Any, step: Step) -> Any:
         """The state after a round."""
 
-    def read(self, env: Any, state: Any) -> Float[ArrayLike, "*shape"]:
+    def read(self, env: Any, state: Any) -> Shaped[ArrayLike, "*shape"]:
         """The value so far, a number or an array. By default, the state itself."""
         return state
 
@@ -43,7 +43,7 @@ class Cumulative(Metric):
     """The sum over the rounds of `term`, with twice the precision of a plain sum."""
 
     @abc.abstractmethod
-    def term(self, env: Any, step: Step) -> Float[ArrayLike, "*shape"]: ...
+    def term(self, env: Any, step: Step) -> Shaped[ArrayLike, "*shape"]: ...
 
     def init(self, env: Any) -> Total:
         return jnp.zeros(()), jnp.zeros(())
@@ -66,12 +66,12 @@ class _OfStep(Metric):
                 f"function must be one such as lambda step: step.action; got {self.function!r}."
             )
 
-    def term(self, env: Any, step: Step) -> Float[Array, "*shape"]:
+    def term(self, env: Any, step: Step) -> Shaped[Array, "*shape"]:
         if not eqx.is_array_like(value := self.function(step)):
             raise TypeError(
                 f"A metric's function must give one number or one array, got {value!r}."
             )
-        return jnp.asarray(value, float)
+        return jnp.asarray(value, bool if jnp.result_type(value) == jnp.bool_ else float)
 
 
 class Sum(_OfStep, Cumulative):
@@ -91,7 +91,7 @@ class Sum(_OfStep, Cumulative):
 
 
 class Last(_OfStep):
-    """A function of the latest round.
+    """A function of the latest round. If it gives True or False, its mean is a rate.
 
     Args:
         function: A JAX function of a `Step`, which returns a number or an array.
@@ -101,5 +101,5 @@ class Last(_OfStep):
     def init(self, env: Any) -> Float[Array, ""]:
         return jnp.zeros(())
 
-    def update(self, env: Any, state: Any, step: Step) -> Float[Array, "*shape"]:
+    def update(self, env: Any, state: Any, step: Step) -> Shaped[Array, "*shape"]:
         return self.term(env, step)

@@ -91,7 +91,8 @@ class LossBounds(eqx.Module):
             raise ValueError(
                 f"{who} needs finite loss bounds, and these are [{self.lowest:g}, "
                 f"{self.highest:g}]. Make the loss process's `bounds` return a finite "
-                f"LossBounds(lowest, highest), clipping its losses if need be. {otherwise}".strip()
+                f"LossBounds(lowest, highest), or give a Prior that as `within`, clipping the "
+                f"losses if need be. {otherwise}".strip()
             )
 
     def require_finite_column_norm(self, who: str, otherwise: str = "") -> None:

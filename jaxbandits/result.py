@@ -258,7 +258,8 @@ class Result:
     def best_runs(self, metric: str | None = None, *, quantile: float | None = None) -> list[int]:
         """Each learner's place in `runs` with the fewest lost seeds, and then the best value.
 
-        Each environment has its own.
+        Each environment has its own. If a point whose seeds have not all stopped could be the best,
+        it raises a `ValueError`.
         """
         best = self._each(edges.winners, self._metric(metric), quantile)
         return [self._places[name][i] for name, own in best.items() for i in own]
@@ -320,9 +321,9 @@ class Result:
             {name: summaries.scaling(one, chosen, confidence) for name, one in by_name.items()}
         )
 
-    def _order(self, given: Sequence[str] | None) -> Sequence[str]:
-        """So that a run looks the same in all plots of this result."""
-        return given or list(dict.fromkeys(run.name for run in self.runs))
+    def _order(self, given: Sequence[str] | None, learners: Any) -> Sequence[str] | None:
+        """So that a run looks the same when only some `learners` are drawn."""
+        return given or (learners and list(dict.fromkeys(run.name for run in self.runs)))
 
     def _drawn(self, ax: Where, paint: Callable[..., Axes]) -> Any:
         from jaxbandits.plots import panels
@@ -367,7 +368,12 @@ class Result:
             values = one.curves(self._metric(metric), learners)
             options: dict[str, Any] = {"band": band, "confidence": confidence, "log": log}
             return plots.curves(
-                values, ax=ax, bounds=lines, order=self._order(order), bound_labels=named, **options
+                values,
+                ax=ax,
+                bounds=lines,
+                order=self._order(order, learners),
+                bound_labels=named,
+                **options,
             )
 
         return self._drawn(ax, paint)
@@ -385,7 +391,9 @@ class Result:
 
         def paint(one: Measurements, ax: Axes | None) -> Axes:
             return plots.boxes(
-                one.curves(self._metric(metric), learners), ax=ax, order=self._order(order)
+                one.curves(self._metric(metric), learners),
+                ax=ax,
+                order=self._order(order, learners),
             )
 
         return self._drawn(ax, paint)
@@ -457,7 +465,8 @@ class Result:
         table = summaries.stacked(self._each(rows)).to_string(
             float_format=number.format, max_rows=30
         )
-        return f"{heading} after {self.rounds[-1]:,} rounds\n{table}"
+        stops = any("stopping_time" in one.metrics for one in self._parts.values())
+        return f"{heading} after {'at most ' * stops}{self.rounds[-1]:,} rounds\n{table}"
 
 
 def _within(environment: str | None, words: str) -> str:

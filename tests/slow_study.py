@@ -8,7 +8,7 @@ import time
 import jaxbandits as jb
 from jaxbandits.runner import batches
 
-whole_task = batches.Unit.task
+whole_task = batches.Batch.task
 
 
 def short_task(unit, *arguments):
@@ -27,5 +27,5 @@ if __name__ == "__main__":
     store, horizon, workers = sys.argv[1], *map(int, sys.argv[2:])
     batches.SECONDS_BETWEEN_SAVES = 0
     if horizon < 10**6:
-        batches.Unit.task = short_task
+        batches.Batch.task = short_task
     study(horizon, workers=workers, store=store)

@@ -132,3 +132,31 @@ def test_gradients_take_differences_for_what_the_tangent_does_not_know():
     slope = np.diff(run(priced, steps, 100, 32).summary()["mean"]) / (2 * np.sinh(0.2))
     found = jb.gradients.estimate(priced, learner, ["eta"], horizon=100, seeds=32)
     assert_allclose(found.gradient, slope, rtol=0.02)
+
+
+class Least(jb.costs.Cost):
+    def of(self, losses, action, previous_action):
+        return jnp.where(action > 0, losses, jnp.inf).min()
+
+
+def test_a_skipped_round_costs_nothing_whatever_the_cost():
+    priced, usual = (plain(*MEANS, available=0.2, cost=one) for one in (Least(), None))
+    result = run({"priced": priced, "usual": usual}, L.Uniform(), 30, 4)
+    assert_allclose(*result.regret, atol=1e-5)
+    assert_allclose(*result.loss, atol=1e-5)
+
+
+class Numbered(jb.costs.Cost):
+    def best(self, actions, means):
+        return means.argmin()
+
+
+class EachEntry(jb.costs.Cost):
+    def movement(self, action, previous_action):
+        return jnp.abs(action - previous_action)
+
+
+def test_a_faulty_cost_is_named():
+    for cost, message in (Numbered(), "best must return an action"), (EachEntry(), "single number"):
+        with pytest.raises(TypeError, match=f"{type(cost).__name__}.*{message}"):
+            run(plain(*MEANS, cost=cost), L.Uniform())

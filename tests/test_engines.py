@@ -297,7 +297,7 @@ def test_a_shard_is_the_same_whatever_its_workers(engine, tmp_path):
 def test_only_so_many_programs_stay_in_memory(monkeypatch, nothing_compiled):
     monkeypatch.setattr(executables, "MOST_KEPT", 2)
     setup = Study(ENV, L.Uniform(), 5, 1).jobs[0].setup
-    kept = [weakref.ref(setup.engine("kernel", history)) for history in (1, 2, 1, 3)]
+    kept = [weakref.ref(setup.engine("kernel", history).executable) for history in (1, 2, 1, 3)]
     gc.collect()
     assert [one() is not None for one in kept] == [True, False, True, True]
 

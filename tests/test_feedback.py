@@ -147,3 +147,39 @@ def test_a_log_takes_only_metrics():
     assert_array_equal(
         finals(result := run(env, L.Uniform(), 50, 3), "second"), result.loss[..., -1]
     )
+
+
+class Leaky(Consumption):
+    kinds = ("semi", "full")
+
+    def observe(self, problem, kind, step, uniforms):
+        return L.Feedback(step.action, step.losses, observed=step.action > 0, info=1.0)
+
+
+def test_a_model_is_held_to_its_mask_and_its_kind():
+    env = plain(*LOSSES, feedback=Leaky())
+    state = run(env, Watches("semi"), 8, 1, final_states=True).final_states["Watches"]
+    assert_array_equal(state["loss"][0], [0, 2, 0, 0])
+    with pytest.raises(TypeError, match="For the kind 'full', Leaky.observe must give one loss"):
+        run(env, Watches("full"))
+
+
+def test_a_skipped_round_consumes_nothing_and_a_baseline_needs_no_feedback():
+    used = {"used": jb.metrics.Sum(lambda step: step.feedback.info["used"] > 0)}
+    env = plain(*LOSSES, feedback=Consumption(), available=0.2, metrics=used)
+    result = run(env, L.Uniform(), 30, 4)
+    assert_array_equal(finals(result, "used"), 30 - finals(result, "skipped_rounds"))
+
+
+class Told(WatchesInNumPy):
+    feedback = "graph"
+
+    def __init__(self, problem, rng):
+        super().__init__(problem, rng)
+        self.edges = problem.feedback.adjacency.sum()
+
+
+def test_a_numpy_class_names_its_own_kind_and_is_told_the_graph():
+    env = plain(*LOSSES, feedback="full_information")
+    state = run(env, L.FromNumPy(Told), 8, 1, final_states=True).final_states["Told"]
+    assert (state["edges"], state["observed"].sum()) == (16, 32)

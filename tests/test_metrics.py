@@ -121,6 +121,8 @@ def test_any_quantile_is_reported_and_can_choose():
 def test_a_rate_gets_a_binomial_interval():
     env = plain(0.0, 1.0, metrics={"wrong": Last(lambda step: step.action[1] > 0)})
     result = run(env, jb.grid(Coin(), p=[0.0, 0.1, 1.0]), 3, 40)
+    count = run(plain(0.0, 1.0, metrics={"n": Sum(lambda step: step.t < 0)}), L.Uniform(), 3, 9)
+    assert count.summary("n").ci_high.item() == 0
     for row in result.summary("wrong").itertuples():
         exact = stats.binomtest(round(40 * row.mean), 40).proportion_ci()
         assert_allclose([row.ci_low, row.ci_high], exact, atol=1e-9)

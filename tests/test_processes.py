@@ -200,7 +200,7 @@ def test_dask_finishes_with_a_worker_killed_half_way(tmp_path, monkeypatch):
     from dask.distributed import Client
 
     expected = undisturbed(8000)
-    monkeypatch.setattr(batches.Unit, "task", slow_study.short_task)
+    monkeypatch.setattr(batches.Batch, "task", slow_study.short_task)
     monkeypatch.setattr(batches, "SECONDS_BETWEEN_SAVES", 1)
     dask, file = ("-m", "dask"), tmp_path / "scheduler.json"
     loopback = (

@@ -161,9 +161,9 @@ class Unaware(CountingInNumPy):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: plain(0.1, 0.9, available=[1]), "each of the K = 2"),
+        (lambda: plain(0.1, 0.9, available=[1]), "K = 2 probabilities"),
         (lambda: plain(0.1, 0.9, available=[1, 1.5]), r"available\[1\] is 1.5"),
-        (lambda: plain(0.1, 0.9, available=lambda t: t), "each of the K = 2"),
+        (lambda: plain(0.1, 0.9, available=lambda t: t), "K = 2 probabilities"),
         (lambda: plain(0.1, 0.9, available=lambda t: [1, 1 if t > 5 else 0]), "jnp.where"),
         (
             lambda: plain(0.1, 0.9, available=lambda t: jnp.ones(2) * t / 8).problem(9),

@@ -89,10 +89,12 @@ class Alternates(L.Learner):
 
 
 class Sequential(L.Wrapper):
-    """Wald's test: it stops when one arm is three losses ahead."""
+    """Wald's test: it stops when one arm is so many losses ahead."""
+
+    lead: float = 3.0
 
     def stop(self, problem, losses, t):
-        return (t % 2 == 0) & (jnp.abs(losses[0] - losses[1]) >= 3)
+        return (t % 2 == 0) & (jnp.abs(losses[0] - losses[1]) >= self.lead)
 
 
 class SequentialInNumPy:
@@ -130,6 +132,14 @@ def test_a_sequential_test_follows_the_gamblers_ruin():
     assert len(steps) == finals(result, "stopping_time")[0, 0]
     with pytest.warns(jb.RunWarning, match="had not stopped"):
         assert np.isnan(run(COINS, Sequential(Alternates()), 20, 32).summary("error")["mean"]).all()
+
+
+def test_a_point_that_did_not_stop_is_passed_over_only_if_it_cannot_be_the_best():
+    with pytest.warns(jb.RunWarning, match="had not stopped"):
+        result = run(COINS, jb.grid(Sequential(Alternates()), lead=[1, 8]), 100, 64)
+    assert result.best_runs("stopping_time") == [0]
+    with pytest.raises(ValueError, match=r"lead=8\) may have the best error"):
+        result.best(metric="error")
 
 
 def test_a_numpy_class_stops_and_recommends_alike():
@@ -189,6 +199,7 @@ def test_faulty_rules_are_named():
     with pytest.warns(jb.RunWarning, match="recommended something outside the action set"):
         assert run(COINS, Illegal(), 5, 2).summary("error")["mean"].isna().all()
     for env, learner, message in [
+        (BUDGET.replace(stop=lambda m: 9 - m["loss"]), L.Uniform(), "one True or False"),
         (COINS, Numbered(), "recommend must return a 0/1 vector"),
         (BUDGET.replace(stop=lambda m: m["pulls"] > 3), L.Uniform(), "one True or False"),
         (BUDGET.replace(stop=lambda m: m["pull"] > 3), L.Uniform(), "Did you mean 'pulls'"),

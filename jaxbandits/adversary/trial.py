@@ -85,8 +85,7 @@ class Trial:
                 raise RuntimeError(f"At {one}, {next(faults.failures(measured))}")
             if not self.first_failure and measured.failed_seeds():
                 self.first_failure = f"The first was at {one}. {next(faults.failures(measured))}"
-            # A seed that has not stopped would have taken at least the horizon.
-            yield measured.censored(job.record, measured.name_of(self.metric), self.horizon)
+            yield measured.at_least(job.record, measured.name_of(self.metric))
 
     def _study(self, parameters: dict[str, Any], seeds: range) -> Study:
         env = self.family.environment(parameters)

@@ -258,7 +258,7 @@ def _show(drawn: "Report") -> None:
         if result is not None:
             rule = f"; {cell.tuning} tuning" * (file.tunings != ["theory"])
             title = f"{cell.name}{rule}; T = {result.rounds[-1]:,}"
-            summary, is_rate = result.summary(file.metric), result._parts[None].is_rate(file.metric)
+            summary, is_rate = result.summary(file.metric), file.metric in result._parts[None].rates
             terminal.show_regrets(title, summary, hyperparameters, file.metric, is_rate)
     if any(run.notes for result in drawn.results if result for run in result.runs):
         console.print("\n* The problem breaks an assumption of its theorem: see summary.csv.")

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxbandits.feedback import FeedbackModel
+from jaxbandits.feedback import FeedbackModel, FullInformation
 from jaxbandits.game.environment import Environment
+from jaxbandits.identity import parts
 from jaxbandits.kernels.trees import as_wide_as, widened
 from jaxbandits.learners import Learner
 from jaxbandits.problem import Decision, Feedback, Problem, Step
@@ -62,14 +63,20 @@ def checked_state(who: str, before: Any, after: Any) -> Any:
 
 
 def first_metric_states(
-    env: Environment, states: dict[str, Any], first_step: Callable[[], Step]
+    env: Environment, learner: Learner, states: dict[str, Any], first_step: Callable[[], Step]
 ) -> dict[str, Any]:
     """Those of the environment's own metrics, broadcast to the shapes of their updates."""
     own = {x: checked_first_state(f"metrics[{x!r}].init", states[x]) for x in env.metrics}
 
     def updates() -> dict[str, Any]:
-        step = first_step()
-        return {name: one.update(env, own[name], step) for name, one in env.metrics.items()}
+        step, found = first_step(), {}
+        for name, metric in env.metrics.items():
+            try:
+                found[name] = metric.update(env, own[name], step)
+            except Exception as error:
+                error.add_note(f"This arose in metrics[{name!r}], for the learner {learner.name}.")
+                raise
+        return found
 
     def broadcast(first: Array, later: Any) -> Array:
         return jnp.broadcast_to(first, later.shape).astype(later.dtype)
@@ -77,14 +84,29 @@ def first_metric_states(
     return jax.tree.map(broadcast, own, jax.eval_shape(updates)) if own else {}
 
 
-def checked_feedback(model: FeedbackModel, feedback: Any, decision: Decision) -> Feedback:
-    """`feedback`, with the decision's memo."""
-    if not isinstance(feedback, Feedback):
+def require_cost(env: Environment) -> None:
+    if not parts.is_builtin(type(env.cost)):
+        name, zeros = type(env.cost).__name__, jnp.zeros(env.actions.K)
+        checked_number(f"The cost that {name} gives", env.cost.of(zeros, zeros, zeros))
+        _array(env.cost.best(env.actions, zeros), zeros.shape, f"{name}.best must return an action")
+
+
+def checked_feedback(model: FeedbackModel, kind: str, given: Any, problem: Problem) -> Feedback:
+    """With no loss where none was observed."""
+    if parts.is_builtin(type(model)):
+        return given
+    who = f"{type(model).__name__}.observe"
+    if not isinstance(given, Feedback):
         raise TypeError(
-            f"{type(model).__name__}.observe must return jb.learners.Feedback(action, loss), with "
-            f"any other arrays as its info; got {feedback!r}."
+            f"{who} must return jb.learners.Feedback(action, loss), with any other arrays as its "
+            f"info; got {given!r}."
         )
-    return dataclasses.replace(feedback, memo=decision.memo)
+    if kind in FullInformation.kinds:
+        shape, what = ((), "one loss") if kind == "full" else ((problem.actions.K,), "K losses")
+        _array(given.loss, shape, f"For the kind {kind!r}, {who} must give {what}")
+    if given.observed is None or jnp.shape(given.observed) != jnp.shape(given.loss):
+        return given
+    return dataclasses.replace(given, loss=jnp.where(given.observed, given.loss, 0))
 
 
 def _array(value: Any, shape: tuple[int, ...] | None, rule: str) -> Array:
@@ -99,7 +121,9 @@ def checked_action(who: str, action: Any, problem: Problem) -> Float[Array, " K"
 
 
 def checked_flag(who: str, flag: Any) -> Bool[Array, ""]:
-    return _array(flag, (), f"{who} must return one True or False, as from jnp.any") != 0
+    if not eqx.is_array_like(flag) or jnp.shape(flag) or jnp.result_type(flag) != jnp.bool_:
+        raise TypeError(f"{who} must return one True or False, as from a comparison; got {flag!r}.")
+    return jnp.asarray(flag)
 
 
 def checked_number(what: str, value: Any) -> Float[Array, ""]:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, UInt32
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Contexts
 from jaxbandits.costs import Additive, Cost
-from jaxbandits.feedback import FeedbackModel, SemiBandit, Sum
+from jaxbandits.feedback import FeedbackModel, FullInformation, SemiBandit, Sum
 from jaxbandits.game import delays, probes, regimes, sleep
 from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.kernels.randomness import seed_number
@@ -33,7 +33,7 @@ FEWER_PHASES = (
     "fewer by rounding the probabilities, as in jnp.round(p, 1)."
 )
 _TRIED_CONTEXTS = 256
-_NAMED_FEEDBACK = {"semi": SemiBandit(), "full": Sum()}
+_NAMED_FEEDBACK = {"semi": SemiBandit(), "full": Sum(), "full_information": FullInformation()}
 _TAKEN_NAMES = {
     *text.METRIC_NAMES,
     *("comparator", "loss_by_block", "loss_trend", "environment", "learner", "seed", "round"),
@@ -50,7 +50,7 @@ class Environment(eqx.Module):
         actions: The action set.
         losses: The process that gives each sub-action's loss in each round.
         feedback: What the learner sees after a round: a model from `jb.feedback`. "semi" is short
-            for `SemiBandit()`, and "full" for `Sum()`.
+            for `SemiBandit()`, "full" for `Sum()`, and "full_information" for `FullInformation()`.
         about: Where the environment came from, such as how a data set was prepared.
         names: A name for each sub-action, if they have any.
         delay: By how many rounds feedback is late. For a random delay, a `range` to draw from
@@ -180,7 +180,7 @@ class Environment(eqx.Module):
             self.sleeps,
             self._phases(rounds),
             self.cost,
-            self.feedback.public(),
+            self.feedback.public(self.actions),
         )
         if problem.has_inadmissible_losses:
             _require_admissible_means(problem, self.losses)

@@ -67,7 +67,8 @@ def _lacking(kind: str, kinds: tuple[str, ...], env: Environment) -> str:
 
 
 def _require(label: str, learner: Learner, env: Environment) -> None:
-    if (kind := learner.feedback) not in (kinds := env.feedback.kinds_on(env.actions)):
+    kind, kinds = learner.feedback, env.feedback.kinds_on(env.actions)
+    if kind is not None and kind not in kinds:
         raise ValueError(f"{label} needs {_lacking(kind, kinds, env)}")
     if hasattr(learner, "observe") and "losses" in inspect.signature(learner.observe).parameters:
         raise TypeError(

@@ -143,6 +143,7 @@ class Game(eqx.Module):
         else:
             key = randomness.source(seed, randomness.LEARNER_INIT).key()
             state = learner.init(self.problem, key)
+        contract.require_cost(env)
         carry = Carry(
             contract.checked_first_state(f"{learner.name}.init", state),
             world,
@@ -158,7 +159,7 @@ class Game(eqx.Module):
             step = self.act(seed, carry, self.rounds.show(world, t, uniforms), uniforms)
             return step._replace(state=carry.learner)
 
-        own = contract.first_metric_states(env, carry.metrics, first_step)
+        own = contract.first_metric_states(env, learner, carry.metrics, first_step)
         pending = delivery.of(env).start(first_step)
         return carry._replace(metrics=carry.metrics | own, pending=pending)
 
@@ -208,8 +209,12 @@ class Game(eqx.Module):
             previous = jnp.where(has_none, action, last)
         step = step._replace(action=action, previous_action=previous, decision=decision)
         model, own = self.env.feedback, uniforms[randomness.FEEDBACK]
-        feedback = model.observe(self.problem, self.learner.feedback, step, own)
-        return step._replace(feedback=contract.checked_feedback(model, feedback, decision))
+        kind = self.learner.feedback or model.kinds[0]
+        given = model.observe(self.problem, kind, step, own)
+        feedback = contract.checked_feedback(model, kind, given, self.problem)
+        if step.skipped is not None and self.env.metrics:
+            feedback = either(step.skipped, jax.tree.map(jnp.zeros_like, feedback), feedback)
+        return step._replace(feedback=dataclasses.replace(feedback, memo=decision.memo, heard=True))
 
     def learn(self, state: Any, round: Round, step: Step) -> Any:
         with jax.named_scope("update"):

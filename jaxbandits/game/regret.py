@@ -73,21 +73,23 @@ def metrics(
 
 def best_action(env: Environment, step: Step, means: Float[Array, " K"]) -> Float[Array, " K"]:
     """The best of the actions that are awake, under these `means`."""
-    best = env.cost.best(env.actions, forbidding(means, step.available if env.sleeps else None))
-    return best if step.skipped is None else best * ~step.skipped
+    return env.cost.best(env.actions, forbidding(means, step.available if env.sleeps else None))
+
+
+def _unless_skipped(step: Step, cost: Float[Array, ""]) -> Float[Array, ""]:
+    return cost if step.skipped is None else jnp.where(step.skipped, 0, cost)
 
 
 def _gap(env: Environment, step: Step, means: Float[Array, " K"]) -> Float[Array, ""]:
     best = best_action(env, step, means)
-    return env.cost.gap(step.means, step.action, step.previous_action, best)
+    return _unless_skipped(step, env.cost.gap(step.means, step.action, step.previous_action, best))
 
 
 class Loss(Cumulative):
     """The realised costs."""
 
     def term(self, env: Environment, step: Step) -> Float[Array, ""]:
-        cost = env.cost.of(step.losses, step.action, step.previous_action)
-        return cost if step.skipped is None else cost * ~step.skipped
+        return _unless_skipped(step, env.cost.of(step.losses, step.action, step.previous_action))
 
 
 class SkippedRounds(Cumulative):

@@ -106,7 +106,7 @@ def expected_regret(
     """The mean regret at the horizon: the value that `simulate` gives, as a pure JAX function.
 
     It works under `jax.grad`, `jacfwd`, `jit` and `vmap`, with respect to the learner's floats. It
-    is NaN if any seed fails.
+    is NaN if any seed fails, or has no value because it did not stop.
 
     Args:
         env: The environment.

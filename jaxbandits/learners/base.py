@@ -16,7 +16,7 @@ from jaxbandits.learners.assumptions import bounded_losses
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks, parameters
 
-FeedbackKind = str
+FeedbackKind = str | None
 FeatureUse = Literal["used", "ignored", "refused"]
 
 
@@ -29,7 +29,7 @@ class Learner(eqx.Module):
 
     `feedback` names what it needs from the environment: "semi" for the loss of each sub-action
     played, "full" for only their sum, "graph" for those that a feedback graph reveals,
-    "full_information" for all of them, or a kind of your own feedback model.
+    "full_information" for all of them, a kind of your own feedback model, or None if it needs none.
 
     Five attributes say where it can play. `needs` names the methods of an action set that it
     calls, among those that a set may lack. `arm_features` is "used", "ignored" or "refused".

@@ -17,7 +17,7 @@ _FORBIDDING = 1e4  # an η at which one sleeping sub-action outweighs any number
 
 
 class _Unmoved(Learner):
-    feedback: ClassVar[FeedbackKind] = "full"
+    feedback: ClassVar[FeedbackKind] = None
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> None:
         return None

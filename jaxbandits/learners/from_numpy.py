@@ -55,7 +55,8 @@ class FromNumPy(Slot):
 
     Args:
         make: The class.
-        feedback: The kind of feedback that it needs, as for any `Learner`.
+        feedback: The kind of feedback that it needs, as for any `Learner`. By default it is the
+            class's attribute `feedback`, or else "semi".
         version: A text or a number that you change whenever the class's behaviour changes. A store
             reuses its runs only under the same version, and without one it reuses none.
         parameters: The further arguments of the class.
@@ -66,7 +67,7 @@ class FromNumPy(Slot):
     parameters: dict[str, Any] = eqx.field(kw_only=True)
 
     def __init__(
-        self, make: type, feedback: FeedbackKind = "semi", version: Any = None, **parameters: Any
+        self, make: type, feedback: FeedbackKind = None, version: Any = None, **parameters: Any
     ) -> None:
         if not (isinstance(make, type) and hasattr(make, "act") and hasattr(make, "update")):
             raise TypeError(
@@ -74,7 +75,8 @@ class FromNumPy(Slot):
                 f"{make!r}."
             )
         self.make, self.parameters = make, parameters
-        self.feedback = checks.instance("feedback", feedback, str, '"semi"')
+        own = kind if isinstance(kind := getattr(make, "feedback", None), str) else "semi"
+        self.feedback = checks.instance("feedback", feedback or own, str, '"semi"')
         self.version = None if version is None else str(version)
         self.stops, self.recommends = (callable(getattr(make, x, 0)) for x in ("stop", "recommend"))
 

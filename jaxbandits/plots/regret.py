@@ -75,7 +75,7 @@ def curves(
         ax.set_xscale("log")
         ax.set_yscale("log", nonpositive="mask")
     else:
-        ax.set_xlim(left=0)
+        ax.set_xlim(0, rounds[-1] if missing else None)
         ax.locator_params(axis="x", nbins=4)
         style.with_thousands(ax.xaxis)
         style.with_thousands(ax.yaxis)

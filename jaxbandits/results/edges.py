@@ -12,7 +12,19 @@ from jaxbandits.support.lazy import pd
 
 
 def winners(measured: Measurements, metric: str, quantile: float | None) -> list[int]:
-    return _winners(summaries.finals(measured, metric, quantile))
+    """Refuses to pass over a point that lacks its value only because a seed has not stopped."""
+    finals, name = summaries.finals(measured, metric, quantile), measured.name_of(metric)
+    best = {finals.learner[i]: finals.score[i] for i in _winners(finals)}
+    for run, record, score in zip(measured.runs, measured.records, finals.score, strict=True):
+        if run.point and math.isnan(score) and measured.unstopped(record).any():
+            least = measured.at_least(record, name)
+            bound = least.mean() if quantile is None else statistics.quantile(least, quantile)
+            if bound < best[run.learner] or math.isnan(best[run.learner]) > math.isnan(bound):
+                raise ValueError(
+                    f"{run.name} may have the best {metric}, but some of its seeds had not stopped "
+                    "by the horizon. Raise the horizon, or leave that point out of the grid."
+                )
+    return _winners(finals)
 
 
 def _winners(finals: pd.DataFrame) -> list[int]:

@@ -88,7 +88,8 @@ def cautions(measured: Measurements) -> Iterator[str]:
         if (unstopped := measured.unstopped(record)).any():
             yield (
                 f"{name}: {unstopped.sum():,} of {len(unstopped):,} seeds had not stopped by the "
-                "horizon, so the mean stopping time is missing. To get it, raise the horizon."
+                "horizon, so the means of what needs a stop, such as the stopping time, are "
+                "missing. To get them, raise the horizon."
             )
         for metric in sorted(kept.keys() & {"error", *measured.own_metrics}):
             bad = measured.lacking(record, metric)[:, -1] & ~(unstopped & (metric == "error"))

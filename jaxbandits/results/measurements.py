@@ -11,6 +11,8 @@ from jaxbandits.losses.log import BLOCKS, BY_BLOCK, TREND
 from jaxbandits.results.records import METRICS, STATE, Manifest, Record
 from jaxbandits.support import labels, text
 
+_NEED_A_STOP = "stopping_time", "simple_regret", "error"
+
 
 class Curves(NamedTuple):
     """A metric or a trace of some runs. Those in `missing` have no statistics, for that reason.
@@ -35,6 +37,7 @@ class Measurements:
         metric: The default one.
         log_rounds: If it replays a log, the most rounds that the log could give.
         own_metrics: For each metric of the user's, whether higher is better.
+        rates: The metrics that are 0 or 1 for each seed.
         rows: If it draws the rows of a data set with replacement, their number.
         of_survivors: Whether statistics leave failed seeds out, where they are otherwise missing.
     """
@@ -50,6 +53,7 @@ class Measurements:
         self.log_rounds: int | None = provenance.get("log_rounds")
         usual = "loss_per_round" if self.log_rounds else "regret"
         self.metric: str = provenance.get("metric", usual)
+        self.rates: list[str] = ["error", *provenance.get("rates", ())]
         self.own_metrics: dict[str, bool] = provenance.get("higher_is_better", {})
 
     @property
@@ -107,12 +111,6 @@ class Measurements:
         """−1 for a metric of which more is better, and otherwise 1."""
         return -1 if self.own_metrics.get(metric) else 1
 
-    def is_rate(self, name: str) -> bool:
-        """Whether it is the error, or a metric of the user's that is only ever 0 or 1."""
-        return name in ("error", *self.own_metrics) and all(
-            np.isin(np.nan_to_num(self.raw(one, name)), (0, 1)).all() for one in self.records
-        )
-
     @property
     def has_dynamic_regret(self) -> bool:
         return self.stationary or not any(
@@ -161,13 +159,22 @@ class Measurements:
             return np.zeros(len(self.seeds), bool)
         return self.lacking(record, "stopping_time")[:, -1]
 
-    def censored(
-        self, record: Record, name: str, later: float = np.inf
-    ) -> Float[np.ndarray, " seeds"]:
-        """The `counted` final values, with `later` for a stopping time that was not reached."""
-        if name != "stopping_time" or self.lacks_statistics(record):
+    def _filled(self, record: Record, name: str, value: float) -> Float[np.ndarray, " seeds"]:
+        """The `counted` final values, with this one where a seed lacks one as it did not stop."""
+        waiting = self.unstopped(record) & self.lacking(record, name)[:, -1]
+        if name not in _NEED_A_STOP or self.lacks_statistics(record) or not waiting.any():
             return self.counted(record, name)[:, -1]
-        return np.where(self.unstopped(record), later, self.sound(record, name)[:, -1])
+        return np.where(waiting, value, self.sound(record, name)[:, -1])
+
+    def censored(self, record: Record, name: str) -> Float[np.ndarray, " seeds"]:
+        """For quantiles: a stopping time past the horizon is infinite."""
+        if name != "stopping_time":
+            return self.counted(record, name)[:, -1]
+        return self._filled(record, name, np.inf)
+
+    def at_least(self, record: Record, name: str) -> Float[np.ndarray, " seeds"]:
+        """A seed that has not stopped gets the least value that it could end with."""
+        return self._filled(record, name, self.rounds[-1] * (name == "stopping_time"))
 
     def why_missing(self, record: Record, name: str) -> str:
         """Why a run has no final mean, if that is worth a note."""
@@ -199,7 +206,7 @@ class Measurements:
         shape = len(shown), len(self.seeds), len(self.rounds)
         missing = {one: why for one in shown if (why := self.why_missing(records[one], name))}
         found = Curves(metric, shown, self.rounds, values.reshape(shape), self.partial, missing)
-        found = found._replace(is_rate=self.is_rate(name))
+        found = found._replace(is_rate=name in self.rates)
         if not self.log_rounds:
             return found
         return found._replace(by_block=np.array([self.by_block(records[x], name) for x in shown]))

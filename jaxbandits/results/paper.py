@@ -27,7 +27,7 @@ def table(
         name: summaries.summary(one, metric, confidence).set_axis(one.names)
         for name, one in parts.items()
     }
-    is_rate = any(one.is_rate(metric) for one in parts.values())
+    is_rate = any(metric in one.rates for one in parts.values())
 
     def cells(rows: pd.DataFrame, column: str = "mean") -> list[str]:
         written = {
@@ -88,6 +88,7 @@ def _note(
     times = " to ".join(
         dict.fromkeys(f"{x:.3g}" for x in sorted(meetings)[:: max(len(meetings) - 1, 1)])
     )
+    stops = any("stopping_time" in one.metrics for one in parts.values())
     has_log = any(one.log_rounds for one in parts.values())
     interval = "with its {} binomial interval." if is_rate else "± half its {} confidence interval."
     return [
@@ -97,6 +98,7 @@ def _note(
         *["Intervals include the sampling error of the log."] * (has_log and seeds > 1),
         *["Where rows are drawn with replacement,", f"each is met {times} times on average."]
         * bool(times),
+        *["A seed that stopped counts up to its last round."] * stops,
         *["Seeds that failed are left out."] * left_out,
         *["Differences are paired, seed by seed."] * is_paired,
     ]

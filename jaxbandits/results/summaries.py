@@ -32,7 +32,7 @@ def summary(
     runs, rounds = measured.runs, measured.rounds
     rows, late = [], rounds >= rounds[-1] / 4
     partial, kept = measured.partial, measured.name_of(metric)
-    is_rate, metrics = measured.is_rate(kept), measured.metrics
+    is_rate, metrics = kept in measured.rates, measured.metrics
     for run, record in zip(runs, measured.records, strict=True):
         curves = measured.counted(record, kept)
         by_block = measured.by_block(record, kept)
@@ -125,7 +125,7 @@ def finals(measured: Measurements, metric: str, quantile: float | None = None) -
     if measured.log_rounds:
         each = (measured.by_block(record, name) for record in measured.records)
         by_block = np.stack([one[:, -1] for one in each if one is not None], 1)
-    table = pd.DataFrame(statistics.mean_interval(last, 0.95, by_block, 0, measured.is_rate(name)))
+    table = pd.DataFrame(statistics.mean_interval(last, 0.95, by_block, 0, name in measured.rates))
     scores, ranked = table["mean"].values, name
     if quantile is not None:  # which is known even if some seeds have not stopped
         finals = (measured.censored(record, name) for record in measured.records)

@@ -25,6 +25,7 @@ from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.host import on_host
 from jaxbandits.learners import Learner
 from jaxbandits.losses.log import BLOCKS
+from jaxbandits.metrics import Last
 from jaxbandits.problem import Problem
 from jaxbandits.result import Result
 from jaxbandits.results import faults, records
@@ -237,8 +238,11 @@ class Study:
         self._add_own_metrics()
 
     def _add_own_metrics(self) -> None:
-        """To the result's size. Their shapes are known only from the traces."""
-        for name in self.env.metrics:
+        """Their shapes, and which are True or False, are known only from the traces."""
+        for name, metric in self.env.metrics.items():
+            state = self.jobs[0].setup.program.traces().start.shapes.metrics[name]
+            if isinstance(metric, Last) and state.dtype == bool:
+                self.manifest.provenance.setdefault("rates", []).append(name)
             shapes = {job.setup.program.traces().read.shapes[name].shape for job in self.jobs}
             if len(shapes) > 1 or any(name in run.point for run in self.manifest.runs):
                 raise ValueError(

@@ -15,7 +15,7 @@ FROZEN_DRAW_HINT = (
     "seed would get the same draw. Use round.uniforms, or jax.random with round.key, or wrap a "
     "plain class in jb.learners.FromNumPy."
 )
-NON_FINITE_HINT = "jb.simulate names the round and the cause."
+NON_FINITE_HINT = "jb.simulate names the cause, such as a seed that failed or did not stop."
 TRACED_VALUE_HINT = (
     "uses a traced array where Python needs a concrete value: in `if`, `while`, `int()`, a list "
     "index or a NumPy call. Use jnp.where, jax.lax.cond and jax.numpy in their place."

@@ -69,8 +69,8 @@ def check_environment(env: Environment, *, horizon: int = 1000) -> None:
     """
     environment.checked(env).require_losses("check_environment")
     # The metrics may read the state of a particular learner.
-    env, kinds = env.replace(metrics=None, stop=None), env.feedback.kinds_on(env.actions)
-    result = _quiet_run(env, _AtRandom(kinds[0]), horizon, seeds=64)
+    env = env.replace(metrics=None, stop=None)
+    result = _quiet_run(env, _AtRandom(), horizon, seeds=64)
     with working_in(result.runs[0].precision == "float64", env), safe_jit.eagerly():
         sizes = 4 * declarations.SITUATIONS, 32 * declarations.DRAWN_LOSSES
         declarations.require_true(env, env.problem(horizon), *sizes)
@@ -81,7 +81,6 @@ def check_environment(env: Environment, *, horizon: int = 1000) -> None:
 class _AtRandom(Idle):
     """It needs only `minimise`, so it plays on every set."""
 
-    feedback: str  # type: ignore[misc]
     handles_delay: ClassVar[bool | None] = True
 
     def draws(self, problem: Problem) -> int:
@@ -152,7 +151,7 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
         _check_marginals(learner.name, program, arrays, horizon)
 
 
-def _small_environment(kind: str) -> Environment:
+def _small_environment(kind: str | None) -> Environment:
     rng = np.random.default_rng(0)
     models: Any = {"graph": Graph(np.tri(4)), "full_information": FullInformation()}
     points = rng.dirichlet(np.ones(3), size=5)
