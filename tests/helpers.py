@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -156,3 +157,31 @@ def python(*arguments, cwd=None, env=None, check=True):
 
 def command(*arguments, **options):
     return python("-m", "jaxbandits", *arguments, **options)
+
+
+class Identifies(L.Wrapper):
+    """CombUCB1, which stops once it has played some arm 12 times, and recommends that one."""
+
+    def stop(self, problem, state, t):
+        return state.plays.max() >= 12
+
+    def recommend(self, problem, state, context):
+        return problem.actions.minimise(-1.0 * state.plays)
+
+
+def with_every_part():
+    """An environment and a learner that use all the parts of the game at once."""
+
+    def draw(key):
+        return jb.losses.Bernoulli(jax.random.uniform(key, (2, 4)))
+
+    env = positive(jb.actions.Arms(4)).replace(
+        losses=jb.losses.Prior(draw, jb.losses.LossBounds(0, 1)),
+        feedback=jb.feedback.Graph(np.tri(4)),
+        delay=range(3),
+        available=0.7,
+        cost=jb.costs.Switching(0.5),
+        metrics={"seen": jb.metrics.Sum(lambda step: step.feedback.observed)},
+        stop=lambda metrics: metrics["loss"] > 20,
+    )
+    return env, Identifies(L.CombUCB1())

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import loky
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,7 +10,17 @@ from scipy import stats
 
 import jaxbandits as jb
 from jaxbandits.runner import tasks, workers
-from tests.helpers import EVERY, L, assert_mean, finals, plain, positive, quick_and_long, run
+from tests.helpers import (
+    EVERY,
+    L,
+    assert_mean,
+    finals,
+    plain,
+    positive,
+    quick_and_long,
+    run,
+    with_every_part,
+)
 
 PULLS = {"pulls": jb.metrics.Sum(lambda step: step.action)}
 BUDGET = plain(0.1, 0.2, 0.3, 0.4, metrics=PULLS, stop=lambda metrics: metrics["pulls"][0] >= 20)
@@ -248,3 +259,12 @@ def test_a_wrapper_with_a_state_forwards_the_rest_and_keeps_the_limits_of_its_ba
     )
     with pytest.raises(ValueError, match="cannot keep to the sub-actions that are awake"):
         run(plain(0.0, 1.0, available=0.5), Counts(L.CO2FTRL()))
+
+
+@pytest.mark.long
+def test_every_part_reaches_a_worker_process():
+    here = run(*with_every_part(), 500, 20)
+    with loky.ProcessPoolExecutor(1) as executor:
+        there = run(*with_every_part(), 500, 20, executor=executor)
+    for name, values in here.metrics.items():
+        assert there.metrics[name].equals(values)

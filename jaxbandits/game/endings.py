@@ -31,7 +31,7 @@ class _Values(dict):
                 f"stop reads the metric {name!r}, which this environment does not have while it "
                 f"plays. {text.nearest(str(name), self._metrics)}"
             )
-        return self._metrics[name].read(self._env, self._states[name])
+        return regret.value(self._env, self._metrics, self._states, name)
 
 
 def last_round(t: Int[Array, ""], stopped_in: Int[Array, ""] | None) -> Int[Array, ""]:

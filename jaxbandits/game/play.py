@@ -237,12 +237,9 @@ class Game(eqx.Module):
 
     def settle(self, carry: Carry, step: Step) -> Carry:
         """Measure the round, and see whether it ends the seed."""
-        # Marginals that are not finite mean that the draw was garbage: let that reach the loss.
-        marginals, env = step.decision.marginals, self.env
-        charged = step if marginals is None else step._replace(action=step.action + 0 * marginals)
-        states = {}
+        env, states = self.env, {}
         for name, metric in self.metrics.items():
-            new = metric.update(env, old := carry.metrics[name], charged)
+            new = metric.update(env, old := carry.metrics[name], step)
             states[name] = contract.checked_state(f"metrics[{name!r}].update", old, new)
         after = carry._replace(world=self.rounds.after(carry.world, step), metrics=states)
         if carry.cause is None:
@@ -281,7 +278,8 @@ class Game(eqx.Module):
     ) -> dict[str, Float[Array, "..."]]:
         """The metrics and traces after round t, or NaN if the seed has failed."""
         env, learner, state = self.env, self.learner, carry.learner
-        metrics = {name: one.read(env, carry.metrics[name]) for name, one in self.metrics.items()}
+        own = self.metrics
+        metrics = {name: regret.value(env, own, carry.metrics, name) for name in own}
         t = endings.last_round(t, carry.stopped_in)
         metrics |= self.ending.metrics(state, carry.world, seed, t, carry.stopped_in)
         parts_of_state = jax.tree.leaves(state, lambda one: isinstance(one, Capped))

@@ -4,6 +4,7 @@ Regret at round t is against the best policy for rounds 1 to t, π(x) = argmin_A
 Dynamic regret is against each round's best action, and so under stationary losses the same.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -71,6 +72,13 @@ def metrics(
     return found
 
 
+def value(env: Environment, metrics: Mapping[str, Metric], states: Any, name: str) -> Any:
+    """That of one metric. Hindsight regret borrows the summed loss, which saves 2% of a round."""
+    if isinstance(state := states[name], ContextSums) and state.paid is None:
+        state = state._replace(paid=jnp.stack(states["loss"]))
+    return metrics[name].read(env, state)
+
+
 def best_action(env: Environment, step: Step, means: Float[Array, " K"]) -> Float[Array, " K"]:
     """The best of the actions that are awake, under these `means`."""
     return env.cost.best(env.actions, forbidding(means, step.available if env.sleeps else None))
@@ -89,7 +97,10 @@ class Loss(Cumulative):
     """The realised costs."""
 
     def term(self, env: Environment, step: Step) -> Float[Array, ""]:
-        return _unless_skipped(step, env.cost.of(step.losses, step.action, step.previous_action))
+        cost = _unless_skipped(step, env.cost.of(step.losses, step.action, step.previous_action))
+        # Marginals that are not finite mean that the draw was garbage: let that fail the seed.
+        marginals = step.decision.marginals
+        return cost if marginals is None else cost + 0 * marginals.sum()
 
 
 class SkippedRounds(Cumulative):
@@ -124,7 +135,7 @@ class SummedTheta(Metric):
 class ContextSums(NamedTuple):
     """Compensated sums: of the costs paid, of each context's losses, and if it is used, of Θ."""
 
-    paid: Float[Array, " 2"]
+    paid: Float[Array, " 2"] | None
     losses: Float[Array, "contexts 2 K"]
     theta: Float[Array, "2 ..."] | None
 
@@ -139,13 +150,15 @@ class RegretByContext(Metric):
         table = jnp.zeros((env.contexts.distinct, 2, env.actions.K))  # type: ignore[attr-defined]
         uses_theta = env.losses.is_linear and not self.is_realised
         theta = SummedTheta(self.problem).init(env) if uses_theta else None
-        return ContextSums(jnp.zeros(2), table, theta)
+        return ContextSums(None if self.is_realised else jnp.zeros(2), table, theta)
 
     def update(self, env: Environment, state: ContextSums, step: Step) -> ContextSums:
         losses, (paid, table, theta) = step.losses if self.is_realised else step.means, state
         row = env.contexts.group(step.context.index)  # type: ignore[attr-defined]
+        if paid is not None:
+            paid = compensated_add(paid, env.cost.of(losses, step.action, step.previous_action))
         return ContextSums(
-            compensated_add(paid, env.cost.of(losses, step.action, step.previous_action)),
+            paid,
             lax.dynamic_update_index_in_dim(table, compensated_add(table[row], losses), row, 0),
             None if theta is None else SummedTheta(self.problem).update(env, theta, step),
         )
@@ -155,7 +168,7 @@ class RegretByContext(Metric):
         if state.theta is not None:
             costs = env.contexts.distinct_points() @ state.theta[0]  # type: ignore[attr-defined]
         terms = state.losses.swapaxes(0, 1) * jax.vmap(env.actions.minimise)(costs)
-        return (state.paid - compensated_total(terms.reshape(2, -1))).sum()
+        return (jnp.asarray(state.paid) - compensated_total(terms.reshape(2, -1))).sum()
 
 
 class Comparators(NamedTuple):

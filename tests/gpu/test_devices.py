@@ -22,7 +22,7 @@ from jaxbandits.engine.llvm.rules import RULES
 from jaxbandits.runner import forecast, placement
 from jaxbandits.runner.study import Study
 from tests.gpu import emulator
-from tests.helpers import DATA, ROOT, L, cell, command, finals, python, run
+from tests.helpers import DATA, ROOT, L, cell, command, finals, python, run, with_every_part
 from tests.test_engines import CallsBack, Greedy
 
 ENV, CO2 = cell(3, 1, 3, 1), L.CO2FTRL(0.02, 0.05)
@@ -441,3 +441,13 @@ def test_the_gpu_report_passes_and_writes_its_tables(device, gpu, tmp_path, monk
     tables = (tmp_path / "results" / "benchmarks" / "device.md").read_text("utf-8")
     assert all(word in tables for word in (f"{device} xla", "auto over best", "largest gap"))
     assert bool(gpu.launches) == (device == "gpu")
+
+
+@pytest.mark.parametrize("engine", ["kernel", "xla"])
+def test_every_part_of_the_game_runs_on_the_gpu(any_gpu, engine):
+    here, there = (
+        run(*with_every_part(), 500, 37, device=x, engine=engine) for x in ("cpu", "gpu")
+    )
+    assert (there.runs[0].device, there.runs[0].engine) == ("gpu", engine)
+    for name, values in here.metrics.items():
+        assert_allclose(there.metrics[name], values, atol=1e-4)

@@ -15,7 +15,7 @@ from benchmarks.gpu_code import assembled
 from jaxbandits.engine.llvm import cuda
 from jaxbandits.engine.llvm.gpu import GpuKernel
 from jaxbandits.engine.llvm.rules.elementwise import _LIBM
-from tests.helpers import EVERY, L, cell, quick_and_long, skewed
+from tests.helpers import EVERY, L, cell, quick_and_long, skewed, with_every_part
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ptxas comes from a Linux wheel.")
 ARMS = skewed(jb.actions.Arms(4))
@@ -36,6 +36,10 @@ def test_every_learner_assembles_without_a_library(target, monkeypatch):
     # Without .rn, the assembler may fuse a product into a compensated sum.
     assert not re.search(r"\t(add|sub|mul)(\.ftz)?\.f(32|64)|approx|div\.full", ptx)
     assert not re.search(r"\t(ld|st)\.(?!global|local|param)", ptx)
+
+
+def test_every_part_of_the_game_assembles():
+    assert assembled(jb.engine.ptx(*with_every_part(), horizon=1000), "sm_90").instructions > 300
 
 
 def test_the_benchmarks_list_every_learner_too():
