@@ -35,10 +35,6 @@ class Arrival(NamedTuple):
     observed: Any
     info: Any
 
-    @staticmethod
-    def at(rows: "Arrival", lane: int, i: int) -> "Arrival":
-        return jax.tree.map(lambda x: x[lane, i].copy(), rows)
-
 
 class Turn(NamedTuple):
     """One seed's round: what it was shown, whether it acted, and the feedback that arrived."""
@@ -63,6 +59,7 @@ class Player:
         self._learner, self._problem, shared = recipe
         self._shared = shared
         self._is_told_what_is_awake = self._learner.handles_sleep
+        self._due: list[Arrival] = []
         asked = inspect.signature(self._learner.make.update).parameters  # type: ignore[attr-defined]
         self._extras = [name for name in ("observed", "info") if name in asked]
         parameters, rng = own_copy(self._learner.parameters), np.random.default_rng(seed)
@@ -100,14 +97,26 @@ class Player:
     ) -> Float[np.ndarray, " K"]:
         told = {"available": awake.copy()} if self._is_told_what_is_awake else {}
         with self._streams:
+            self._catch_up()
             return self._vector("act", self._object.act(x.copy(), **told))
 
-    def learn(self, due: list[Arrival]) -> bool:
-        """It returns whether the learner then stops."""
+    def learn(self, due: list[Arrival], can_wait: bool = False) -> bool:
+        """It returns whether the learner then stops.
+
+        Swapping the generators costs more than a simple learner, so if the feedback `can_wait`, it
+        is learnt just before the next action.
+        """
+        self._due += due
+        if can_wait:
+            return False
         with self._streams:
-            for one in due:
-                self._object.update(*one[:3], **{name: getattr(one, name) for name in self._extras})
+            self._catch_up()
             return self._learner.stops and bool(self._object.stop())
+
+    def _catch_up(self) -> None:
+        for one in self._due:
+            self._object.update(*one[:3], **{name: getattr(one, name) for name in self._extras})
+        self._due = []
 
     def recommend(self, x: Float[np.ndarray, "*K d"]) -> Float[np.ndarray, " K"]:
         """A copy is asked, so that which rounds are recorded changes no draw."""

@@ -86,7 +86,7 @@ class _Lanes:
                 for t in range(first + 1, last + 1):
                     if not (self._keeps_history or carry.is_running.any()):
                         break
-                    carry, view, played = self._round(t, carry, view)
+                    carry, view, played = self._round(t, carry, view, 1 < t < last)
                     history += [played] * self._keeps_history
                 metrics.append(self._read(last, carry))
         if stops[0] < _EARLY_ROUND <= stops[-1]:
@@ -102,18 +102,25 @@ class _Lanes:
         if self._kept:
             self._batch.require_independent(self._seeds[-1], *zip(*self._kept, strict=True))
 
-    def _round(self, t: int, carry: Carry, view: _View) -> tuple[Carry, _View, Played]:
+    def _round(
+        self, t: int, carry: Carry, view: _View, can_wait: bool
+    ) -> tuple[Carry, _View, Played]:
         """The carry after round t, the view of the next round, and what was played."""
         running = carry.is_running
         carry, seen, actions = self._chosen(t, carry, view)
         carry, view, played, (counts, rows) = self.run(_play, t, carry)
-        rows, counts = _lanes_first(rows), np.asarray(counts).tolist()
-        due = [[Arrival.at(rows, lane, i) for i in range(n)] for lane, n in enumerate(counts)]
+        leaves, arrival = jax.tree.flatten(_lanes_first(rows))
+        due = [
+            [jax.tree.unflatten(arrival, [x[lane, i] for x in leaves]) for i in range(count)]
+            for lane, count in enumerate(np.asarray(counts).tolist())
+        ]
         turn = Turn(seen.x[-1], seen.awake[-1], seen.acts[-1], due[-1])
         turn_bytes = _BYTES_A_TURN + 2 * turn.x.nbytes + 5 * actions[-1].nbytes
         if running[-1] and t * turn_bytes < _KEPT_BYTES:
             self._kept.append((copy.deepcopy(turn), actions[-1]))
-        ends = [runs and self.players[lane].learn(due[lane]) for lane, runs in enumerate(running)]
+        # On a log each copy would learn it again, and a seed that stops has no next action.
+        can_wait &= not (self._game.rounds.passes_over or self._game.stops)
+        ends = [runs and self.players[i].learn(due[i], can_wait) for i, runs in enumerate(running)]
         if any(ends):
             carry = carry._replace(stopped_in=np.where(ends, np.int32(t), carry.stopped_in))
             view = self.run(_show, t + 1, carry)
@@ -152,8 +159,11 @@ class _Lanes:
 
 def _lanes_first(tree: Any) -> Any:
     """In NumPy, with floats in float64."""
-    arrays = jax.tree.map(lambda x: np.moveaxis(np.asarray(x), -1, 0), tree)
-    return jax.tree.map(lambda x: x.astype(float) if x.dtype.kind == "f" else x, arrays)
+
+    def one(x: np.ndarray) -> np.ndarray:
+        return x.transpose(-1, *range(x.ndim - 1)).astype(float if x.dtype.kind == "f" else x.dtype)
+
+    return jax.tree.map(lambda x: one(np.asarray(x)), tree)
 
 
 def _stacked(trees: list[Any]) -> Any:
