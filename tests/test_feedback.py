@@ -183,3 +183,9 @@ def test_a_numpy_class_names_its_own_kind_and_is_told_the_graph():
     env = plain(*LOSSES, feedback="full_information")
     state = run(env, L.FromNumPy(Told), 8, 1, final_states=True).final_states["Told"]
     assert (state["edges"], state["observed"].sum()) == (16, 32)
+
+
+def test_a_learner_that_asks_for_nothing_sees_no_more_than_the_sum():
+    env = plain(*LOSSES).replace(actions=jb.actions.MSets(4, 2), feedback="full")
+    state = run(env, Watches(None), 8, 1, final_states=True).final_states["Watches"]
+    assert_array_equal(state["loss"], 8 * (LOSSES[0] + LOSSES[1]))

@@ -12,7 +12,6 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxbandits.actions.base import checks_arguments
 from jaxbandits.contexts import Context
-from jaxbandits.feedback import SemiBandit
 from jaxbandits.game import causes, contract, delivery, endings, regret, rounds
 from jaxbandits.game.causes import Cause
 from jaxbandits.game.environment import Environment
@@ -106,9 +105,7 @@ class Game(eqx.Module):
         recorded: Int[np.ndarray, " recorded"] | None = None,
         traced: bool = False,
     ) -> None:
-        # Without what changes no number, and would only cause compiles.
-        model = env.extras.get("feedback", SemiBandit())
-        self.env = updated(env, feedback=model, about="", names=())
+        self.env = updated(env, about="", names=())  # texts that would only cause compiles
         self.problem, self.traced = problem, traced
         self.learner = learner.slot() if isinstance(learner, FromNumPy) else learner
         is_builtin = all(parts.is_builtin(type(part)) for part in within(learner))

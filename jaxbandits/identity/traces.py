@@ -14,6 +14,7 @@ from jax.extend import core
 
 # These label an operation or tell how to differentiate it, and change no value.
 _UNREAD = frozenset({"name", "policy", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"})
+_LIBRARIES = "builtins", "equinox", "jax", "jaxlib", "ml_dtypes", "numpy"
 _PARTITIONABLE = "jax_threefry_partitionable"
 
 
@@ -86,6 +87,10 @@ def _setting(value: Any, untracked: list[str]) -> Any:
         return [_setting(one, untracked) for one in value]
     if inspect.isroutine(value):  # one of JAX's own, or one whose jaxpr stands beside it
         return value.__qualname__
+    if isinstance(value, np.ndarray):  # whose repr leaves entries out
+        return value.tolist()
+    if type(value).__module__.partition(".")[0] not in _LIBRARIES:
+        untracked.append(f"an operation in it holds a {type(value).__name__}")
     return re.sub(" at 0x[0-9a-f]+", "", repr(value))
 
 

@@ -39,7 +39,10 @@ class Wrapper(Learner):
 
     feedback = _of_base("feedback")
     arm_features = _of_base("arm_features")
+    needs = _of_base("needs")
+    handles_sleep = _of_base("handles_sleep")
     handles_delay = _of_base("handles_delay")
+    inverts_covariance = _of_base("inverts_covariance")
     bound_source = _of_base("bound_source")
 
     def __check_init__(self) -> None:
