@@ -256,21 +256,17 @@ THINGS = {  # how to make the object that picks arm k, and how to read k from it
 @pytest.mark.parametrize("name", THINGS)
 def test_an_object_is_known_by_its_state(name):
     make, rule = THINGS[name]
-    assert [arm(L.FromNumPy(Asks, rule=rule, thing=make(k), version=1)) for k in (0, 1, 0)] == [
-        0,
-        1,
-        0,
-    ]
-    assert len(list(Path("kept/runs").iterdir())) == 2 + (name == "made class")  # which is new
+    arms = [arm(L.FromNumPy(Asks, rule=rule, thing=make(k), version=1)) for k in (0, 1, 0)]
+    assert arms == [0, 1, 0]
+    assert len(list(Path("kept/runs").iterdir())) == 2
 
 
 KEYS = """
 from tests.test_identity import *
 def plain(name):
     return L.FromNumPy(Asks, rule=THINGS[name][1], thing=THINGS[name][0](1), version=1)
-names = THINGS.keys() - {"set", "made class"}  # whose pickles differ, so that they run again
 ways = READS_A_GLOBAL.keys() - {"callback"}
-learners = [*map(plain, sorted(names)), *(Fixed(READS_A_GLOBAL[way]) for way in sorted(ways))]
+learners = [*map(plain, THINGS), *(Fixed(READS_A_GLOBAL[way]) for way in sorted(ways))]
 print(*map(key, learners), key(L.CO2FTRL(lambda count: 1 / (1 + count))))
 """
 
@@ -279,7 +275,7 @@ print(*map(key, learners), key(L.CO2FTRL(lambda count: 1 / (1 + count))))
 def test_keys_are_the_same_in_every_process():
     first, second = (python("-c", KEYS, cwd=ROOT, env={"PYTHONHASHSEED": n}).stdout for n in "12")
     assert first == second
-    assert len(set(first.split())) >= len(THINGS)
+    assert len(set(first.split())) >= len(THINGS) + 3
 
 
 LOCK = threading.Lock()

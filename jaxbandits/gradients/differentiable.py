@@ -121,7 +121,7 @@ class _Runs:
         """By point and seed. Each traced array has one row for all `points`, or a row for each."""
         program, real = self.plan.program, jax.dtypes.canonicalize_dtype(float)
         shared, own = program.parted(list(enumerate(self.arrays)))
-        with jax.enable_x64(program.x64):
+        with program.in_its_precision():
             rows = [in_working_precision(points[i]) if x is None else x[None] for i, x in own]
             outcome = dispatch.run(
                 dataclasses.replace(self.plan, tangent=tangent),

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import io
 import random
 import sys
@@ -92,6 +93,19 @@ class Pickler(cloudpickle.Pickler):
             return (_class_with_fields, (value.__name__, value.__bases__, static), *reduced[2:])
         # Without the name by which cloudpickle would find the original, and overwrite its methods.
         return (reduced[0], (*reduced[1][:-2], None, None), *reduced[2:])
+
+
+class _Describer(Pickler):
+    def persistent_id(self, value: Any) -> list[str] | None:
+        """The order of a set of strings differs between processes."""
+        is_plain = type(value) in (set, frozenset) and set(map(type, value)) <= {str, int, float}
+        return sorted(map(repr, value)) if is_plain else None
+
+
+def state_digest(value: Any) -> str:
+    """A hash of an object's state. It leaves out the global generators, which differ by process."""
+    _Describer(file := io.BytesIO(), []).dump(value)
+    return hashlib.sha256(file.getvalue()).hexdigest()
 
 
 def _blank_module(whereabouts: dict[str, Any]) -> types.ModuleType:

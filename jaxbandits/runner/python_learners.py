@@ -12,11 +12,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbandits.identity import modules
-from jaxbandits.identity.description import describe, pickled_digest
+from jaxbandits.identity.description import describe
 from jaxbandits.learners import FromNumPy
 from jaxbandits.problem import Problem
 from jaxbandits.runner import generators
-from jaxbandits.runner.packing import NotTheSame, packed_or_why_not
+from jaxbandits.runner.packing import NotTheSame, packed_or_why_not, state_digest
 from jaxbandits.runner.players import Player, Recipe, Turn, own_copy
 
 
@@ -77,7 +77,7 @@ class PythonLearner:
         for name, value in learner.parameters.items():
             try:
                 own_copy({name: value})
-                states[name] = learner.version and pickled_digest(value)
+                states[name] = learner.version and state_digest(value)
             except Exception as error:
                 raise TypeError(
                     f"The parameter {name} of {learner.name} cannot be copied for each seed, nor "

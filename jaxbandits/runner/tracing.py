@@ -12,6 +12,7 @@ from jax.extend import core
 
 from jaxbandits.engine import llvm
 from jaxbandits.game.play import Game
+from jaxbandits.game.precision import working_in
 from jaxbandits.game.rollout import Steps
 from jaxbandits.identity import traces
 from jaxbandits.identity.description import digest
@@ -63,7 +64,7 @@ class Traces:
             return function(self._game_of(arrays), *rest)
 
         with (
-            jax.enable_x64(self._x64),
+            working_in(self._x64, self._game_of(self._shapes)),
             llvm.tracing(),
             loops.style(self._style),
             safe_jit.trace_key(self._trace_key),
