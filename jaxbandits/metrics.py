@@ -13,6 +13,9 @@ from jaxbandits.problem import Step
 
 __all__ = ["Last", "Metric", "Step", "Sum"]
 
+TRACE = "trace:"  # what marks a learner's traces among the metrics
+COMPARATOR = "comparator"  # the metric that a first pass hands to the second; it is not kept
+
 Total = tuple[Float[ArrayLike, "*shape"], Float[ArrayLike, "*shape"]]
 """A sum and its rounding error."""
 

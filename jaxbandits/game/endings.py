@@ -12,7 +12,7 @@ from jaxbandits.game.environment import Environment
 from jaxbandits.game.rounds import World
 from jaxbandits.kernels import randomness
 from jaxbandits.learners import Learner
-from jaxbandits.metrics import Metric
+from jaxbandits.metrics import COMPARATOR, Metric
 from jaxbandits.problem import Problem, Step
 from jaxbandits.support import text
 
@@ -21,7 +21,7 @@ class _Values(dict):
     """What `Environment.stop` is given. Only the metrics that it asks for are computed."""
 
     def __init__(self, env: Environment, metrics: Mapping[str, Metric], states: Any) -> None:
-        hidden = {"regret", regret.COMPARATOR} if regret.COMPARATOR in metrics else ()
+        hidden = {"regret", COMPARATOR} if COMPARATOR in metrics else ()
         self._metrics = {name: one for name, one in metrics.items() if name not in hidden}
         self._env, self._states = env, states
 

@@ -20,9 +20,9 @@ from jaxbandits.kernels import randomness, safe_jit
 from jaxbandits.kernels.randomness import seed_number
 from jaxbandits.losses import LossProcess
 from jaxbandits.losses.base import first_state
-from jaxbandits.losses.log import Log
+from jaxbandits.losses.log import BY_BLOCK, TREND, Log
 from jaxbandits.losses.scaled import Scaled, scaled_contexts
-from jaxbandits.metrics import Metric
+from jaxbandits.metrics import COMPARATOR, TRACE, Metric
 from jaxbandits.problem import Problem
 from jaxbandits.support import checks, parameters, text
 
@@ -36,7 +36,7 @@ _TRIED_CONTEXTS = 256
 _NAMED_FEEDBACK = {"semi": SemiBandit(), "full": Sum(), "full_information": FullInformation()}
 _TAKEN_NAMES = {
     *text.METRIC_NAMES,
-    *("comparator", "loss_by_block", "loss_trend", "environment", "learner", "seed", "round"),
+    *(COMPARATOR, BY_BLOCK, TREND, "environment", "learner", "seed", "round"),
 }
 
 Stop = Callable[[Mapping[str, Array]], Any]
@@ -241,7 +241,7 @@ def _metrics(given: Any) -> dict[str, Metric]:
     example = "jb.metrics.Sum(lambda step: step.action)"
     metrics = checks.instance("metrics", given or {}, Mapping, f'{{"pulls": {example}}}')
     for name, metric in metrics.items():
-        if not (isinstance(name, str) and name) or name in _TAKEN_NAMES or name[:6] == "trace:":
+        if not (isinstance(name, str) and name) or name in _TAKEN_NAMES or name.startswith(TRACE):
             raise ValueError(f"metrics cannot use the name {name!r}. Give it a text of your own.")
         checks.instance(f"metrics[{name!r}]", metric, Metric, example)
     return dict(metrics)

@@ -21,11 +21,10 @@ from jaxbandits.kernels import randomness
 from jaxbandits.kernels.trees import either
 from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
-from jaxbandits.metrics import Metric
+from jaxbandits.metrics import TRACE, Metric
 from jaxbandits.problem import Capped, Decision, Problem, Round, Step, Truth
 from jaxbandits.support.parameters import updated
 
-TRACE = "trace:"  # what marks a learner's traces among the metrics
 _LARGEST = float(np.finfo(np.float32).max)
 
 

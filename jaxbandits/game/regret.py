@@ -16,11 +16,8 @@ from jaxbandits.contexts.finite import MOST_SUMMED_POINTS
 from jaxbandits.game.environment import Environment
 from jaxbandits.kernels.linalg import compensated_add, compensated_total
 from jaxbandits.kernels.sampling import forbidding
-from jaxbandits.metrics import Cumulative, Metric
+from jaxbandits.metrics import COMPARATOR, Cumulative, Metric
 from jaxbandits.problem import Problem, Step
-
-COMPARATOR = "comparator"
-"""The metric that a first pass hands to the second. It is not kept."""
 
 
 def sums_by_context(env: Environment) -> bool:

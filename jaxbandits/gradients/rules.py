@@ -12,9 +12,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxbandits.game.endings import last_round
 from jaxbandits.game.play import Carry, Game
-from jaxbandits.game.regret import COMPARATOR
 from jaxbandits.game.rollout import Steps, each_round, with_comparators
 from jaxbandits.kernels.trees import blank_rows, either, row, with_row
+from jaxbandits.metrics import COMPARATOR
 from jaxbandits.support.parameters import updated
 
 GameAt = Callable[[Sequence[Array]], Game]

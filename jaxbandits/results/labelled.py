@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.game.play import TRACE
+from jaxbandits.metrics import TRACE
 from jaxbandits.results.measurements import Measurements
 from jaxbandits.results.records import HISTORY, INSTANCE, METRICS
 from jaxbandits.support.labels import Math

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxbandits.game.play import TRACE
 from jaxbandits.losses.log import BLOCKS, BY_BLOCK, TREND
+from jaxbandits.metrics import TRACE
 from jaxbandits.results.records import METRICS, STATE, Manifest, Record
 from jaxbandits.support import labels, text
 

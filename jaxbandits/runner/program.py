@@ -12,12 +12,13 @@ import jax
 import numpy as np
 
 from jaxbandits.game import overreading
-from jaxbandits.game.play import TRACE, Game
+from jaxbandits.game.play import Game
 from jaxbandits.game.precision import working_in
 from jaxbandits.identity import parts
 from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.loops import Style
 from jaxbandits.kernels.trees import in_working_precision, is_data, path_name
+from jaxbandits.metrics import TRACE
 from jaxbandits.runner import tracing
 from jaxbandits.runner.packing import NotTheSame, packed_or_why_not
 from jaxbandits.support import checks
@@ -253,8 +254,8 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jit` for a function whose first argument is a program."""
 
     @functools.wraps(function)
-    def under_edition(program: Program, *rest: Any) -> Any:
+    def under_trace_key(program: Program, *rest: Any) -> Any:
         with safe_jit.trace_key(program.trace_key), jax.default_matmul_precision("highest"):
             return function(program, *rest)
 
-    return safe_jit.jit(under_edition, 1)
+    return safe_jit.jit(under_trace_key, 1)

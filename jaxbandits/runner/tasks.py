@@ -13,8 +13,9 @@ from jaxtyping import Float, Int
 
 from jaxbandits.engine import choice, devices
 from jaxbandits.engine.devices import DeviceRequest, Gpu, Kind
-from jaxbandits.game import regret, rollout
+from jaxbandits.game import rollout
 from jaxbandits.game.play import Carry, Played
+from jaxbandits.metrics import COMPARATOR
 from jaxbandits.runner import forecast
 from jaxbandits.runner.engines import STOPS, Playing, Seeds
 from jaxbandits.runner.forecast import Target
@@ -93,7 +94,7 @@ class Task:
                 report = self._chunks(playing, carry, t, chunk, seconds, self.history)
                 if playing.states is not None:
                     report = report._replace(states=playing.states() if self.final_states else [])
-        report.metrics.pop(regret.COMPARATOR, None)
+        report.metrics.pop(COMPARATOR, None)
         return report._replace(
             engine=playing.engine,
             device=engine.device,
@@ -117,7 +118,7 @@ class Task:
             self._require_wanted()
             report = self._chunks(playing, playing.start(), 0, self.position.chunk, math.inf, 0)
         self._require_wanted()
-        return report.metrics[regret.COMPARATOR], playing.fallback
+        return report.metrics[COMPARATOR], playing.fallback
 
     def _chunks(
         self, playing: Playing, carry: Carry, t: int, chunk: int, seconds: float, history: int
