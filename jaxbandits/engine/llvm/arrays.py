@@ -1,14 +1,15 @@
 """The forms that an array takes while code is written. Each gives the number at a place."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxbandits.engine.llvm import loops
-from jaxbandits.engine.llvm.code import Scalar
+from jaxbandits.engine.llvm import loops, strips
+from jaxbandits.engine.llvm.code import Code, Scalar
 from jaxbandits.engine.llvm.loops import Index, Place, Sum
 from jaxbandits.engine.llvm.memory import Buffer, Memory
 
@@ -23,6 +24,7 @@ class Array:
         displaced: Those of them that it reads at other places than the entry's own.
         work: The instructions that one entry takes, for each array that is computed on the way.
         depth: The length of the longest chain of those.
+        is_flat: Whether its last index may run on past its row, through the whole array.
     """
 
     shape: tuple[int, ...]
@@ -30,6 +32,7 @@ class Array:
     displaced: frozenset[Buffer] = frozenset()
     work: dict[Any, int] = {}
     depth = 0
+    is_flat = False
 
     @property
     def size(self) -> int:
@@ -38,6 +41,11 @@ class Array:
     @property
     def cost(self) -> int:
         return 1 + sum(self.work.values())
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """For each axis, the longest step in memory that a step along it takes."""
+        return strips.row_major(self.shape)
 
     def at(self, place: Place) -> Scalar:
         raise NotImplementedError
@@ -48,6 +56,8 @@ class Array:
 
 class Dense(Array):
     """Its entries lie in row-major order, so that any shape serves."""
+
+    is_flat = True
 
     def at(self, place: Place) -> Scalar:
         return self.entry(loops.flat(place, self.shape))
@@ -76,7 +86,7 @@ class Held(Dense):
     def entry(self, index: Index) -> Scalar:
         if not isinstance(index, Sum) or len(self.scalars) == 1:
             return self.scalars[0 if isinstance(index, Sum) else index]
-        if self._copy is None or self._copy.scope.closed:
+        if self._copy is None or not self.memory.code.is_open(self._copy.scope):
             scope = self.memory.code.innermost(*(x.scope for x in self.scalars))
             varying = any(x.varying for x in self.scalars)
             self._copy = self.memory.new(self.scalars[0].dtype, self.size, varying, scope)
@@ -109,6 +119,7 @@ class Computed(Array):
         sources: Sequence[Array],
         cost: int = 0,
         entrywise: bool = False,
+        strides: Callable[[], Sequence[int]] | None = None,
     ) -> None:
         self.shape, self.function = tuple(shape), function
         self.buffers = frozenset().union(*(source.buffers for source in sources))
@@ -119,17 +130,44 @@ class Computed(Array):
         self.work = {object(): cost} if cost else {}
         for source in sources:
             self.work |= source.work
+        if entrywise:
+            arrays = [x for x in sources if x.size > 1]
+            self.is_flat = all(x.is_flat and x.shape == self.shape for x in arrays)
+            strides = functools.partial(_longest_strides, self.shape, arrays)
+        self._strides = strides or functools.partial(strips.row_major, self.shape)
         self._known: dict[Place, Scalar] = {}
+
+    @functools.cached_property
+    def strides(self) -> tuple[int, ...]:  # type: ignore[override]
+        return tuple(self._strides())
 
     def at(self, place: Place) -> Scalar:
         known = self._known.get(place)
-        if known is None or known.scope.closed:
+        if known is None or not known.code.is_open(known.scope):
             known = self._known[place] = self.function(place)
         return known
 
 
-def view(source: Array, shape: Sequence[int], place_in: Callable[[Place], Place]) -> Array:
-    return Computed(shape, lambda place: source.at(place_in(place)), [source])
+def _longest_strides(shape: Sequence[int], arrays: Sequence[Array]) -> list[int]:
+    each = [x.strides for x in arrays]
+    return [max((strides[axis] for strides in each), default=0) for axis in range(len(shape))]
+
+
+def view(
+    source: Array, shape: Sequence[int], place_in: Callable[[Place], Place], cost: int = 0
+) -> Array:
+    def corner(axis: int | None) -> list[int]:
+        place = place_in(tuple(int(a == axis) for a in range(len(shape))))
+        return [i.offset if isinstance(i, Sum) else i for i in place]
+
+    def strides() -> list[int]:
+        steps = (np.subtract(corner(axis), corner(None)) for axis in range(len(shape)))
+        lengths = zip(steps, shape, strict=True)
+        return [int(np.dot(abs(step), source.strides)) * (length > 1) for step, length in lengths]
+
+    array = Computed(shape, lambda place: source.at(place_in(place)), [source], cost, False, strides)
+    array.is_flat = source.size == 1
+    return array
 
 
 def transposed(source: Array, order: Sequence[int]) -> Array:
@@ -143,8 +181,11 @@ def transposed(source: Array, order: Sequence[int]) -> Array:
 def reshaped(memory: Memory, source: Array, shape: Sequence[int]) -> Array:
     if source.shape == tuple(shape):
         return source
-    if isinstance(source, Dense):
-        return Computed(shape, lambda place: source.entry(loops.flat(place, shape)), [source])
+    if source.is_flat and source.shape:
+        start = (0,) * (len(source.shape) - 1)
+        array = Computed(shape, lambda p: source.at((*start, loops.flat(p, shape))), [source])
+        array.is_flat = True
+        return array
     # Axes are matched in runs of equal size, so that only an axis that is split needs a division.
     runs, old, new = [], 0, 0
     for stop in range(1, len(source.shape) + 1):
@@ -164,22 +205,56 @@ def reshaped(memory: Memory, source: Array, shape: Sequence[int]) -> Array:
     return view(source, shape, place_in)
 
 
-def is_small(size: int, cost: int) -> bool:
-    return size <= MOST_HELD and loops.is_short(size, cost)
+def joins_axes(source: Array, shape: Sequence[int]) -> bool:
+    """Whether the `reshaped` array would take a division to find an entry."""
+    ends = {math.prod(shape[:stop]) for stop in range(len(shape) + 1)}
+    own = {math.prod(source.shape[:stop]) for stop in range(len(source.shape) + 1)}
+    return not (source.is_flat or own <= ends)
+
+
+def is_small(code: Code, size: int, cost: int) -> bool:
+    return size <= MOST_HELD and loops.is_short(size, cost) and not code.fills(size)
+
+
+def bundles(code: Code, shape: Sequence[int], cost: int, *strides: Any) -> Iterator[list[Place]]:
+    """Every place, a few at a time. `strides` are functions that give those read and written."""
+    is_filled = code.fills(math.prod(shape))
+    axis = strips.best_axis(code, shape, cost, [one() for one in strides]) if is_filled else None
+    if axis is not None:
+        return strips.bundles(code, shape, axis, cost)
+    least = loops.UNROLLED // MOST_HELD  # LLVM is very slow on a long run of plain copies
+    return loops.bundles(code, shape, max(cost, least))
+
+
+def together(
+    memory: Memory, arrays: Sequence[Array], strides: Sequence[int] | None = None
+) -> Iterator[tuple[Place, list[Scalar]]]:
+    """Every entry of arrays of one shape, to be written at those `strides`, or else in row-major
+    order. The places are constants if the arrays together are small.
+    """
+    code, shape = memory.code, arrays[0].shape
+    cost, written = joint_cost(arrays), strides or strips.row_major(shape)
+    read = functools.partial(_longest_strides, shape, arrays)
+    for places in bundles(code, shape, cost, read, lambda: written):
+        with code.interleaved() if cost > _LONG_CHAIN else contextlib.nullcontext():
+            entries = [[array.at(place) for array in arrays] for place in places]
+        yield from zip(places, entries, strict=True)
+
+
+def joint_cost(arrays: Sequence[Array]) -> int:
+    return len(arrays) + sum({key: n for x in arrays for key, n in x.work.items()}.values())
 
 
 def computed(memory: Memory, array: Array) -> Iterator[tuple[Place, Scalar]]:
     """Every entry. The places are constants if the array `is_small`."""
-    least = loops.UNROLLED // MOST_HELD  # LLVM is very slow on a long run of plain copies
-    for places in loops.bundles(memory.code, array.shape, max(array.cost, least)):
-        with memory.code.interleaved() if array.cost > _LONG_CHAIN else contextlib.nullcontext():
-            entries = [array.at(place) for place in places]
-        yield from zip(places, entries, strict=True)
+    return ((place, x) for place, (x,) in together(memory, [array]))
 
 
-def write(memory: Memory, buffer: Buffer, array: Array) -> None:
+def write(memory: Memory, buffer: Buffer, array: Array, start: Index = 0) -> None:
+    if array.is_flat and memory.code.fills(array.size):
+        array = reshaped(memory, array, [array.size])
     for place, x in computed(memory, array):
-        memory.store(buffer, loops.flat(place, array.shape), x)
+        memory.store(buffer, start + loops.flat(place, array.shape), x)
 
 
 def copied(memory: Memory, array: Array, dtype: np.dtype, varying: bool) -> Buffer:
@@ -189,8 +264,15 @@ def copied(memory: Memory, array: Array, dtype: np.dtype, varying: bool) -> Buff
 
 def kept(memory: Memory, array: Array, dtype: np.dtype, varying: bool) -> Array:
     """The array, computed now."""
-    if is_small(array.size, array.cost):
+    code, axes = memory.code, range(len(array.shape))
+    if is_small(code, array.size, array.cost):
         return Held(memory, [x for _, x in computed(memory, array)], array.shape)
+    if code.fills(array.size) and 1 in array.strides and array.strides[-1] > 1:
+        # It stays in the order of its sources, which saves turning it over.
+        order = sorted(axes, key=lambda axis: array.strides[axis] == 1)
+        turned = transposed(array, order)
+        stored = Stored(memory, copied(memory, turned, dtype, varying), turned.shape)
+        return transposed(stored, np.argsort(order).tolist())
     return Stored(memory, copied(memory, array, dtype, varying), array.shape)
 
 

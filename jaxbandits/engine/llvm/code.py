@@ -6,12 +6,13 @@ None carries a fast-math flag, and a shared number is computed just as a lane's 
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import itertools
 import operator
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from jaxbandits.engine.base import Unsupported
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 # It bounds the time to compile, and the stack, on which LLVM keeps what no register holds.
 MOST_INSTRUCTIONS = 100_000
+
+FEWEST_ENTRIES = 6  # that are worth a vector of their own
 
 _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add,
@@ -32,6 +35,14 @@ _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
 }
 _NAME = re.compile(r"%v\d+")
 _ORDERED = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
+
+
+class Layout(enum.Enum):
+    """What the lanes of a vector hold."""
+
+    ACROSS = enum.auto()  # the same entry of several seeds
+    WITHIN = enum.auto()  # neighbouring entries of one seed
+    IN_ORDER = enum.auto()  # as WITHIN, but sums keep the order of ACROSS, and so its bits
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -101,11 +112,20 @@ def _element(dtype: np.dtype) -> str:
     return "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
 
 
-class Code:
-    """The text of one function."""
+def _listed(numbers: Iterable[int], element: str = "i32") -> str:
+    return f"<{', '.join(f'{element} {number}' for number in numbers)}>"
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
+
+class Code:
+    """The text of one function.
+
+    Attributes:
+        ramps: The vectors 0, 1, 2, ..., each with the number of its lanes that are in use.
+    """
+
+    def __init__(self, lanes: int, layout: Layout = Layout.ACROSS) -> None:
+        self.lanes, self.layout = lanes, layout
+        self.ramps: dict[Scalar, int] = {}
         self.clock = itertools.count()
         self.scopes = [Scope(0, next(self.clock))]
         self.floor = self.scopes[0]  # nothing leaves a branch, which may never be taken
@@ -116,6 +136,14 @@ class Code:
     @property
     def scope(self) -> Scope:
         return self.scopes[-1]
+
+    def is_open(self, scope: Scope) -> bool:
+        """Whether what was written there can be used here."""
+        return scope.depth < len(self.scopes) and self.scopes[scope.depth] is scope
+
+    def fills(self, entries: int) -> bool:
+        """Whether so many entries of one seed may be put in vectors."""
+        return self.layout is not Layout.ACROSS and entries >= FEWEST_ENTRIES
 
     def type(self, dtype: np.dtype, varying: bool) -> str:
         return f"<{self.lanes} x {_element(dtype)}>" if varying else _element(dtype)
@@ -167,6 +195,38 @@ class Code:
             text = "0x" + struct.pack(">d", value).hex() if dtype.kind == "f" else str(int(value))
             known = self._constants[key] = Scalar(self, text, dtype, False, self.scopes[0], value)
         return known
+
+    def vector(self, numbers: Iterable[int]) -> Scalar:
+        """A constant that differs between the lanes."""
+        return Scalar(self, _listed(numbers), INT32, True, self.scopes[0])
+
+    def ramp(self, used: int) -> Scalar:
+        """The number of each lane. Those past the `used` ones repeat the last."""
+        if (known := self._constants.get(used)) is None:
+            known = self._constants[used] = self.vector(min(i, used - 1) for i in range(self.lanes))
+            self.ramps[known] = used
+        return known
+
+    def first_lanes(self, count: int) -> Scalar:
+        """True in so many lanes."""
+        if count == self.lanes:
+            return self.constant(True, BOOL)
+        text = _listed((int(i < count) for i in range(self.lanes)), "i1")
+        return Scalar(self, text, BOOL, True, self.scopes[0])
+
+    def shuffle(self, kind: str, name: str, sources: Sequence[int]) -> str:
+        """The instruction for a vector whose lanes come from those `sources` of another."""
+        return f"shufflevector {kind} {name}, {kind} poison, <{len(sources)} x i32> {_listed(sources)}"
+
+    def shuffled(self, x: Scalar, sources: Sequence[int]) -> Scalar:
+        if not x.varying:
+            return x
+        return self.pure(self.shuffle(self.type(x.dtype, True), x.text, sources), x.dtype, True, x)
+
+    def lane(self, x: Scalar, number: int) -> Scalar:
+        if not x.varying:
+            return x
+        return self.pure(f"extractelement {self.typed(x, True)}, i32 {number}", x.dtype, False, x)
 
     def unary(self, opcode: str, x: Scalar) -> Scalar:
         return self.pure(f"{opcode} {self.typed(x, x.varying)}", x.dtype, x.varying, x)
@@ -263,6 +323,22 @@ class Code:
         self.scopes.append(scope := Scope(len(self.scopes), next(self.clock)))
         yield scope
         self.scopes.pop().closed = next(self.clock)
+
+    @contextlib.contextmanager
+    def back_in(self, scope: Scope) -> Iterator[None]:
+        """What is written inside runs in that outer scope, before the loop that is open there."""
+        scopes, floor = self.scopes, self.floor
+        self.scopes = scopes[: scope.depth + 1]
+        self.floor = min(floor, scope, key=operator.attrgetter("depth"))
+        yield
+        self.scopes, self.floor = scopes, floor
+
+    @contextlib.contextmanager
+    def across(self) -> Iterator[None]:
+        """Inside, the lanes are taken, and no array is spread over them."""
+        outer, self.layout = self.layout, Layout.ACROSS
+        yield
+        self.layout = outer
 
     @contextlib.contextmanager
     def when(self, test: Scalar) -> Iterator[None]:

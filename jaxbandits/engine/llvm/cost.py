@@ -41,3 +41,17 @@ def _algebra(node: Node) -> tuple[int, int]:
         each = math.prod(result.shape[-2:]) * node.inputs[0].shape[-1]
         return math.prod(result.shape[:-2]), each // (6 if node.name == "cholesky" else 2)
     return 0, 0
+
+import os
+from typing import NamedTuple
+from jaxbandits.engine.llvm.code import Layout
+class Forecast(NamedTuple):
+    layout: Layout
+    most_one_by_one: int
+    beats_xla: bool
+def forecast(block, is_own, lanes):
+    return Forecast(Layout[os.environ.get("LAYOUT","ACROSS")], 0, True)
+def mark_maps(block, lanes, layout):
+    for node in block.nodes:
+        node.in_lanes = layout is not Layout.ACROSS and node.name=="scan" and not node.params["carried"] and node.params["length"]>1 and bool(node.inputs)
+        for b in node.blocks: mark_maps(b, lanes, Layout.ACROSS if node.in_lanes else layout)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxbandits.engine.base import Unsupported
 from jaxbandits.engine.llvm.cpu import ONE_AT_A_TIME
-from jaxbandits.engine.llvm.threads import WARP, Layout
+from jaxbandits.engine.llvm.threads import WARP, Records
 from jaxbandits.engine.llvm.translation import Translation
 
 BLOCK = WARP  # threads: few, so that a thousand seeds share no multiprocessor's cache
@@ -18,7 +18,7 @@ _TRIPLE = "nvptx64-nvidia-cuda"
 _REGISTERS = ("ctaid", "ntid", "tid")  # the block's number, its size, and the thread's place in it
 
 
-def module(translation: Translation, layout: Layout) -> str:
+def module(translation: Translation, layout: Records) -> str:
     """The kernel takes the addresses of the layout's three parts and of scratch, and the lanes."""
     sizes = {
         "own": layout.own.itemsize,

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxbandits.engine.llvm import arrays
 from jaxbandits.engine.llvm.arrays import Array, Constant, Result, Stored
+from jaxbandits.engine.llvm.code import Scope
 from jaxbandits.engine.llvm.graph import Block, Node, Value
 from jaxbandits.engine.llvm.memory import Buffer, Memory
 from jaxbandits.engine.llvm.plan import Reading, Rule
@@ -20,11 +21,13 @@ class Frame:
         self,
         memory: Memory,
         rules: Mapping[str, Rule],
-        constants: dict[Value, Array] | None = None,
+        outer: "Frame | None" = None,
         owned: Iterable[Buffer] = (),
     ) -> None:
         self.memory, self.code, self._rules = memory, memory.code, rules
-        self._constants = {} if constants is None else constants
+        self._constants: dict[Value, Array] = {} if outer is None else outer._constants
+        self._scopes: list[Scope] = [*(outer._scopes if outer else []), self.code.scope]
+        self._turned: dict[Any, Array] = {} if outer is None else outer._turned
         self._owned, self._opened = set(owned), next(self.code.clock)
         self._live: dict[Value, Array] = {}
         self._last_reader: dict[Value, Node | None] = {}
@@ -58,8 +61,28 @@ class Frame:
             return results
         is_lazy = rule.reading in (Reading.ENTRYWISE, Reading.LOOKUP)
         if (is_lazy and not node.outputs[0].fused) or results.depth > _DEEPEST_FUSION:
-            results = self.kept(results, node.outputs[0])
+            results = self._in_place(node, results) or self.kept(results, node.outputs[0])
         return [results]
+
+    def _in_place(self, node: Node, array: Array) -> Array | None:
+        """The array, written over one that it is computed from and that nothing else needs."""
+        (value,), live = node.outputs, self._live.items()
+        if array.size <= arrays.MOST_HELD:
+            return None
+        needed = [x.buffers for other, x in live if self._last_reader[other] is not node]
+        free = [
+            buffer
+            for buffer in array.buffers.difference(array.displaced, *needed)
+            if self._is_own(buffer) and (buffer.dtype, buffer.varying) == (value.dtype, value.varying)
+        ]
+        if not free:
+            return None
+        # The oldest is likely a loop's own, into which the result would be copied anyway.
+        arrays.write(self.memory, buffer := min(free, key=lambda one: one.born), array)
+        return Stored(self.memory, buffer, array.shape)
+
+    def _is_own(self, buffer: Buffer) -> bool:
+        return buffer in self._owned or buffer.born > self._opened
 
     def call(
         self, block: Block, inputs: Sequence[Array], owned: Iterable[Buffer] = ()
@@ -67,10 +90,30 @@ class Frame:
         """Write an inner block of the current node."""
         given = {value: self._array(value) for value in block.captured}
         given |= zip(block.inputs, inputs, strict=True)
-        return Frame(self.memory, self._rules, self._constants, owned).run(block, given)
+        return Frame(self.memory, self._rules, self, owned).run(block, given)
 
     def kept(self, array: Array, value: Value) -> Array:
         return arrays.kept(self.memory, array, value.dtype, value.varying)
+
+    def reshaped(self, array: Array, value: Value, shape: Sequence[int]) -> Array:
+        """`array` holds the entries of `value`. Vectors cannot follow a division, so may copy it."""
+        if self.code.fills(array.size) and arrays.joins_axes(array, shape) and not value.sparse:
+            buffer = arrays.copied(self.memory, array, value.dtype, value.varying)
+            return Stored(self.memory, buffer, tuple(shape))
+        return arrays.reshaped(self.memory, array, shape)
+
+    def with_last(self, value: Value, axis: int) -> Array:
+        """A copy that is contiguous along `axis`. It is made outside the loops that only read it."""
+        array, memory, scope = self._array(value), self.memory, self._scopes[value.depth]
+        known = self._turned.get((array, axis))
+        if known is None:
+            order = sorted(range(len(value.shape)), key=lambda other: other == axis)
+            turned, buffer = arrays.transposed(array, order), memory.new(value.dtype, value.size, False, scope)
+            with self.code.back_in(scope):
+                arrays.write(memory, buffer, turned)
+                stored = Stored(memory, buffer, turned.shape)
+            known = self._turned[array, axis] = arrays.transposed(stored, np.argsort(order).tolist())
+        return known
 
     def result(self, value: Value, is_held: bool) -> Result:
         return Result(self.memory, value.shape, value.dtype, value.varying, is_held)
@@ -81,7 +124,7 @@ class Frame:
         array = self._array(value)
         if (
             isinstance(array, Stored)
-            and (array.buffer in self._owned or array.buffer.born > self._opened)
+            and self._is_own(array.buffer)
             and array.buffer.varying == result.varying
             and self._last_reader[value] is node
             and node.reads().count(value) == 1

@@ -28,6 +28,7 @@ _CALLS = {
     "remat2": "jaxpr",
 }
 _JAX_FOLDER = Path(jax.__file__).parent
+_LARGE_OUTER = 64  # entries
 _FRY = "key<fry>"
 _KEY = np.dtype(np.uint64)  # a threefry key is held as one number, so that it moves like any other
 
@@ -40,6 +41,7 @@ class Value:
         depth: How many blocks lie around the one that defines it.
         varying: Whether it can differ between lanes.
         fused: Whether its one reader computes its entries, so that it is never kept.
+        sparse: Whether so few of its entries are read that only those are computed.
     """
 
     shape: tuple[int, ...]
@@ -48,6 +50,7 @@ class Value:
     constant: np.ndarray | None = None
     varying: bool = False
     fused: bool = False
+    sparse: bool = False
 
     @property
     def size(self) -> int:
@@ -56,7 +59,12 @@ class Value:
 
 @dataclasses.dataclass(eq=False, slots=True)
 class Node:
-    """A primitive. `obstacle` says why it cannot be translated, should it be needed."""
+    """A primitive.
+
+    Attributes:
+        obstacle: Why it cannot be translated, should it be needed.
+        in_lanes: Whether it is a map whose rows fill the lanes, in a layout within one seed.
+    """
 
     name: str
     inputs: list[Value]
@@ -65,6 +73,7 @@ class Node:
     blocks: Sequence["Block"] = ()
     obstacle: str = ""
     has_effects: bool = False
+    in_lanes: bool = False
 
     def reads(self) -> list[Value]:
         return [*self.inputs, *(value for block in self.blocks for value in block.captured)]
@@ -207,11 +216,13 @@ class _Builder:
         lacks = f" on {odd[0]}" if odd else ""
         if params.get("fill_value") is not None and str(eqn.outvars[0].aval.dtype) == _FRY:
             params = params | {"fill_value": int(params["fill_value"]) * (2**32 + 1)}  # of a key
+        if name == "dot_general" and not odd and _is_large_outer(eqn):
+            name = "outer"
         if name in self.rules and not odd:
             return self.add(eqn, self._plain(name, inputs, site, params))
         if name in EXPANSIONS and not odd:
             try:
-                return self.inline(_expanded(eqn), inputs, site or eqn)
+                return self.inline(_expanded(name, eqn), inputs, site or eqn)
             except Unsupported as error:
                 lacks = f" ({error})"
         where = source_info_util.summarize((site or eqn).source_info)
@@ -258,6 +269,13 @@ class _Builder:
         return Node("cond", inputs[:1], [], {}, blocks)
 
 
+def _is_large_outer(eqn: Any) -> bool:
+    """Whether a product sums nothing. Done entry by entry, it then needs no array of its own."""
+    (summed, _), _ = eqn.params["dimension_numbers"]
+    is_outer = all(eqn.invars[0].aval.shape[axis] == 1 for axis in summed)
+    return is_outer and eqn.outvars[0].aval.size >= _LARGE_OUTER
+
+
 def _may_not_end(node: Node) -> bool:
     return node.name == "while" or any(_may_not_end(n) for b in node.blocks for n in b.nodes)
 
@@ -266,9 +284,9 @@ def _avals(traced: Any) -> list[Any]:
     return [var.aval for var in getattr(traced, "jaxpr", traced).invars]
 
 
-def _expanded(eqn: Any) -> Any:
+def _expanded(name: str, eqn: Any) -> Any:
     shapes = tuple(jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in eqn.invars)
-    return jax.make_jaxpr(_expansion(eqn.primitive.name, hashable(eqn.params)))(*shapes)
+    return jax.make_jaxpr(_expansion(name, hashable(eqn.params)))(*shapes)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,10 +1,11 @@
 """A kernel as a Python function on NumPy arrays."""
 
 import contextlib
+import functools
 import hashlib
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 
 from jaxbandits.engine.base import OneLane, Unsupported
 from jaxbandits.engine.llvm import cache, cost, cpu
+from jaxbandits.engine.llvm.code import Layout
 from jaxbandits.engine.llvm.graph import Block, Value, graph
 from jaxbandits.engine.llvm.memory import ALIGNMENT, stored_as
 from jaxbandits.engine.llvm.rules import RULES
@@ -47,24 +49,16 @@ def graph_of(function: OneLane, shared: Any, own: Any) -> tuple[Block, Any]:
     return block, jax.tree.structure(results)
 
 
-class Kernel:
-    """A `OneLane` function for any number of lanes. It is compiled when it is first needed.
+class _Function:
+    """A graph in one layout. Its machine code is made when it is first needed."""
 
-    Attributes:
-        digest: A hash of its code, the processor and the compiler.
-        scratch_bytes: The working memory of one call.
-        beats_xla: Whether it should be the faster engine.
-    """
-
-    def __init__(self, function: OneLane, shared: Any, own: Any) -> None:
-        self._processor = cpu.host()
-        block, self._structure = graph_of(function, shared, own)
-        self._inputs, self._outputs = block.inputs, block.outputs
-        varying = [False] * len(jax.tree.leaves(shared)) + [True] * len(jax.tree.leaves(own))
-        translation = translated(block, varying, self._processor.lanes)
+    def __init__(self, block: Block, is_own: Sequence[bool], layout: Layout) -> None:
+        self._processor, self._block, self._is_own = cpu.host(), block, is_own
+        translation = translated(block, is_own, self._processor.lanes, layout)
+        self.width = self._processor.lanes if layout is Layout.ACROSS else 1
         self.text = cpu.module(translation, self._processor)
         self.digest = hashlib.sha256(f"{self._processor}{self.text}".encode()).hexdigest()
-        self.scratch_bytes, self.beats_xla = translation.scratch_bytes, cost.beats_xla(block)
+        self._scratch_bytes = translation.scratch_bytes
         self._tables = [as_stored(table) for table in translation.tables]
         self._lock, self._function = threading.Lock(), None
 
@@ -77,25 +71,66 @@ class Kernel:
                 self._function = cpu.loaded(code)
         return self._function
 
-    def __call__(self, shared: Any, own: Any) -> Any:
-        count, width = np.shape(jax.tree.leaves(own)[0])[-1], self._processor.lanes
-        # Idle lanes repeat the last, so that they hold nothing that a loop could not finish.
-        lanes = np.minimum(np.arange(-(-count // width) * width), count - 1).reshape(-1, width)
-        given = zip(self._inputs, jax.tree.leaves((shared, own)), strict=True)
-        inputs = [_packed(value, x, lanes, count) for value, x in given]
-        outputs = [
-            _aligned((len(lanes), value.size, width), stored_as(value.dtype))
-            for value in self._outputs
+    def __call__(self, arguments: Sequence[Any], count: int) -> list[np.ndarray]:
+        block, width = self._block, self.width
+        groups = -(-count // width)
+        inputs = [
+            _packed(checked(value, x, (count,)), width) if is_own else checked(value, x, ())
+            for value, x, is_own in zip(block.inputs, arguments, self._is_own, strict=True)
         ]
+        outputs = [_aligned((groups, v.size, width), stored_as(v.dtype)) for v in block.outputs]
         arrays = interrupts.stop_flag.get(), *inputs, *outputs, *self._tables
         pointers = np.array([x.ctypes.data for x in arrays], np.uintp)
-        scratch = _aligned((self.scratch_bytes,), np.dtype(np.uint8))
-        self.load()(pointers.ctypes.data, scratch.ctypes.data, len(lanes))
-        results = [
-            x.swapaxes(0, 1).reshape(*value.shape, lanes.size)[..., :count].astype(value.dtype)
-            for value, x in zip(self._outputs, outputs, strict=True)
+        scratch = _aligned((self._scratch_bytes,), np.dtype(np.uint8))
+        self.load()(pointers.ctypes.data, scratch.ctypes.data, groups)
+        return [
+            x.swapaxes(0, 1)
+            .reshape(*value.shape, groups * width)[..., :count]
+            .astype(value.dtype, copy=False)
+            for value, x in zip(block.outputs, outputs, strict=True)
         ]
-        return jax.tree.unflatten(self._structure, results)
+
+
+class Kernel:
+    """A `OneLane` function for any number of lanes, whose results do not depend on that number.
+
+    A program with large arrays always plays one seed at a time. Any other has a seed in each lane,
+    unless a call has so few that one at a time is faster. It then keeps the order of every sum.
+
+    Attributes:
+        digest: A hash of its code, the processor and the compiler.
+        beats_xla: Whether it should be the faster engine.
+    """
+
+    def __init__(self, function: OneLane, shared: Any, own: Any) -> None:
+        self._block, self._structure = graph_of(function, shared, own)
+        self._is_own = [False] * len(jax.tree.leaves(shared)) + [True] * len(jax.tree.leaves(own))
+        self.forecast = cost.forecast(self._block, self._is_own, cpu.host().lanes)
+        self._usual = _Function(self._block, self._is_own, self.forecast.layout)
+        self.text, self.digest = self._usual.text, self._usual.digest
+        self.beats_xla = self.forecast.beats_xla
+        self._lock = threading.Lock()
+
+    def load(self) -> Any:
+        return self._usual.load()
+
+    def width(self, count: int) -> int:
+        """How many of so many seeds it plays at once."""
+        return 1 if count <= self.forecast.most_one_by_one else self._usual.width
+
+    @functools.cached_property
+    def _in_order(self) -> _Function:
+        try:
+            return _Function(self._block, self._is_own, Layout.IN_ORDER)
+        except Unsupported:  # it is past a limit that the usual layout keeps to
+            return self._usual
+
+    def __call__(self, shared: Any, own: Any) -> Any:
+        count, function = np.shape(jax.tree.leaves(own)[0])[-1], self._usual
+        if self.width(count) != function.width:
+            with self._lock:
+                function = self._in_order
+        return jax.tree.unflatten(self._structure, function(jax.tree.leaves((shared, own)), count))
 
 
 def compiled(function: OneLane, shared: Any, own: Any) -> Kernel:
@@ -111,21 +146,28 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def as_stored(x: np.ndarray) -> np.ndarray:
-    stored = -x.astype(stored_as(x.dtype)) if x.dtype == bool else x
-    return np.require(stored, requirements=["C", "A"])
+    return np.require(_as_numbers(x), requirements=["C", "A"])
+
+
+def _as_numbers(x: np.ndarray) -> np.ndarray:
+    return np.asarray(-x.astype(stored_as(x.dtype))) if x.dtype == bool else x
 
 
 def checked(value: Value, x: Any, lanes: tuple[int, ...]) -> np.ndarray:
     """The code trusts the size of each argument, so a wrong one is refused here."""
     if (x := np.asarray(x)).shape != (wanted := value.shape + lanes):
         raise TypeError(f"The kernel takes an array of shape {wanted} here, and got {x.shape}.")
-    return as_stored(x.astype(value.dtype, copy=False))
+    return (_as_numbers if lanes else as_stored)(x.astype(value.dtype, copy=False))
 
 
-def _packed(value: Value, x: Any, lanes: np.ndarray, count: int) -> np.ndarray:
-    x = checked(value, x, (count,) * value.varying)
-    if not value.varying:
-        return x
-    packed = _aligned((len(lanes), value.size, lanes.shape[1]), x.dtype)
-    packed[...] = x.reshape(value.size, count)[:, lanes].swapaxes(0, 1)
+def _packed(x: np.ndarray, width: int) -> np.ndarray:
+    """From [..., lane] to [group, entry, lane]. It copies nothing that a call has just given."""
+    count = x.shape[-1]
+    rows = x.reshape(math.prod(x.shape[:-1]), count)
+    if width == 1:
+        return np.require(rows.T, requirements=["C", "A"])
+    packed, whole = _aligned((-(-count // width), len(rows), width), x.dtype), count // width
+    packed[:whole] = rows[:, : whole * width].reshape(len(rows), whole, width).swapaxes(0, 1)
+    # Idle lanes repeat the last, so that they hold nothing that a loop could not finish.
+    packed[whole:] = rows[:, np.minimum(np.arange(whole * width, (whole + 1) * width), count - 1)]
     return packed

@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from jaxbandits.engine.llvm.code import INT64, Code, Scalar
+import numpy as np
+
+from jaxbandits.engine.llvm.code import INT32, INT64, Code, Scalar
 
 UNROLLED = 256  # instructions, up to which a loop is written out
 _BUNDLE = 4
@@ -40,14 +42,19 @@ def index_of(x: Scalar) -> Index:
     return int(x.value) if x.value is not None else Sum(0, ((x, 1),))
 
 
-def number(code: Code, index: Index) -> Scalar:
-    """The index as a 64-bit number."""
+def number(code: Code, index: Index, dtype: np.dtype = INT64) -> Scalar:
+    """The index as a number of 32 or 64 bits."""
     if not isinstance(index, Sum):
-        return code.constant(int(index), INT64)
-    total = code.constant(0, INT64)
+        return code.constant(int(index), dtype)
+    total = code.constant(0, dtype)
     for x, times in index.terms:
-        total += (x if x.dtype == INT64 else code.cast("sext", x, INT64)) * times
+        opcode = "sext" if dtype == INT64 else "trunc"
+        total += (x if x.dtype == dtype else code.cast(opcode, x, dtype)) * times
     return total + index.offset
+
+
+def is_varying(*indices: Index) -> bool:
+    return any(x.varying for index in indices if isinstance(index, Sum) for x, _ in index.terms)
 
 
 def flat(place: Place, shape: Sequence[int]) -> Index:
@@ -67,7 +74,7 @@ def unflat(code: Code, index: Index, shape: Sequence[int]) -> Place:
         elif math.prod(shape[:axis]) == 1:
             place.append(index)
         elif isinstance(index, Sum):
-            whole = number(code, index)
+            whole = number(code, index, INT32 if is_varying(index) else INT64)
             place.append(index_of(code.binary("urem", whole, shape[axis])))
             index = index_of(code.binary("udiv", whole, shape[axis]))
         else:

@@ -1,17 +1,22 @@
-"""Buffers: the arguments, and pieces of one scratch block on the heap. Lanes lie side by side."""
+"""Buffers: the arguments, and pieces of one scratch block on the heap.
+
+In a buffer that differs between lanes, they lie side by side. In any other, an index that holds a
+ramp reads or writes neighbouring entries as one vector.
+"""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxbandits.engine.base import Unsupported
-from jaxbandits.engine.llvm.code import BOOL, INT32, Code, Scalar, Scope
-from jaxbandits.engine.llvm.loops import Index, Sum
+from jaxbandits.engine.llvm.code import BOOL, INT32, Code, Layout, Scalar, Scope
+from jaxbandits.engine.llvm.loops import Index, Sum, index_of
 
 ALIGNMENT = 64
 MOST_BYTES = 2**31 - 1  # of one buffer, and of the scratch block: lanes address them in 32 bits
 _FEW_ROWS = 10  # up to so many, blending them all is faster than a gather
+SHORT_STRIDE = 4  # up to which loading every entry between is faster than a gather
 
 
 def stored_as(dtype: np.dtype) -> np.dtype:
@@ -30,6 +35,14 @@ class Buffer:
     scope: Scope
     born: int = -1
     last: int | Scope = -1
+
+
+class _Run(NamedTuple):
+    """So many lanes are `used`, and address the entries from the `first` on, a `stride` apart."""
+
+    first: Sum
+    stride: int
+    used: int
 
 
 class Memory:
@@ -70,7 +83,8 @@ class Memory:
         code, scope = self.code, self.code.scopes[0]
         slot = code.write(f"getelementptr ptr, ptr %arguments, i64 {self.arguments}", scope)
         self.arguments += 1
-        buffer = Buffer(code.write(f"load ptr, ptr {slot}", scope), dtype, bool(group), size, scope)
+        varying = group is not None and code.layout is Layout.ACROSS
+        buffer = Buffer(code.write(f"load ptr, ptr {slot}", scope), dtype, varying, size, scope)
         _require_small(self._bytes(buffer))
         if group:
             text = f"getelementptr [{self._bytes(buffer)} x i8], ptr {buffer.pointer}"
@@ -99,6 +113,9 @@ class Memory:
             for is_chosen, row in others:
                 entry = code.select(is_chosen, self.load(buffer, row, since, version), entry)
             return entry
+        if (run := self._run(index)) and abs(run.stride) <= SHORT_STRIDE:
+            entry = self._load_run(buffer, run, since, version)
+            return entry < 0 if buffer.dtype == BOOL else entry
         dtype, (pointer, scope, scattered) = stored_as(buffer.dtype), self._address(buffer, index)
         varying, scope = buffer.varying or scattered, code.innermost(scope, since)
         kind = code.type(dtype, varying)
@@ -109,6 +126,49 @@ class Memory:
             text = f"load {kind}, ptr {pointer}, align {self._alignment(buffer)}"
         entry = Scalar(code, code.write(text, scope, version), dtype, varying, scope)
         return entry < 0 if buffer.dtype == BOOL else entry
+
+    def _run(self, index: Index) -> _Run | None:
+        """The entries that the lanes address, if they are evenly spaced."""
+        if not isinstance(index, Sum) or not self.code.ramps:
+            return None
+        own = {x for x, _ in index.terms if x.varying}
+        if len(own) != 1 or (ramp := own.pop()) not in self.code.ramps:
+            return None
+        first = Sum(index.offset, tuple(term for term in index.terms if term[0] is not ramp))
+        stride = sum(times for x, times in index.terms if x is ramp)
+        return _Run(first, stride, self.code.ramps[ramp])
+
+    def _load_run(self, buffer: Buffer, run: _Run, since: Scope, version: Any) -> Scalar:
+        """It reads nothing outside the run. The lanes that are not in use get zeros, or repeat."""
+        code, dtype = self.code, stored_as(buffer.dtype)
+        steps = [run.stride * min(lane, run.used - 1) for lane in range(code.lanes)]
+        pointer, scope, _ = self._address(buffer, run.first + min(steps))
+        scope, kind = code.innermost(scope, since), code.type(dtype, True)
+        if run.stride == 1 and run.used < code.lanes:
+            mask, name = code.typed(code.first_lanes(run.used), True), self._suffix(dtype)
+            arguments = f"ptr {pointer}", f"i32 {dtype.itemsize}", mask, f"{kind} zeroinitializer"
+            text = code.call(kind, f"llvm.masked.load.{name.partition('.')[0]}.p0", *arguments)
+        else:
+            kind = f"<{max(steps) - min(steps) + 1} x {code.type(dtype, False)}>"
+            text = f"load {kind}, ptr {pointer}, align {dtype.itemsize}"
+            if run.stride != 1:
+                whole = code.write(text, scope, version)
+                text = code.shuffle(kind, whole, [step - min(steps) for step in steps])
+        return Scalar(code, code.write(text, scope, version), dtype, True, scope)
+
+    def _store_run(self, buffer: Buffer, run: _Run, x: Scalar) -> str:
+        code, size = self.code, x.dtype.itemsize
+        if run.stride != 1:
+            index = run.first + index_of(code.ramp(run.used)) * run.stride
+            each = self._each_lane(self._address(buffer, index)[0], x.dtype, run.used)
+            name = f"llvm.masked.scatter.{self._suffix(x.dtype)}"
+            return code.call("void", name, code.typed(x, True), *each)
+        value = code.typed(x, True)
+        if run.used < code.lanes:  # a shorter vector, as some processors are slow at masked stores
+            text = code.shuffle(code.type(x.dtype, True), code.name(x, True), range(run.used))
+            value = f"<{run.used} x {code.type(x.dtype, False)}> {code.write(text, code.scope)}"
+        pointer = self._address(buffer, run.first)[0]
+        return f"{self._store_opcode(x)} {value}, ptr {pointer}, align {size}"
 
     def peek(self, buffer: Buffer, index: Index) -> Scalar:
         """The entry as it is now, in a buffer that is being changed."""
@@ -121,7 +181,12 @@ class Memory:
                 self.store(buffer, row, code.select(is_chosen, x, self.peek(buffer, row)))
             return
         x = code.cast("sext", x, INT32) if buffer.dtype == BOOL else x
-        (pointer, _, scattered), value = self._address(buffer, index), code.typed(x, buffer.varying)
+        if run := self._run(index):
+            text = self._store_run(buffer, run, x)
+            code.scope.lines.append(text)
+            return
+        pointer, _, scattered = self._address(buffer, index)
+        value = code.typed(x, buffer.varying or scattered)
         if scattered:
             name = f"llvm.masked.scatter.{self._suffix(x.dtype)}"
             text = code.call("void", name, value, *self._each_lane(pointer, x.dtype))
@@ -147,15 +212,17 @@ class Memory:
         lanes = self.code.lanes
         return f"v{lanes}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}.v{lanes}p0"
 
-    def _each_lane(self, pointers: str, dtype: np.dtype) -> list[str]:
-        every = self.code.typed(self.code.constant(True, BOOL), True)
-        return [f"<{self.code.lanes} x ptr> {pointers}", f"i32 {dtype.itemsize}", every]
+    def _each_lane(self, pointers: str, dtype: np.dtype, used: int | None = None) -> list[str]:
+        code = self.code
+        mask = code.typed(code.first_lanes(used or code.lanes), True)
+        return [f"<{code.lanes} x ptr> {pointers}", f"i32 {dtype.itemsize}", mask]
 
     def _address(self, buffer: Buffer, index: Index) -> tuple[str, Scope, bool]:
         """The pointer, its scope, and whether each lane has its own."""
         code, dtype = self.code, stored_as(buffer.dtype)
         is_inside = len(code.scopes) > buffer.scope.depth + 1
-        buffer.last = code.scopes[buffer.scope.depth + 1] if is_inside else next(code.clock)
+        if not (isinstance(buffer.last, Scope) and buffer.last.closed is None):
+            buffer.last = code.scopes[buffer.scope.depth + 1] if is_inside else next(code.clock)
         offset, terms = index if isinstance(index, Sum) else (index, ())
         pointer, scope, entry = buffer.pointer, buffer.scope, self._entry(buffer)
         for x, times in sorted(terms, key=lambda term: term[0].scope.depth):
@@ -166,8 +233,7 @@ class Memory:
             pointer = code.write(f"getelementptr {entry}, ptr {pointer}, i64 {offset}", scope)
         if not (own := [term for term in terms if term[0].varying]):
             return pointer, scope, False
-        lanes = ", ".join(f"i32 {lane * buffer.varying}" for lane in range(code.lanes))
-        steps = Scalar(code, f"<{lanes}>", INT32, True, code.scopes[0])
+        steps = code.vector(lane * buffer.varying for lane in range(code.lanes))
         for x, times in own:
             x = x if x.dtype == INT32 else code.cast("trunc", x, INT32)
             steps += x * (times * code.lanes**buffer.varying)

@@ -1,6 +1,7 @@
 """Decided before any code is written: which values differ between lanes, and which are kept."""
 
 import enum
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -15,14 +16,21 @@ class Reading(enum.Enum):
     VIEW = enum.auto()  # it only renumbers the entries of the first
     LOOKUP = enum.auto()  # an entry of the result is one of the first, found through the others
     ONCE = enum.auto()  # each entry once
+    TOGETHER = enum.auto()  # each entry once, and all operands in one pass
     OFTEN = enum.auto()
 
 
 class Rule(NamedTuple):
-    """`emit(frame, node, *operands)` gives the node's result, or the list of them."""
+    """`emit(frame, node, *operands)` gives the node's result, or the list of them.
+
+    Attributes:
+        entry_reads: If it can compute single entries of a sparse result: from the node, how many
+            entries of each operand that takes.
+    """
 
     emit: Callable[..., Any]
     reading: Reading
+    entry_reads: Callable[[Node], int] | None = None
 
 
 def mark_varying(block: Block) -> None:
@@ -57,10 +65,41 @@ def _mark_loop(node: Node) -> None:
         lanes_part = any(test.outputs[0].varying for test in tests)
         for i in range(carried):
             flags[i] |= lanes_part or body.outputs[i].varying
+    if node.in_lanes:
+        _mark(body.inputs, [True] * len(flags))
+        mark_varying(body)
+        _mark(node.outputs, [False] * len(node.outputs))
+        return
     _mark(node.outputs, flags[:carried] + [value.varying for value in body.outputs[carried:]])
 
 
 _OFTEN = frozenset({"once", "and again"})
+
+
+_SPARSE_SHARE, _FEWEST_SPARSE = 4, 8
+
+
+def mark_sparse(block: Block, rules: Mapping[str, Rule]) -> None:
+    """A value is sparse if only a few of its entries are ever looked up."""
+    reads: dict[Value, dict[Hashable, float]] = defaultdict(dict)  # entries, by each route
+    for value in block.outputs:
+        reads[value][None] = math.inf
+    for node in reversed(block.nodes):
+        rule, result = rules[node.name], node.outputs[0]
+        is_lazy = rule.reading in (Reading.ENTRYWISE, Reading.VIEW, Reading.LOOKUP)
+        wanted = max(_SPARSE_SHARE * sum(reads[result].values()), _FEWEST_SPARSE)
+        result.sparse = (is_lazy or rule.entry_reads is not None) and wanted <= result.size
+        routes = reads[result] if result.sparse else {node: result.size if is_lazy else math.inf}
+        each = rule.entry_reads(node) if rule.entry_reads else 1
+        for value in node.inputs:
+            if rule.reading in (Reading.ENTRYWISE, Reading.TOGETHER):
+                reads[value] |= routes
+            else:
+                reads[value] |= {(route, node): n * each for route, n in routes.items()}
+        for inner in node.blocks:
+            mark_sparse(inner, rules)
+            for value in inner.captured:
+                reads[value][None] = math.inf
 
 
 def mark_fused(block: Block, rules: Mapping[str, Rule]) -> None:
@@ -71,14 +110,18 @@ def mark_fused(block: Block, rules: Mapping[str, Rule]) -> None:
     for node in reversed(block.nodes):
         reading, result = rules[node.name].reading, node.outputs[0]
         if reading in (Reading.ENTRYWISE, Reading.LOOKUP):
-            result.fused = len(passes[result]) == 1
+            result.fused = result.sparse or len(passes[result]) == 1
         for i, value in enumerate(node.inputs):
-            if reading is Reading.ENTRYWISE and value.size == result.size:
+            if result.sparse:  # an entry may be asked for at any time, and more than once
+                passes[value] |= _OFTEN
+            elif reading is Reading.ENTRYWISE and value.size == result.size:
                 passes[value] |= passes[result] if result.fused else {node}
             elif reading is Reading.VIEW and value.size >= result.size:
                 passes[value] |= {(one, node) for one in passes[result]}
             elif reading is Reading.ONCE:
                 passes[value].add((node, i))
+            elif reading is Reading.TOGETHER:
+                passes[value].add(node)
             else:
                 passes[value] |= _OFTEN
         for inner in node.blocks:

@@ -24,7 +24,7 @@ _MOST_LOCAL_BYTES = 2048  # of one array: the driver sets local memory aside for
 _WORD = 8  # bytes: every array starts at a multiple
 
 
-class Layout(NamedTuple):
+class Records(NamedTuple):
     """NumPy records for the shared inputs and tables, a warp's inputs, and its results."""
 
     shared: np.dtype
@@ -118,11 +118,12 @@ class _Memory(Memory):
         return blocks + near + far, scratch_bytes
 
 
-def translated(block: Block, shared: int) -> tuple[Translation, Layout]:
+def translated(block: Block, shared: int) -> tuple[Translation, Records]:
     """The body reads `ptr %shared`, its warp's `%own`, `%results` and `%scratch`, and its place in
     the warp, `i64 %lane`. So many of the block's first inputs are `shared`.
     """
-    plan.mark_fused(block, rules := RULES | elementwise.FOR_THREADS)
+    plan.mark_sparse(block, rules := RULES | elementwise.FOR_THREADS)
+    plan.mark_fused(block, rules)
     memory = _Memory()
     inputs = [
         memory.field(memory.shared if i < shared else memory.own, value.dtype, value.size)
@@ -131,4 +132,4 @@ def translated(block: Block, shared: int) -> tuple[Translation, Layout]:
     outputs = [memory.field(memory.results, value.dtype, value.size) for value in block.outputs]
     translation.write(block, Frame(memory, rules), inputs, outputs)
     records = memory.shared, memory.own, memory.results
-    return translation.finished(memory), Layout(*(one.dtype for one in records))
+    return translation.finished(memory), Records(*(one.dtype for one in records))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandits.engine.llvm import arrays, loops, plan
-from jaxbandits.engine.llvm.code import INT32, INT64, Code, Scalar
+from jaxbandits.engine.llvm import arrays, cost, loops, plan
+from jaxbandits.engine.llvm.code import INT32, INT64, Code, Layout, Scalar
 from jaxbandits.engine.llvm.frame import Frame
 from jaxbandits.engine.llvm.graph import Block
 from jaxbandits.engine.llvm.memory import Buffer, Memory
@@ -22,25 +22,27 @@ class Translation(NamedTuple):
     scratch_bytes: int
 
 
-def translated(block: Block, varying: Sequence[bool], lanes: int) -> Translation:
+def translated(block: Block, varying: Sequence[bool], lanes: int, layout: Layout) -> Translation:
     """A body that reads `ptr %arguments`, `ptr %scratch` and `i64 %groups`.
 
     `varying` says of each input whether each lane has its own. The arguments point to the stop
     flag, the inputs, the outputs and the tables, in that order. What the lanes do not share is laid
-    out as [group, entry, lane].
+    out as [group, entry, lane]. In a `layout` within one seed, each group is a single seed.
     """
     for value, flag in zip(block.inputs, varying, strict=True):
-        value.varying = flag
+        value.varying = flag and layout is Layout.ACROSS
+    cost.mark_maps(block, lanes, layout)
     plan.mark_varying(block)
+    plan.mark_sparse(block, RULES)
     plan.mark_fused(block, RULES)
-    code = Code(lanes)
+    code = Code(lanes, layout)
     memory, groups = Memory(code), Scalar(code, "%groups", INT64, False, code.scope)
     memory.stop_flag = memory.argument(INT32, 1)
     for index in loops.count(code, 0, loops.index_of(groups)):
         group = loops.number(code, index)
         inputs = [
-            memory.argument(value.dtype, value.size, group if value.varying else None)
-            for value in block.inputs
+            memory.argument(value.dtype, value.size, group if is_own else None)
+            for value, is_own in zip(block.inputs, varying, strict=True)
         ]
         outputs = [memory.argument(value.dtype, value.size, group) for value in block.outputs]
         write(block, Frame(memory, RULES), inputs, outputs)

@@ -5,6 +5,7 @@ from jaxbandits.engine.llvm.rules import (
     control,
     elementwise,
     indexing,
+    products,
     reductions,
     shapes,
 )
@@ -14,6 +15,7 @@ RULES = (
     | control.RULES
     | elementwise.RULES
     | indexing.RULES
+    | products.RULES
     | reductions.RULES
     | shapes.RULES
 )

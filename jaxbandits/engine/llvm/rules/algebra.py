@@ -1,136 +1,69 @@
-"""Products, Cholesky factors and triangular solves, in tiles whose sums stay in registers."""
+"""Cholesky factors and triangular solves, in tiles whose sums stay in registers."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
-
-from jaxbandits.engine.llvm import arrays, loops
+from jaxbandits.engine.llvm import arrays, loops, strips
 from jaxbandits.engine.llvm.arrays import Array, Stored
-from jaxbandits.engine.llvm.code import BOOL, Code, Scalar
+from jaxbandits.engine.llvm.code import Scalar
 from jaxbandits.engine.llvm.frame import Frame
 from jaxbandits.engine.llvm.graph import Node
 from jaxbandits.engine.llvm.loops import Index, Place
 from jaxbandits.engine.llvm.memory import Buffer
 from jaxbandits.engine.llvm.plan import Reading, Rule
-from jaxbandits.engine.llvm.rules import numbers, shapes
+from jaxbandits.engine.llvm.rules import shapes
+from jaxbandits.engine.llvm.rules.tiles import SUMS, Tile, plus_products
 
-Entry = Callable[[Index, Index], Scalar]
-Tile = dict[tuple[Index, Index], Scalar]
-
-_SUMS = 12  # in a tile: with its operands, they fill sixteen registers
 _SIDE = 3  # of a square tile
-_CACHED_BYTES = 2**16
-_SHORTEST_BLOCK = 32  # terms of a sum, between a load and a store of it
-
-
-def _plus_products(
-    code: Code, tile: Tile, left: Entry, right: Entry, span: tuple[Index, Index], varying: bool
-) -> Tile:
-    """Entry (i, j) gains left(i, k) · right(j, k) for each k of the span, in order."""
-    rows, columns = map(dict.fromkeys, zip(*tile, strict=True))
-
-    def step(k: Index, sums: list[Scalar]) -> list[Scalar]:
-        lefts = {i: left(i, k) for i in rows}
-        rights = {j: right(j, k) for j in columns}
-        return [
-            total | lefts[i] & rights[j]
-            if total.dtype == BOOL
-            else code.multiply_add(lefts[i], rights[j], total)
-            for (i, j), total in zip(tile, sums, strict=True)
-        ]
-
-    sums = loops.fold(code, *span, list(tile.values()), step, len(tile) + 1, varying)
-    return dict(zip(tile, sums, strict=True))
-
-
-def _tile_shape(rows: int, columns: int) -> tuple[int, int]:
-    """The one that loads least."""
-
-    def loads(shape: tuple[int, int]) -> int:
-        return math.ceil(rows / shape[0]) * columns + math.ceil(columns / shape[1]) * rows
-
-    widths = range(1, min(columns, _SUMS) + 1)
-    return min(((min(rows, _SUMS // width), width) for width in widths), key=loads)
-
-
-def _as_rows(frame: Frame, x: Array, summed: Sequence[int], batch: Sequence[int]) -> Array:
-    """With the axes [batch, row, summed]."""
-    groups = batch, [a for a in range(len(x.shape)) if a not in (*batch, *summed)], summed
-    ordered = arrays.transposed(x, [axis for group in groups for axis in group])
-    shape = [math.prod(x.shape[axis] for axis in group) for group in groups]
-    return arrays.reshaped(frame.memory, ordered, shape)
-
-
-def _matrix(x: Array, batch: Index, dtype: np.dtype) -> Entry:
-    return lambda i, k: numbers.converted(x.at((batch, i, k)), dtype)
-
-
-def _dot(frame: Frame, node: Node, *operands: Array) -> Array:
-    """The larger operand is read once, against a block of the smaller that stays in the cache."""
-    code, (value,), (summed, batch) = frame.code, node.outputs, node.params["dimension_numbers"]
-    left, right = (_as_rows(frame, *one) for one in zip(operands, summed, batch, strict=True))
-    (batches, rows, length), columns = left.shape, right.shape[1]
-    is_held = arrays.is_small(value.size, length)
-    height, width = (rows, columns) if is_held else _tile_shape(rows, columns)
-    result, zero = frame.result(value, is_held), code.constant(0, value.dtype)
-    left_bytes, right_bytes = (
-        count * one.dtype.itemsize * code.lanes**one.varying
-        for count, one in zip((rows, columns), node.inputs, strict=True)
-    )
-    block = max(_CACHED_BYTES // min(left_bytes, right_bytes), _SHORTEST_BLOCK)
-    block = length if is_held or length < 2 * block else block
-
-    def tiles() -> Iterator[list[tuple[Index, Index]]]:
-        sides = [(rows, height), (columns, width)]
-        order = 1 if left_bytes > right_bytes else -1
-        for outer in loops.tiles(code, *sides[::order][0]):
-            for inner in loops.tiles(code, *sides[::order][1]):
-                own_rows, own_columns = (outer, inner)[::order]
-                yield list(itertools.product(own_rows, own_columns))
-
-    def add_block(b: Index, start: Index, size: int) -> None:
-        a, c = (_matrix(x, b, value.dtype) for x in (left, right))
-        for pairs in tiles():
-            index = {(i, j): loops.flat((b, i, j), (batches, rows, columns)) for i, j in pairs}
-            if start == 0:
-                tile = {
-                    (i, j): numbers.multiply(a(i, 0), c(j, 0)) if size else zero for i, j in pairs
-                }
-            else:
-                tile = {pair: result.get(index[pair]) for pair in pairs}
-            span = 1 if start == 0 else start, start + size
-            for pair, x in _plus_products(code, tile, a, c, span, value.varying).items():
-                result.set(index[pair], x)
-
-    first = block + length % max(block, 1)
-    for (b,) in loops.places(code, [batches], rows * columns * length):
-        add_block(b, 0, first)
-        for start in loops.count(code, first, length, max(block, 1)):
-            add_block(b, start, block)
-    return result.finished()
 
 
 class _Factor:
-    """One Cholesky factor, which is found a few columns at a time from the lower triangle."""
+    """One Cholesky factor, which is found a few columns at a time from the lower triangle.
 
-    def __init__(self, frame: Frame, matrix: Array, buffer: Buffer, which: Place) -> None:
+    With `has_strips` it is stored column by column, so that a column's rows fill a vector.
+    """
+
+    def __init__(
+        self, frame: Frame, matrix: Array, buffer: Buffer, which: Place, has_strips: bool
+    ) -> None:
+        self.has_strips = has_strips
         self.code, self.memory = frame.code, frame.memory
         self.matrix, self.buffer, self.which = matrix, buffer, which
         self._found: Tile = {}
 
+    def _index(self, i: Index, j: Index) -> Index:
+        return loops.flat((*self.which, *((j, i) if self.has_strips else (i, j))), self.matrix.shape)
+
     def at(self, i: Index, j: Index) -> Scalar:
-        return self.memory.peek(self.buffer, loops.flat((*self.which, i, j), self.matrix.shape))
+        return self.memory.peek(self.buffer, self._index(i, j))
 
     def set(self, i: Index, j: Index, x: Scalar) -> None:
-        self.memory.store(self.buffer, loops.flat((*self.which, i, j), self.matrix.shape), x)
+        self.memory.store(self.buffer, self._index(i, j), x)
+
+    def find_columns(self, js: list[Index]) -> None:
+        self.find(corner := [(i, j) for a, i in enumerate(js) for j in js[: a + 1]], js)
+        for rows in self._rows_from(js[-1] + 1):
+            self.find([(i, j) for i in rows for j in js], js)
+        for i, j in corner if self.has_strips else ():
+            self.set(i, j, self._found[i, j])
+
+    def _rows_from(self, start: Index) -> Iterator[list[Index]]:
+        """The last strips end with the column, so may begin above `start` and spoil the corner."""
+        code, n = self.code, self.matrix.shape[-1]
+        step = min(2 * code.lanes, n) if self.has_strips else _SIDE
+        for first in loops.count(code, start, n, step):
+            if self.has_strips:
+                wanted = loops.number(code, first)
+                first = loops.index_of(code.select(wanted < n - step, wanted, n - step))
+                yield strips.at(code, first, step)
+            else:
+                yield [first + a for a in range(step)]
 
     def find(self, pairs: list[tuple[Index, Index]], columns: list[Index]) -> None:
         """The sums are negated, so that the products are added."""
         code, found = self.code, self._found
         tile = {pair: -self.matrix.at((*self.which, *pair)) for pair in pairs}
-        tile = _plus_products(code, tile, self.at, self.at, (0, columns[0]), self.buffer.varying)
+        tile = plus_products(code, tile, self.at, self.at, (0, columns[0]), self.buffer.varying)
         for (i, j), total in tile.items():
             for k in columns[: columns.index(j)]:
                 total = code.multiply_add(found[i, k], found[j, k], total)
@@ -145,18 +78,18 @@ def _cholesky(frame: Frame, node: Node, matrix: Array) -> Array:
     """As in XLA, the upper triangle is left undefined, and a failed pivot makes all NaN."""
     code, (value,) = frame.code, node.outputs
     *batch, n, _ = value.shape
+    has_strips = code.fills(n // 2)
     buffer = frame.memory.new(value.dtype, value.size, value.varying)
     for which in loops.places(code, batch, loops.UNROLLED):
-        factor = _Factor(frame, matrix, buffer, which)
+        factor = _Factor(frame, matrix, buffer, which, has_strips)
         for js in loops.tiles(code, n, _SIDE):
-            factor.find([(i, j) for a, i in enumerate(js) for j in js[: a + 1]], js)
-            for first in loops.count(code, js[-1] + 1, n, _SIDE):
-                factor.find([(first + a, j) for a in range(_SIDE) for j in js], js)
+            factor.find_columns(js)
         last = factor.at(n - 1, n - 1)  # a failed pivot spoils all after it
         with code.when(failed := last.differs(last)):
             for i, j in loops.places(code, (n, n), loops.UNROLLED):
                 factor.set(i, j, code.select(failed, last, factor.at(i, j)))
-    return Stored(frame.memory, buffer, value.shape)
+    stored, rank = Stored(frame.memory, buffer, value.shape), len(batch)
+    return arrays.transposed(stored, [*range(rank), rank + 1, rank]) if has_strips else stored
 
 
 def _triangular_solve(frame: Frame, node: Node, matrix: Array, b: Array) -> Array:
@@ -179,9 +112,9 @@ def _triangular_solve(frame: Frame, node: Node, matrix: Array, b: Array) -> Arra
         def solved(j: Index, k: Index) -> Scalar:
             return memory.peek(buffer, loops.flat((*which, k, j), b.shape))
 
-        for own in loops.tiles(code, b.shape[row], _SUMS // _SIDE):
+        for own in loops.tiles(code, b.shape[row], SUMS // _SIDE):
             tile = {(i, j): -b.at((*which, i, j)) for i in own for j in js}
-            tile = _plus_products(code, tile, lower, solved, (0, own[0]), value.varying)
+            tile = plus_products(code, tile, lower, solved, (0, own[0]), value.varying)
             for (i, j), total in tile.items():
                 for k in own[: own.index(i)]:
                     total = code.multiply_add(lower(i, k), tile[k, j], total)
@@ -189,7 +122,8 @@ def _triangular_solve(frame: Frame, node: Node, matrix: Array, b: Array) -> Arra
                 memory.store(buffer, loops.flat((*which, i, j), b.shape), tile[i, j])
 
     for which in loops.places(code, b.shape[:row], loops.UNROLLED):
-        for js in loops.tiles(code, b.shape[column], _SIDE):
+        tiles = strips.tiles if code.fills(b.shape[column]) else loops.tiles
+        for js in tiles(code, b.shape[column], _SIDE):
             solve(which, js)
     x: Array = Stored(memory, buffer, b.shape)
     x = shapes.reversed_along(x, [row]) if is_upper else x
@@ -197,7 +131,6 @@ def _triangular_solve(frame: Frame, node: Node, matrix: Array, b: Array) -> Arra
 
 
 RULES = {
-    "dot_general": Rule(_dot, Reading.OFTEN),
     "cholesky": Rule(_cholesky, Reading.ONCE),
     "triangular_solve": Rule(_triangular_solve, Reading.OFTEN),
 }

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from jaxbandits.engine.llvm import arrays, loops
-from jaxbandits.engine.llvm.arrays import Array, Computed, Held, Stored
+from jaxbandits.engine.llvm.arrays import Array, Computed, Held, Result, Stored
 from jaxbandits.engine.llvm.code import BOOL, INT64, Loop, Scalar
 from jaxbandits.engine.llvm.frame import Frame
 from jaxbandits.engine.llvm.graph import Node
@@ -24,7 +24,7 @@ class _Carry:
         self.buffers = {
             i: frame.writable(node, i, value)
             for i, value in enumerate(self.values)
-            if value.size > _MOST_IN_REGISTERS
+            if value.size > _MOST_IN_REGISTERS or frame.code.fills(value.size)
         }
         self._small = [i for i in range(len(first)) if i not in self.buffers]
         self._first = [x for i in self._small for x in first[i].entries()]
@@ -79,7 +79,9 @@ def _where(tests: Array, yes: Array, no: Array) -> Array:
         test = tests.at(place[: len(tests.shape)])
         return test.code.select(test, yes.at(place), no.at(place))
 
-    return Computed(yes.shape, entry, [yes, no], 1, entrywise=True)
+    array = Computed(yes.shape, entry, [yes, no], 1, entrywise=True)
+    array.is_flat &= not tests.shape
+    return array
 
 
 def _any(frame: Frame, tests: Array, varying: bool) -> Scalar:
@@ -91,11 +93,42 @@ def _any(frame: Frame, tests: Array, varying: bool) -> Scalar:
     return loops.fold(frame.code, 0, row.size, [frame.code.constant(0, BOOL)], step, 2, varying)[0]
 
 
+def _set_rows(frame: Frame, stacked: Sequence[Result], row: Index, ys: Sequence[Array]) -> None:
+    for result, y in zip(stacked, ys, strict=True):
+        for place, x in arrays.computed(frame.memory, y):
+            result.set(loops.flat((row, *place), result.shape), x)
+
+
+def _map_in_lanes(
+    frame: Frame, node: Node, operands: Sequence[Array], stacked: Sequence[Result]
+) -> None:
+    """A row in each lane. Every lane has a real one, so that a loop inside can finish it: the last
+    vector overlaps the one before, and in a short map the idle lanes repeat the last row.
+    """
+    code, length, (body,) = frame.code, node.params["length"], node.blocks
+    with code.across():
+        for first in loops.count(code, 0, length, code.lanes):
+            if length < code.lanes:
+                row = loops.index_of(code.vector(min(i, length - 1) for i in range(code.lanes)))
+            else:
+                start, last = loops.number(code, first), length - code.lanes
+                start = code.select(start < last, start, last)
+                row = loops.index_of(start) + loops.index_of(code.ramp(code.lanes))
+            rows = [
+                frame.kept(arrays.view(x, x.shape[1:], inserting(0, row)), value)
+                for x, value in zip(operands, body.inputs, strict=True)
+            ]
+            _set_rows(frame, stacked, row, frame.call(body, rows))
+
+
 def _scan(frame: Frame, node: Node, *operands: Array) -> list[Array]:
     count, length, (body,) = node.params["carried"], node.params["length"], node.blocks
     stacked = [frame.result(value, is_held=False) for value in node.outputs[count:]]
     if not length:
         return [*operands[:count], *(result.finished() for result in stacked)]
+    if node.in_lanes:
+        _map_in_lanes(frame, node, operands, stacked)
+        return [result.finished() for result in stacked]
     carry = _Carry(frame, node, operands[:count])
     with carry.loop() as loop:
         loop.leave_unless(loop.values[0] < length)
@@ -103,9 +136,7 @@ def _scan(frame: Frame, node: Node, *operands: Array) -> list[Array]:
         row = turn * -1 + (length - 1) if node.params["reverse"] else turn
         rows = [arrays.view(x, x.shape[1:], inserting(0, row)) for x in operands[count:]]
         results = frame.call(body, carry.now() + rows, carry.buffers.values())
-        for result, y in zip(stacked, results[count:], strict=True):
-            for place, x in arrays.computed(frame.memory, y):
-                result.set(loops.flat((row, *place), result.shape), x)
+        _set_rows(frame, stacked, row, results[count:])
         carry.hand_on(results[:count])
     return carry.now() + [result.finished() for result in stacked]
 

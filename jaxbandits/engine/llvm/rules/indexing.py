@@ -1,13 +1,15 @@
 """Primitives that read or write at indices from data. Every such index is clamped here."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jax.lax import GatherScatterMode
 
-from jaxbandits.engine.llvm import arrays, loops
+from jaxbandits.engine.llvm import arrays, loops, strips
 from jaxbandits.engine.llvm.arrays import Array, Computed, Constant, Held, Stored
-from jaxbandits.engine.llvm.code import BOOL, INT32, Scalar
+from jaxbandits.engine.llvm.code import BOOL, INT32, Code, Scalar
 from jaxbandits.engine.llvm.frame import Frame
 from jaxbandits.engine.llvm.graph import Node
 from jaxbandits.engine.llvm.loops import Index, Place, Sum
@@ -35,15 +37,34 @@ def _lookup_cost(node: Node, first_index: int) -> int:
     return any(value.constant is None for value in indices)
 
 
+def _places(
+    code: Code, new: Array, cost: int, axes: Sequence[int], strides: Sequence[int] | None
+) -> Iterator[Place]:
+    """Those of an update that is written at these `strides`, window by window as XLA goes, so that
+    the same update wins where they overlap. Given strides, vectors may run along a window's `axes`.
+    """
+    order = sorted(range(len(new.shape)), key=lambda axis: axis in axes)
+    shape, rows = [new.shape[axis] for axis in order], len(order) - len(axes)
+    along = None
+    if strides is not None and code.fills(math.prod(shape[rows:])):
+        along = strips.best_axis(code, shape[rows:], cost, [[new.strides[a] for a in axes], strides])
+    turns = loops.places(code, shape, cost)
+    if along is not None:
+        turns = itertools.chain.from_iterable(strips.bundles(code, shape, rows + along, cost))
+    for turn in turns:
+        yield tuple(turn[order.index(axis)] for axis in range(len(order)))
+
+
 def _dynamic_slice(frame: Frame, node: Node, x: Array, *starts: Array) -> Array:
     shape = node.outputs[0].shape
     corner = _corner(x, shape, starts)
-    return Computed(shape, lambda place: x.at(_moved(place, corner)), [x], _lookup_cost(node, 1))
+    return arrays.view(x, shape, lambda place: _moved(place, corner), _lookup_cost(node, 1))
 
 
 def _dynamic_update_slice(frame: Frame, node: Node, x: Array, new: Array, *starts: Array) -> Array:
     (value,), corner = node.outputs, _corner(x, new.shape, starts)
-    if arrays.is_small(x.size, x.cost + new.cost) and not any(isinstance(i, Sum) for i in corner):
+    is_small = arrays.is_small(frame.code, x.size, x.cost + new.cost)
+    if is_small and not any(isinstance(i, Sum) for i in corner):
         result = frame.result(value, is_held=True)
         for i, entry in enumerate(x.entries()):
             result.set(i, entry)
@@ -52,7 +73,7 @@ def _dynamic_update_slice(frame: Frame, node: Node, x: Array, new: Array, *start
         return result.finished()
     buffer = frame.writable(node, 0, value)
     cost = new.cost + (_SCATTER_COST if _lookup_cost(node, 2) > 1 else 1)
-    for place in loops.places(frame.code, new.shape, cost):
+    for place in _places(frame.code, new, cost, range(len(new.shape)), strips.row_major(x.shape)):
         frame.memory.store(buffer, loops.flat(_moved(place, corner), x.shape), new.at(place))
     return Stored(frame.memory, buffer, x.shape)
 
@@ -108,17 +129,21 @@ def _gather(frame: Frame, node: Node, x: Array, indices: Array) -> Array:
             return x.at(found)
         return frame.code.select(fits, x.at(found), params["fill_value"])
 
-    return Computed(shape, entry, [x, indices], _lookup_cost(node, 1))
+    def strides() -> list[int]:
+        along = dict(zip(windows.spanned, windows.along, strict=True))
+        return [x.strides[along[a]] if a in along else x.size for a in range(len(shape))]
+
+    return Computed(shape, entry, [x, indices], _lookup_cost(node, 1), strides=strides)
 
 
 def _scatter(frame: Frame, node: Node, x: Array, indices: Array, updates: Array) -> Array:
     memory, buffer = frame.memory, frame.writable(node, 0, node.outputs[0])
     windows = _Windows(frame, x, indices, updates.shape, node.params["dimension_numbers"])
     cost = updates.cost + (_SCATTER_COST if node.inputs[1].varying else 3)
-    # Window by window, as XLA goes, so that the same update wins where windows overlap.
-    axes = sorted(range(len(updates.shape)), key=lambda axis: axis in windows.spanned)
-    for turn in loops.places(frame.code, [updates.shape[axis] for axis in axes], cost):
-        place = tuple(turn[axes.index(axis)] for axis in range(len(axes)))
+    strides = [strips.row_major(x.shape)[axis] for axis in windows.along]
+    # A combination that is more than one operation may hold loops, which take single numbers.
+    is_plain = all(len(b.nodes) <= 1 and not any(n.blocks for n in b.nodes) for b in node.blocks)
+    for place in _places(frame.code, updates, cost, windows.spanned, strides if is_plain else None):
         found, fits = windows.locate(place)
         index = loops.flat(found, x.shape)
         old, new = memory.peek(buffer, index), updates.at(place)

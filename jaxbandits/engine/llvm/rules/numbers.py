@@ -187,7 +187,6 @@ def from_libm(name: str, *operands: Scalar) -> Scalar:
         return Scalar(code, call(*(x.text for x in operands)), dtype, False, scope)
     result = "poison"
     for lane in range(code.lanes):
-        own = (f"extractelement {code.typed(x, True)}, i32 {lane}" for x in operands)
-        entry = call(*(code.write(text, scope) for text in own))
+        entry = call(*(code.lane(x, lane).text for x in operands))
         result = code.write(f"insertelement {vector} {result}, {one} {entry}, i32 {lane}", scope)
     return Scalar(code, result, dtype, True, scope)

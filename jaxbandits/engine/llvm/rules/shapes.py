@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from jaxbandits.engine.llvm import arrays, loops
+from jaxbandits.engine.llvm import arrays, loops, strips
 from jaxbandits.engine.llvm.arrays import Array, Computed, view
 from jaxbandits.engine.llvm.code import INT32, Scalar
 from jaxbandits.engine.llvm.frame import Frame
@@ -22,21 +22,25 @@ def _iota(frame: Frame, node: Node) -> Array:
     (result,), axis = node.outputs, node.params["dimension"]
 
     def entry(place: Place) -> Scalar:
-        index = numbers.converted(loops.number(frame.code, place[axis]), INT32)
-        return numbers.converted(index, result.dtype)
+        return numbers.converted(loops.number(frame.code, place[axis], INT32), result.dtype)
 
-    return Computed(result.shape, entry, [])
+    array = Computed(result.shape, entry, [], strides=lambda: [0] * len(result.shape))
+    array.is_flat = len(result.shape) == 1
+    return array
 
 
 def _broadcast(frame: Frame, node: Node, x: Array) -> Array:
-    axes = list(zip(node.params["broadcast_dimensions"], x.shape, strict=True))
+    kept = node.params["broadcast_dimensions"]
+    if x.size == node.outputs[0].size and x.is_flat and list(kept) == sorted(kept):
+        return arrays.reshaped(frame.memory, x, node.outputs[0].shape)
+    axes = list(zip(kept, x.shape, strict=True))
     return view(x, node.outputs[0].shape, lambda p: tuple(0 if n == 1 else p[a] for a, n in axes))
 
 
 def _reshape(frame: Frame, node: Node, x: Array) -> Array:
     if node.name == "reshape" and node.params["dimensions"] is not None:
         x = arrays.transposed(x, node.params["dimensions"])
-    return arrays.reshaped(frame.memory, x, node.outputs[0].shape)
+    return frame.reshaped(x, node.outputs[0], node.outputs[0].shape)
 
 
 def _transpose(frame: Frame, node: Node, x: Array) -> Array:
@@ -88,8 +92,8 @@ def _unstack(frame: Frame, node: Node, x: Array) -> list[Array]:
 
 def _assembled(frame: Frame, node: Node, pieces: Sequence[Piece]) -> Array:
     (value,) = node.outputs
-    are_small = all(arrays.is_small(x.size, x.cost) for x, _ in pieces)
-    result = frame.result(value, is_held=are_small and value.size <= arrays.MOST_HELD)
+    are_small = all(arrays.is_small(frame.code, x.size, x.cost) for x, _ in pieces)
+    result = frame.result(value, are_small and arrays.is_small(frame.code, value.size, 0))
     for x, move in pieces:
         for place, entry in arrays.computed(frame.memory, x):
             result.set(loops.flat(move(place), value.shape), entry)
@@ -102,8 +106,24 @@ def _concatenate(frame: Frame, node: Node, *xs: Array) -> Array:
 
 
 def _stack(frame: Frame, node: Node, *xs: Array) -> Array:
-    axis = node.params["axis"]
-    return _assembled(frame, node, [(x, inserting(axis, i)) for i, x in enumerate(xs)])
+    (value,), axis, code = node.outputs, node.params["axis"], frame.code
+
+    def entry(place: Place) -> Scalar:
+        which, rest = loops.number(code, place[axis], INT32), (*place[:axis], *place[axis + 1 :])
+        chosen = xs[0].at(rest)
+        for i, x in enumerate(xs[1:], start=1):
+            chosen = code.select(which.equals(i), x.at(rest), chosen)
+        return chosen
+
+    if value.sparse:
+        return Computed(value.shape, entry, xs, len(xs))
+    is_held = arrays.is_small(code, xs[0].size, arrays.joint_cost(xs))
+    result = frame.result(value, is_held and arrays.is_small(code, value.size, 0))
+    strides = [n for a, n in enumerate(strips.row_major(value.shape)) if a != axis]
+    for place, entries in arrays.together(frame.memory, xs, strides):
+        for i, x in enumerate(entries):
+            result.set(loops.flat(inserting(axis, i)(place), value.shape), x)
+    return result.finished()
 
 
 def _pad(frame: Frame, node: Node, x: Array, filling: Array) -> Array:
@@ -117,7 +137,7 @@ def _pad(frame: Frame, node: Node, x: Array, filling: Array) -> Array:
         starts.append(low + (between + 1) * firsts[-1])
         steps.append(between + 1)
     fill = filling.at(())
-    background = Computed(shape, lambda place: fill, [])
+    background = Computed(shape, lambda place: fill, [], entrywise=True)
     inner = view(x, counts, _spaced(firsts, itertools.repeat(1)))
     return _assembled(frame, node, [(background, tuple), (inner, _spaced(starts, steps))])
 
@@ -155,7 +175,7 @@ RULES = {
     "split": Rule(_split, Reading.OFTEN),
     "unstack": Rule(_unstack, Reading.OFTEN),
     "concatenate": Rule(_concatenate, Reading.ONCE),
-    "stack": Rule(_stack, Reading.ONCE),
+    "stack": Rule(_stack, Reading.TOGETHER, lambda node: 1),
     "pad": Rule(_pad, Reading.ONCE),
     "random_wrap": Rule(_wrap_key, Reading.ONCE),
     "random_unwrap": Rule(_unwrap_key, Reading.OFTEN),
