@@ -151,7 +151,8 @@ class Result:
     def hindsight_regret(self) -> xr.DataArray | None:
         """The realised losses, less those of each context's best action.
 
-        It is None unless the contexts are finite and no sub-action sleeps.
+        It is None unless the contexts are finite and no sub-action sleeps. With many contexts or
+        sub-actions, the environment must also have `hindsight=True`.
         """
         return self._curves("hindsight_regret")
 

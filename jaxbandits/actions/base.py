@@ -206,6 +206,10 @@ class ActionSet(eqx.Module):
         """A few actions that between them play every sub-action. By default, from `minimise`."""
         return probing.cover(self._minimiser(), self.K, self.negative_costs)
 
+    def cover_plays(self) -> tuple[int, Float[np.ndarray, " K"]]:
+        """How many actions the cover has, and how many of them play each sub-action."""
+        return len(cover := self.cover()), cover.sum(0)
+
     def design(self) -> Distribution:
         """The Kiefer-Wolfowitz exploration design. By default, from a local search."""
         return Listed(*self._searched_design())
@@ -234,7 +238,8 @@ class ActionSet(eqx.Module):
         """A distribution with the marginals of a uniform draw from the cover."""
         if not self.offers("with_marginals"):
             return Listed.evenly(self.cover())
-        return self.with_marginals(jnp.asarray(self.cover().mean(0), float))
+        count, plays = self.cover_plays()
+        return self.with_marginals(jnp.asarray(plays / count, float))
 
     def uniform(self) -> Distribution:
         """The uniform distribution over all actions."""
@@ -254,7 +259,7 @@ class ActionSet(eqx.Module):
 
     def playable(self) -> Bool[np.ndarray, " K"]:
         """The sub-actions that some action holds."""
-        return self.cover().max(0) > 0
+        return self.cover_plays()[1] > 0
 
     def unreached(self) -> Float[np.ndarray, "K K"]:
         """The projector on what no action reaches. E[A Aᵀ] plus this can be inverted."""

@@ -151,6 +151,12 @@ class _Subsets(ActionSet):
         starts = np.arange(0, self.K, self.m)[:, None]
         return ((np.arange(self.K) - starts) % self.K < self.m).astype(float)
 
+    def cover_plays(self) -> tuple[int, Float[np.ndarray, " K"]]:
+        if type(self).cover is not _Subsets.cover:
+            return super().cover_plays()
+        count = math.ceil(self.K / self.m)
+        return count, 1.0 + (np.arange(self.K) < count * self.m - self.K)
+
     def uniform(self) -> Distribution:
         return _UniformSubsets(self.K, self.m) if self._is_chained else super().uniform()
 

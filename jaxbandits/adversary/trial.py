@@ -40,7 +40,7 @@ class Trial:
         precision: Precision = "auto",
     ) -> None:
         self.family, self.learner, self.horizon = family, learner, horizon
-        self.placement, self.precision = placement, precision
+        self.placement, self.precision, self._asked = placement, precision, metric
         middle = self._study(family.at(np.full(family.size, 0.5)), range(1))
         self.metric = metric or regret.main_metric(middle.env)
         self.sign = middle.env.sign(metric)
@@ -88,7 +88,7 @@ class Trial:
             yield measured.at_least(job.record, measured.name_of(self.metric))
 
     def _study(self, parameters: dict[str, Any], seeds: range) -> Study:
-        env = self.family.environment(parameters)
+        env = self.family.environment(parameters).measuring(self._asked)
         return Study(env, self.learner, self.horizon, seeds, 1, _VARYING, self.precision)
 
     def warn_of_failures(self) -> None:

@@ -1,5 +1,7 @@
 """Contexts that give each sub-action a vector of its own."""
 
+from typing import cast
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxbandits.contexts import finite
 from jaxbandits.contexts.base import Context, Contexts
+from jaxbandits.contexts.continuous import Isotropic
 from jaxbandits.kernels import randomness
 from jaxbandits.support import checks
 
@@ -74,6 +77,11 @@ class ArmFeatures(Contexts):
         return self.fresh
 
     @property
+    def is_fixed(self) -> bool:
+        """Whether a seed sees the same vectors in every round."""
+        return not self.fresh or (self.is_finite and self.count == 1)
+
+    @property
     def count(self) -> int:
         """The number of tables."""
         return len(self._tables())
@@ -89,11 +97,21 @@ class ArmFeatures(Contexts):
             return randomness.draws_to_expand(self.K * self.features.draws)
         return 2 * (self.count > 1)
 
+    @property
+    def _draws_together(self) -> bool:
+        return self.fresh and getattr(type(self.features), "sample", None) is Isotropic.sample
+
+    @property
+    def revision(self) -> int:
+        return 1 + self._draws_together
+
     def sample(self, uniforms: Float[Array, " draws"]) -> Context:
+        if self._draws_together:
+            return Context(cast(Isotropic, self.features).several(uniforms, self.K))
         if isinstance(dist := self.features, Contexts):
             rows = randomness.expanded(uniforms, self.K * dist.draws).reshape(self.K, dist.draws)
             return Context(jax.vmap(dist.sample)(rows).x)
-        return self.row(finite.drawn_row(uniforms, self.count) if self.count > 1 else jnp.int32(0))
+        return self.row(finite.drawn_row(uniforms, self.count))
 
     def row(self, index: Int[Array, ""]) -> Context:
         return Context(jnp.asarray(self._tables())[index], index)

@@ -18,7 +18,7 @@ from jaxbandits.support.lazy import scipy
 _KNOTS, _REACH = 2048, 5.5  # no normal drawn from 24 bits lies further out
 
 
-class _Isotropic(Contexts):
+class Isotropic(Contexts):
     """A uniform direction times a random length."""
 
     def _set(self, d: int, mean_square: float, max_norm: float) -> None:
@@ -35,8 +35,18 @@ class _Isotropic(Contexts):
         normal = randomness.normals(uniforms[:-1])
         return Context(normal * (self.length(uniforms[-1]) / jnp.sqrt(normal @ normal)))
 
+    def several(self, few: Float[Array, " few"], count: int) -> Float[Array, "count d"]:
+        """So many independent draws, keyed by `few`: much faster than one `sample` after another."""
+        pairs = -(-self.d * count // 2)
+        places = jnp.arange(pairs, dtype=jnp.uint32)
+        words = randomness.hashed(few, 0, places), randomness.hashed(few, 0, places + pairs)
+        normal = randomness.normal_pairs(*words).ravel()[: self.d * count].reshape(self.d, count)
+        spare = randomness.hashed(few, 0, jnp.arange(count, dtype=jnp.uint32) + 2 * pairs)
+        lengths = jax.vmap(self.length)(randomness.unit(spare))
+        return (normal * (lengths / jnp.sqrt(jnp.square(normal).sum(0)))).T
 
-class Sphere(_Isotropic):
+
+class Sphere(Isotropic):
     """Uniform on the unit sphere of R^d.
 
     Args:
@@ -47,7 +57,7 @@ class Sphere(_Isotropic):
         self._set(_dimension(d), 1.0, 1.0)
 
 
-class Ball(_Isotropic):
+class Ball(Isotropic):
     """Uniform on the unit ball of R^d.
 
     Args:
@@ -62,7 +72,7 @@ class Ball(_Isotropic):
         return jnp.exp(jnp.log(1 - uniform) / self.d)
 
 
-class TruncatedGaussian(_Isotropic):
+class TruncatedGaussian(Isotropic):
     """N(0, std² I) in R^d, conditioned on ‖x‖ ≤ `radius`.
 
     Args:

@@ -136,6 +136,8 @@ def thresholds(weights: Float[np.ndarray, " C"]) -> UInt32[np.ndarray, " C"] | N
 def drawn_row(
     uniforms: Float[Array, " 2"], count: int, starts: UInt32[ArrayLike, " C"] | None = None
 ) -> Int[Array, ""]:
+    if count == 1:  # a constant, so that what follows from it is found once for all rounds
+        return jnp.int32(0)
     # One uniform has 24 bits, which would favour some rows of a long table.
     high, low = (uniforms[0] * 2**24).astype(jnp.uint32), (uniforms[1] * 256).astype(jnp.uint32)
     bits = high << 8 | low

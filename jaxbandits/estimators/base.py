@@ -8,7 +8,7 @@ import equinox as eqx
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxbandits.actions import Distribution
-from jaxbandits.kernels import sampling
+from jaxbandits.kernels import played
 from jaxbandits.problem import Feedback, Problem, Round
 
 
@@ -87,8 +87,8 @@ class Estimator(eqx.Module):
         self, problem: Problem, policy: Policy, round: Round, feedback: Feedback
     ) -> Float[Array, "d K"]:
         """Column k is Σ_k⁻¹ x ℓ_k A_k."""
-        played = sampling.selector(feedback.action, problem.actions.m)
-        return self.directions(problem, policy, round, played) @ (played * feedback.loss)
+        chosen = played.selector(feedback.action, problem.actions.m)
+        return self.directions(problem, policy, round, chosen) @ (chosen * feedback.loss)
 
     @abc.abstractmethod
     def full_bandit(

@@ -46,12 +46,13 @@ class Experiment:
             for label, table in file.learners.items()
         }
         cells, self.stages = [], []
+        metrics = file.metric, *(figure.metric for figure in file.figures)
         for i, whole in enumerate(file.environments):
             with blaming(f"environments.{i}"):
                 for values, table in sweeps.expanded(whole):
                     given = file.horizon if table.horizon is None else table.horizon
                     horizon = checks.whole_number("horizon", given)
-                    env = builder.environment(table, horizon)
+                    env = builder.environment(table, horizon).measuring(*metrics)
                     for tuning in file.tunings:
                         cells.append(Cell.of(table, values, _sizes(env), horizon, tuning))
                         self.stages.append(self._stages(env, horizon, tuning))

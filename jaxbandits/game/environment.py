@@ -62,6 +62,8 @@ class Environment(eqx.Module):
         metrics: What to measure beside the regrets, as a dict from names to `jb.metrics`.
         stop: A JAX function of the metrics so far, by their names. A seed ends after the first
             round in which it returns True.
+        hindsight: Measure hindsight regret even where that is slow: with many contexts or
+            sub-actions.
     """
 
     contexts: Contexts
@@ -75,6 +77,7 @@ class Environment(eqx.Module):
     cost: Cost
     metrics: dict[str, Metric]
     stop: Stop | None
+    hindsight: bool
 
     def __init__(
         self,
@@ -90,6 +93,7 @@ class Environment(eqx.Module):
         cost: Cost | None = None,
         metrics: Mapping[str, Metric] | None = None,
         stop: Stop | None = None,
+        hindsight: bool = False,
     ) -> None:
         self.contexts = checks.instance(
             "contexts", contexts, Contexts, "jb.contexts.Finite(points)"
@@ -97,6 +101,7 @@ class Environment(eqx.Module):
         self.actions = checks.instance("actions", actions, ActionSet, "jb.actions.MSets(K, m)")
         checks.instance("losses", losses, LossProcess, "jb.losses.Bernoulli(means)")
         self.feedback, self.metrics = _feedback(feedback, actions), _metrics(metrics)
+        self.hindsight = checks.instance("hindsight", hindsight, bool, "True")
         cost = Additive() if cost is None else cost
         self.cost, self.stop = checks.instance("cost", cost, Cost, "jb.costs.Switching(1.0)"), stop
         if not (stop is None or callable(stop)):
@@ -129,6 +134,10 @@ class Environment(eqx.Module):
         for name in arguments.keys() - given.keys():
             raise TypeError(f"Environment has no argument {name!r}. {text.nearest(name, given)}")
         return Environment(**given | arguments)
+
+    def measuring(self, *metrics: str | None) -> "Environment":
+        """This environment, with any of these metrics that it leaves out by default."""
+        return parameters.updated(self, hindsight=True) if "hindsight_regret" in metrics else self
 
     @property
     def extras(self) -> dict[str, Any]:

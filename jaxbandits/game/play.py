@@ -17,7 +17,7 @@ from jaxbandits.game.causes import Cause
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.rounds import Uniforms, World
 from jaxbandits.identity import parts
-from jaxbandits.kernels import randomness
+from jaxbandits.kernels import loops, played, randomness
 from jaxbandits.kernels.trees import either
 from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
@@ -26,6 +26,7 @@ from jaxbandits.problem import Capped, Decision, Problem, Round, Step, Truth
 from jaxbandits.support.parameters import updated
 
 _LARGEST = float(np.finfo(np.float32).max)
+_LONG_STREAM = 8  # uniforms
 
 
 class Carry(NamedTuple):
@@ -112,9 +113,10 @@ class Game(eqx.Module):
         largest_sum = problem.bounds.typical.magnitude * problem.horizon * env.actions.K
         own = parts.user_defined([env.contexts, env.actions, env.losses, env.available, env.cost])
         self.checks_rounds = bool(own or self.rounds.passes_over or largest_sum > _LARGEST)
-        self.hindsight = regret.has_hindsight(env, problem)
+        self.hindsight = regret.has_hindsight(env, problem) and regret.wants_hindsight(env)
         recorded = np.array([problem.horizon]) if recorded is None else recorded
-        self.recorded = recorded.astype(np.int32) if regret.needs_two_passes(env) else None
+        has_two_passes = regret.takes_two_passes(env, problem, len(recorded))
+        self.recorded = recorded.astype(np.int32) if has_two_passes else None
 
     @property
     def rounds(self) -> rounds.Simulated:
@@ -131,6 +133,14 @@ class Game(eqx.Module):
     @property
     def stops(self) -> bool:
         return self.learner.stops or self.env.stop is not None
+
+    @property
+    def reads_only_played(self) -> bool:
+        """Whether the other losses can be taken for 0. The kernel then does not draw them."""
+        env, is_kernel = self.env, loops.style.value is loops.Style.KERNEL
+        has_table = self.hindsight and not env.losses.is_determined
+        reads_all = has_table or self.checks_rounds or env.extras
+        return is_kernel and not reads_all and played.are_few(env.actions.K, env.actions.m)
 
     def start(self, seed: UInt32[Array, ""]) -> Carry:
         env, learner, world = self.env, self.learner, self.rounds.start(seed)
@@ -160,17 +170,25 @@ class Game(eqx.Module):
         return carry._replace(metrics=carry.metrics | own, pending=pending)
 
     def draw(self, seed: UInt32[Array, ""], t: Int[Array, ""]) -> Uniforms:
-        """Round t's uniforms. Drawing all streams at once saves XLA launches."""
+        """Round t's uniforms. Drawing all streams at once saves XLA launches. A kernel draws a long
+        one apart, and then only those of its numbers that are read.
+        """
         counts = self.rounds.draws() | {
             randomness.FEEDBACK: self.env.feedback.draws(self.problem),
             randomness.LEARNER: self.learner.draws(self.problem),
         }
+        is_kernel = loops.style.value is loops.Style.KERNEL
+        long = {stream: n for stream, n in counts.items() if is_kernel and n >= _LONG_STREAM}
+        counts |= dict.fromkeys(long, 0)
         streams = np.repeat(list(counts), list(counts.values()))
         positions = np.concatenate([np.arange(count) for count in counts.values()])
         addresses = jnp.asarray(np.stack([streams, positions]), jnp.uint32)
         drawn = randomness.uniforms(seed, addresses[0], t.astype(jnp.uint32), addresses[1])
         ends = zip(counts.items(), np.cumsum(list(counts.values())), strict=True)
-        return {stream: drawn[end - count : end] for (stream, count), end in ends}
+        together = {stream: drawn[end - count : end] for (stream, count), end in ends}
+        return together | {
+            stream: randomness.source(seed, stream, t).uniforms(n) for stream, n in long.items()
+        }
 
     def round(self, seed: UInt32[Array, ""], step: Step, uniforms: Uniforms) -> Round:
         """A round as the learner sees it."""
@@ -193,8 +211,8 @@ class Game(eqx.Module):
             decision = self.learner.act(self.problem, carry.learner, round)
         decision = contract.checked_decision(self.learner, decision, self.problem)
         if step.skipped is not None:
-            played = decision.action, decision.marginals
-            action, marginals = either(step.skipped, jax.tree.map(jnp.zeros_like, played), played)
+            given = decision.action, decision.marginals
+            action, marginals = either(step.skipped, jax.tree.map(jnp.zeros_like, given), given)
             decision = Decision(action, marginals, decision.memo)
         return self.observe(carry, step, decision, uniforms)
 
@@ -204,6 +222,9 @@ class Game(eqx.Module):
             has_none = last[0] < 0 if step.skipped is None else (last[0] < 0) | step.skipped
             previous = jnp.where(has_none, action, last)
         step = step._replace(action=action, previous_action=previous, decision=decision)
+        if self.reads_only_played:
+            chosen = played.selector(action, self.env.actions.m)
+            step = step._replace(losses=played.rows(step.losses, chosen) @ chosen)
         model, own = self.env.feedback, uniforms[randomness.FEEDBACK]
         kind = self.learner.feedback or model.kinds[0]
         given = model.observe(self.problem, kind, step, own)
@@ -261,13 +282,13 @@ class Game(eqx.Module):
         uniforms = self.draw(seed, t)
         act = functools.partial(self.act, seed, carry, uniforms=uniforms)
         world = self.rounds.find(carry.world, t, uniforms, lambda step: act(step).action)
-        step = self.rounds.show(world, t, uniforms)
-        carry, step = self.respond(seed, carry._replace(world=world), step, uniforms)
-        return self.settle(carry, step), self.played(step)
+        shown = self.rounds.show(world, t, uniforms)
+        carry, step = self.respond(seed, carry._replace(world=world), shown, uniforms)
+        return self.settle(carry, step), self.played(shown, step.action)
 
-    def played(self, step: Step) -> Played:
-        available = step.available if self.env.sleeps else None
-        return Played(step.context.x, step.action, step.losses, available)
+    def played(self, shown: Step, action: Float[Array, " K"]) -> Played:
+        available = shown.available if self.env.sleeps else None
+        return Played(shown.context.x, action, shown.losses, available)
 
     def read(
         self, seed: UInt32[Array, ""], t: Int[Array, ""], carry: Carry

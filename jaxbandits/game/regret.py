@@ -19,6 +19,10 @@ from jaxbandits.kernels.sampling import forbidding
 from jaxbandits.metrics import COMPARATOR, Cumulative, Metric
 from jaxbandits.problem import Problem, Step
 
+MOST_COMPARATORS = 1000
+_MANY_CONTEXTS = 1000
+_CHEAP_SUBACTIONS, _CHEAP_SUMS = 64, 4096
+
 
 def sums_by_context(env: Environment) -> bool:
     """Whether each context has one best action, which follows from its summed losses."""
@@ -29,6 +33,15 @@ def sums_by_context(env: Environment) -> bool:
 def needs_two_passes(env: Environment) -> bool:
     is_linear = env.losses.is_linear and env.cost.is_additive
     return is_linear and not (env.losses.stationary or sums_by_context(env))
+
+
+def takes_two_passes(env: Environment, problem: Problem, recorded: int) -> bool:
+    """They are also the faster way for changing losses on more contexts than there are rounds."""
+    if needs_two_passes(env):
+        return True
+    is_possible = env.losses.is_linear and sums_by_context(env) and not env.losses.stationary
+    is_plain = env.stop is None and recorded <= MOST_COMPARATORS and not env.losses.adaptive
+    return is_possible and is_plain and env.contexts.distinct > max(problem.horizon, _MANY_CONTEXTS)  # type: ignore[attr-defined]
 
 
 def main_metric(env: Environment) -> str:
@@ -46,6 +59,13 @@ def has_hindsight(env: Environment, problem: Problem) -> bool:
     return env.losses.is_determined or env.contexts.distinct <= MOST_SUMMED_POINTS  # type: ignore[attr-defined]
 
 
+def wants_hindsight(env: Environment) -> bool:
+    """Unless it is asked for, it must be cheap: it draws every loss, and sums each context's."""
+    K = env.actions.K
+    is_cheap = K <= _CHEAP_SUBACTIONS and K * env.contexts.distinct <= _CHEAP_SUMS  # type: ignore[attr-defined]
+    return env.hindsight or env.losses.is_determined or is_cheap
+
+
 def comparator_shape(problem: Problem) -> tuple[int, ...]:
     shape = problem.contexts.theta_shape(problem.actions.K)
     return shape if problem.phases is None else (len(problem.phases), *shape)
@@ -54,10 +74,10 @@ def comparator_shape(problem: Problem) -> tuple[int, ...]:
 def metrics(
     env: Environment, problem: Problem, hindsight: bool, recorded: Any
 ) -> dict[str, Metric]:
-    """Those that this environment has. `recorded` holds the rounds, if it needs two passes."""
+    """Those that this environment has. `recorded` holds the rounds, if it takes two passes."""
     found: dict[str, Metric] = {"loss": Loss()}
     found["regret" if env.losses.stationary else "dynamic_regret"] = DynamicRegret()
-    if needs_two_passes(env):
+    if recorded is not None:
         found |= {"regret": TwoPassRegret(problem, recorded), COMPARATOR: SummedTheta(problem)}
     elif sums_by_context(env) and not env.losses.stationary:
         found["regret"] = RegretByContext(problem, is_realised=False)

@@ -18,6 +18,7 @@ from jaxtyping import Array, Int, Shaped, UInt32
 
 from jaxbandits.engine.base import Lanes
 from jaxbandits.engine.devices import Hardware
+from jaxbandits.engine.llvm import Kernel
 from jaxbandits.kernels.interrupts import cancelling, interruptible
 from jaxbandits.support.checks import is_traced, namespace
 
@@ -78,11 +79,12 @@ def outside_xla(play: Callable[[Own], Any], shapes: Any, own: Own) -> Any:
     return jax.tree.map(lambda x, like: _from_words(x, like.dtype), words, shapes)
 
 
-def on_cores(kernel: Lanes, hardware: Hardware, shared: Any, own: Own) -> Any:
-    """Whole vectors of lanes, on every core."""
+def on_cores(kernel: Kernel, hardware: Hardware, shared: Any, own: Own) -> Any:
+    """Whole vectors of lanes, or single ones, on every core."""
     count, cores = math.prod(own.lanes), hardware.cores
     calls = cores * math.ceil(count / cores / _MOST_IN_A_CALL)
-    size = hardware.vector * math.ceil(count / calls / hardware.vector)
+    width = kernel.width(math.ceil(count / calls))
+    size = width * math.ceil(count / calls / width)
     return _in_threads(lambda _, lanes: interruptible(kernel, shared, lanes), own, size, cores)
 
 

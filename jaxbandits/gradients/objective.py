@@ -56,7 +56,8 @@ class Objective:
         hardware = devices.survey(devices.requested(devices.checked(device)))
         is_set = jax.config.values["jax_enable_x64"]
         with on_host():
-            self.env, self.problem = env, environment.checked(env).problem(horizon)
+            self.env = env = environment.checked(env).measuring(metric)
+            self.problem = env.problem(horizon)
             env.require_losses("Expected regret")
             x64 = Chooser(env, self.problem, precision).needs_float64(_checked(learner, env))
             with working_in(x64, env):

@@ -11,26 +11,30 @@ _MOST_TRIES = 32  # each is accepted with probability above 0.95
 
 
 def sample(shapes: Float[Array, "K 2"], few: Float[Array, " few"]) -> Float[Array, " K"]:
-    """One draw for each row (a, b), as G_a / (G_a + G_b). It uses the series of `few` from 1 on."""
+    """One draw for each row (a, b), as G_a / (G_a + G_b). It uses the words of `few`, number 1."""
+    K = len(shapes)
 
-    def one(row: tuple[Float[Array, " 2"], UInt32[Array, " 2"]]) -> Float[Array, ""]:
+    def one(row: tuple[Float[Array, " 2"], UInt32[Array, ""]]) -> Float[Array, ""]:
         def attempt(now: tuple[Array, Array]) -> tuple[Array, Array]:
             kept, number = now
-            drawn, passes = _gammas(row[0], randomness.pairs(few, number, row[1]))
+            places = 4 * (number * K + row[1]) + jnp.arange(4, dtype=jnp.uint32)
+            words = randomness.hashed(few, 1, places)
+            normals = randomness.normal_pairs(words[0], words[1])
+            drawn, passes = _gammas(row[0], normals, randomness.unit(words[2:]))
             return jnp.where(jnp.isnan(kept) & passes, drawn, kept), number + 1
 
         def is_wanting(now: tuple[Array, Array]) -> Bool[Array, ""]:
-            return jnp.isnan(now[0]).any() & (now[1] <= _MOST_TRIES)
+            return jnp.isnan(now[0]).any() & (now[1] < _MOST_TRIES)
 
-        first = jnp.full(2, jnp.nan, shapes.dtype), jnp.int32(1)
+        first = jnp.full(2, jnp.nan, shapes.dtype), jnp.uint32(0)
         gammas = lax.while_loop(is_wanting, attempt, first)[0]
         return gammas[0] / gammas.sum()
 
-    return each(one, (shapes, jnp.arange(shapes.size, dtype=jnp.uint32).reshape(shapes.shape)))
+    return each(one, (shapes, jnp.arange(K, dtype=jnp.uint32)))
 
 
 def _gammas(
-    shapes: Float[Array, " n"], uniforms: Float[Array, "2 n"]
+    shapes: Float[Array, " n"], normals: Float[Array, " n"], uniforms: Float[Array, " n"]
 ) -> tuple[Float[Array, " n"], Bool[Array, " n"]]:
     """Proposals d (1 + w)³ of Marsaglia and Tsang (2000), and which of them are accepted.
 
@@ -38,8 +42,8 @@ def _gammas(
     For a large d, only its series is accurate.
     """
     d = shapes - 1 / 3
-    w = randomness.normals(uniforms[0]) * lax.rsqrt(9 * d)
+    w = normals * lax.rsqrt(9 * d)
     direct = jnp.log(jnp.maximum(1 + w, 1e-30)) - w * (1 - w * (1 / 2 - w / 3))
     series = -(w**4) * (1 / 4 - w * (1 / 5 - w * (1 / 6 - w * (1 / 7 - w / 8))))
     log_p = 3 * d * jnp.where(jnp.abs(w) < 0.1, series, direct)
-    return d * (1 + w) ** 3, (w > -1) & (jnp.log(1 - uniforms[1]) <= log_p)
+    return d * (1 + w) ** 3, (w > -1) & (jnp.log(1 - uniforms) <= log_p)

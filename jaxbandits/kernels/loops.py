@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -28,6 +29,14 @@ style = jax.make_user_context(Style.XLA)
 def each(function: Callable[[Any], Any], rows: Any) -> Any:
     """`jax.vmap(function)(rows)`. A kernel takes the rows in turn, so each stays in registers."""
     return lax.map(function, rows) if style.value is Style.KERNEL else jax.vmap(function)(rows)
+
+
+def paired(first: Array, second: Array, axis: int = 0) -> Array:
+    """`jnp.stack` of two arrays that take long to compute, which XLA would not then vectorise."""
+    if style.value is Style.KERNEL:
+        return jnp.stack([first, second], axis)
+    first, second = jnp.expand_dims(first, axis), jnp.expand_dims(second, axis)
+    return jnp.where(np.arange(2).reshape(2, *[1] * (first.ndim - axis - 1)) == 0, first, second)
 
 
 def unroll() -> int:

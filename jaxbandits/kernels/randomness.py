@@ -1,5 +1,6 @@
 """Counter-based random numbers: each is a function of (seed, stream, round, position) alone."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -20,7 +21,9 @@ LARGEST_SEED = 2**32 - 1
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _FEISTEL_TURNS = 8
 _KEY_POSITION = 2**32 - 1
-_ABREAST = 5  # blocks that stay in registers together. Stored results depend on it.
+_ABREAST = 5  # blocks in a row of a series. Stored results depend on it.
+_COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(7)]
+_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(6)]
 
 Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 
@@ -55,10 +58,10 @@ def uniforms(
 ) -> Float[Array, " n"]:
     """Uniforms on [0, 1) with 24 random bits: the same values in float32 and float64."""
     left, right = threefry((seed, streams), (t, positions))
-    return _unit(left ^ right)
+    return unit(left ^ right)
 
 
-def _unit(words: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
+def unit(words: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
     return (words >> 8).astype(jnp.int32).astype(float) * 2.0**-24
 
 
@@ -80,24 +83,15 @@ def series(few: Float[Array, " few"], count: int, number: Array | int) -> Float[
     """`count` uniforms, with two of `few` as the key. Each `number` gives new ones."""
     key, rows = (_bits(few[0]), _bits(few[1])), -(-count // (2 * _ABREAST))
 
-    def from_row(blocks: UInt32[Array, " abreast"]) -> Float[Array, " twice"]:
-        return _unit(jnp.concatenate(threefry(key, (jnp.uint32(number), blocks))))
-
     blocks = jnp.arange(rows * _ABREAST, dtype=jnp.uint32).reshape(rows, _ABREAST)
-    return loops.each(from_row, blocks).ravel()[:count]
-
-
-def pairs(
-    few: Float[Array, " few"], number: Array, places: UInt32[Array, "*n"]
-) -> Float[Array, "2 *n"]:
-    """Two uniforms for each of the `places`, from the blocks of that `number` of `series`."""
-    return _unit(jnp.stack(threefry((_bits(few[0]), _bits(few[1])), (jnp.uint32(number), places))))
+    left, right = threefry(key, (jnp.uint32(number), blocks))
+    return loops.paired(unit(left), unit(right), 1).ravel()[:count]
 
 
 def tie_uniforms(uniform: Float[Array, ""], count: int) -> Float[Array, " count"]:
     """`count` uniforms that are good enough to break ties, derived from a single one."""
     words = _bits(uniform) + jnp.arange(1, count + 1, dtype=jnp.uint32) * jnp.uint32(0x9E3779B9)
-    return _unit(mixed(words))
+    return unit(mixed(words))
 
 
 def mixed(words: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
@@ -105,6 +99,37 @@ def mixed(words: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         words = (words ^ (words >> shift)) * jnp.uint32(factor)
     return words ^ (words >> 16)
+
+
+def hashed(
+    few: Float[Array, " few"], number: Array | int, places: UInt32[Array, "*n"]
+) -> UInt32[Array, "*n"]:
+    """A random word for each of the `places`, at a third of the price of `series`.
+
+    Two of `few`, which come from the cipher, key two passes of `mixed`. Each `number` gives new
+    words, and no two places of one get the same.
+    """
+    counter = jnp.uint32(number), jnp.uint32(_KEY_POSITION)
+    inner, outer = threefry((_bits(few[0]), _bits(few[1])), counter)
+    return mixed(mixed(places + inner) ^ outer)
+
+
+def normal_pairs(
+    for_length: UInt32[Array, "*n"], for_angle: UInt32[Array, "*n"]
+) -> Float[Array, "2 *n"]:
+    """Two independent normals from two words (Box and Muller 1958), cheaper than two `normals`.
+
+    The angle covers half a turn, where Taylor's series are within 6e-8, and a spare bit picks which.
+    """
+    length = jnp.sqrt(2 * exponentials(unit(for_length)))
+    angle = math.pi * (unit(for_angle) - (0.5 - 2.0**-25))
+    square, sine, cosine = angle * angle, _SINE[-1], _COSINE[-1]
+    for term in _SINE[-2::-1]:
+        sine = sine * square + term
+    for term in _COSINE[-2::-1]:
+        cosine = cosine * square + term
+    signed = lax.select(for_angle & 1 == 0, length, -length)
+    return loops.paired(signed * cosine, signed * angle * sine)
 
 
 def permuted(key: UInt32[Array, " 2"], place: Int[Array, ""], count: int) -> Int[Array, ""]:

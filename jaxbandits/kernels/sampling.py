@@ -98,10 +98,3 @@ def forbidding(
     if allowed is None:
         return costs
     return jnp.where(allowed, costs, 3 * jnp.abs(jnp.where(allowed, costs, 0)).sum() + 1)
-
-
-def selector(action: Float[Array, " K"], m: int) -> Float[Array, "m K"]:
-    """Row j is the one-hot vector of the action's j-th sub-action, or zero past its last."""
-    if m == 1:
-        return action[None]
-    return action * (lax.cumsum(action) == jnp.arange(1, m + 1, dtype=action.dtype)[:, None])

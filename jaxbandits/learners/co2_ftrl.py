@@ -49,7 +49,7 @@ class CO2FTRL(LinearLeader):
         T, d, K, m = problem.horizon, problem.contexts.d, problem.actions.K, problem.actions.m
         beta = problem.contexts.max_norm**-2
         h = 1 + math.log(K / m)
-        spread = len(problem.actions.cover()) * math.log(T)
+        spread = problem.actions.cover_plays()[0] * math.log(T)
         spread /= beta * problem.contexts.smallest_eigenvalue
         gamma = min(1.0, math.sqrt(h * spread / T))
         steps = spread / gamma
@@ -57,7 +57,8 @@ class CO2FTRL(LinearLeader):
         return Tuning(eta, gamma, beta, steps)
 
     def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
-        return problem.actions.cover().mean(0)[problem.actions.playable()].min(), 1
+        count, plays = problem.actions.cover_plays()
+        return plays[plays > 0].min() / count, 1
 
     def _theorem_bound(
         self, problem: Problem, rounds: Float[np.ndarray, " n"]

@@ -5,7 +5,7 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxbandits.kernels import beta, randomness
+from jaxbandits.kernels import beta, played, randomness
 from jaxbandits.learners.base import UnitLossLearner, cheapest_awake
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 
@@ -27,6 +27,9 @@ class CombTS(UnitLossLearner):
 
     handles_delay: ClassVar[bool | None] = True
 
+    def revision(self, problem: Problem) -> int:
+        return 3
+
     def draws(self, problem: Problem) -> int:
         return 2
 
@@ -40,6 +43,10 @@ class CombTS(UnitLossLearner):
     def update(
         self, problem: Problem, state: Int[Array, "K 2"], round: Round, feedback: Feedback
     ) -> Int[Array, "K 2"]:
-        coins = randomness.series(round.uniforms, problem.actions.K, 0)
-        lost = jnp.ceil(problem.bounds.to_unit_interval(feedback.loss) - coins).astype(jnp.int32)
-        return state + jnp.where(feedback.action[:, None] > 0, jnp.stack([lost, 1 - lost], 1), 0)
+        def counted(counts: Array, count: Array, loss: Array, coin: Array) -> tuple[Array]:
+            lost = jnp.ceil(problem.bounds.to_unit_interval(loss) - coin).astype(jnp.int32)
+            return (counts + jnp.where(count > 0, jnp.stack([lost, 1 - lost]), 0),)
+
+        action, coins = feedback.action, randomness.series(round.uniforms, problem.actions.K, 0)
+        seen = action, feedback.loss, coins
+        return played.updated(counted, (state,), action, problem.actions.m, *seen)[0]

@@ -1,15 +1,18 @@
 """CombUCB1: the stochastic semi-bandit baseline, which ignores the context."""
 
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxbandits.kernels import played
 from jaxbandits.kernels.linalg import compensated_step
 from jaxbandits.learners.assumptions import bounded_losses
 from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner, least_awake
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
+
+_MOST_DRAWN_TIES = 64  # with more sub-actions, their tie-breaking uniforms derive from one
 
 
 class Averages(NamedTuple):
@@ -39,10 +42,11 @@ class CombUCB1(Learner):
     handles_delay: ClassVar[bool | None] = True
     arm_features: ClassVar[FeatureUse] = "ignored"
 
-    revision: ClassVar[int] = 3
-
     def __init__(self, scale: float = 1.0) -> None:
         self.scale = checks.real_number("scale", scale)
+
+    def revision(self, problem: Problem) -> int:
+        return 3 + (problem.actions.K > _MOST_DRAWN_TIES)
 
     def resolve(self, problem: Problem) -> Self:
         otherwise = "Or use LinUCB, whose radius you choose."
@@ -53,7 +57,7 @@ class CombUCB1(Learner):
         return bounded_losses(problem)
 
     def draws(self, problem: Problem) -> int:
-        return problem.actions.K
+        return problem.actions.K if problem.actions.K <= _MOST_DRAWN_TIES else 1
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Averages:
         zeros = jnp.zeros(problem.actions.K)
@@ -74,12 +78,16 @@ class CombUCB1(Learner):
             costs = jnp.where(unseen, -3 * jnp.abs(indices).sum() - 1, indices)
         else:
             costs = jnp.where(unseen.any(), -1.0 * unseen, indices)
-        action = least_awake(problem, round, costs, round.uniforms)
+        ties = round.uniforms if len(round.uniforms) == actions.K else None
+        action = least_awake(problem, round, costs, ties)
         return Decision(action, action)
 
     def update(
         self, problem: Problem, state: Averages, round: Round, feedback: Feedback
     ) -> Averages:
-        plays = state.plays + feedback.action.astype(jnp.int32)
-        step = (feedback.loss - feedback.action * state.means) / jnp.maximum(plays, 1)
-        return Averages(plays, *compensated_step(state.means, state.errors, step))
+        def averaged(plays: Array, mean: Array, error: Array, count: Array, loss: Array) -> Any:
+            plays += count.astype(jnp.int32)
+            return plays, *compensated_step(mean, error, (loss - count * mean) / jnp.maximum(plays, 1))
+
+        action, m = feedback.action, problem.actions.m
+        return Averages(*played.updated(averaged, (*state,), action, m, action, feedback.loss))

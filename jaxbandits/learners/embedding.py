@@ -13,9 +13,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxbandits.kernels import ridge, sampling
+from jaxbandits.contexts import ArmFeatures
+from jaxbandits.kernels import loops, played, ridge
 from jaxbandits.kernels.linalg import compensated_add
+from jaxbandits.kernels.trees import row
 from jaxbandits.problem import Feedback, Problem, Round
+
+_MANY_PRODUCTS = 2**16
+_OLDEST = 64  # observations
 
 
 def blocks(problem: Problem) -> int:
@@ -62,8 +67,19 @@ def observations(
     """The vectors played and their losses, padded with zeros, which change no fit."""
     if not problem.contexts.per_arm:
         return jnp.outer(feedback.action, round.context.x)[None], feedback.loss[None]
-    chosen = sampling.selector(feedback.action, problem.actions.m)
-    return (chosen @ round.context.x)[:, None], (chosen @ feedback.loss)[:, None]
+    chosen = played.selector(feedback.action, problem.actions.m)
+    are_few = played.are_few(problem.actions.K // 4, problem.actions.m)
+    xs = played.rows(round.context.x, chosen) if are_few else chosen @ round.context.x
+    return xs[:, None], (chosen @ feedback.loss)[:, None]
+
+
+class Widths(NamedTuple):
+    """φᵀV⁻¹φ of fixed vectors, updated by rank one. Such subtractions lose digits, so the widths are
+    computed afresh once their `age` is 1. Until then none has shrunk by more than a factor e.
+    """
+
+    squares: Float[Array, " K"]
+    age: Float[Array, ""]
 
 
 class Fit(NamedTuple):
@@ -73,6 +89,7 @@ class Fit(NamedTuple):
     thetas: Float[Array, "blocks d"]
     errors: Float[Array, "blocks d"]
     seen: Float[Array, " 2"]
+    widths: Widths | None = None
 
 
 def first_fit(problem: Problem, regularisation: Float[ArrayLike, ""]) -> Fit:
@@ -81,15 +98,35 @@ def first_fit(problem: Problem, regularisation: Float[ArrayLike, ""]) -> Fit:
     return Fit(jnp.tile(root, (len(thetas), 1, 1)), thetas, thetas, jnp.zeros(2))
 
 
+def first_widths(problem: Problem) -> Widths | None:
+    """None unless the vectors are the same in every round, and so many that it saves time."""
+    contexts, (K, m) = problem.contexts, (problem.actions.K, problem.actions.m)
+    if not isinstance(contexts, ArmFeatures) or not contexts.is_fixed:
+        return None
+    is_large = contexts.d >= 16 * m and K * contexts.d**2 >= _MANY_PRODUCTS
+    return Widths(jnp.zeros(K), jnp.ones(())) if is_large else None
+
+
 def predictions(
     phi: Float[Array, "blocks n d"], thetas: Float[Array, "blocks d"]
 ) -> Float[Array, " K"]:
     return jnp.einsum("bnd,bd->bn", phi, thetas).ravel()
 
 
+def _kept_widths(fit: Fit) -> Widths | None:
+    """XLA takes both branches of a choice that differs between seeds, so would save nothing."""
+    return fit.widths if loops.style.value is loops.Style.KERNEL else None
+
+
 def squared_widths(phi: Float[Array, "blocks n d"], fit: Fit) -> Float[Array, " K"]:
     """φᵀV⁻¹φ."""
-    return jnp.square(phi @ fit.roots).sum(2).ravel()
+
+    def afresh() -> Float[Array, " K"]:
+        return jnp.square(phi @ fit.roots).sum(2).ravel()
+
+    if (kept := _kept_widths(fit)) is None:
+        return afresh()
+    return lax.cond(kept.age < 1, lambda: kept.squares, afresh)
 
 
 def absorbed(
@@ -101,16 +138,38 @@ def absorbed(
 ) -> Fit:
     """The fit after a round. Each observation may get a `weight`, from its width before it."""
 
+    def weighted(root: Array, x: Array, y: Array) -> tuple[Array, Array]:
+        if weight is None:
+            return x, y
+        factor = jnp.sqrt(weight(jnp.sqrt(jnp.square(x @ root).sum())))
+        return factor * x, factor * y
+
     def one_block(root: Array, theta: Array, error: Array, x: Array, y: Array) -> Any:
-        if weight is not None:
-            factor = jnp.sqrt(weight(jnp.sqrt(jnp.square(x @ root).sum())))
-            x, y = factor * x, factor * y
-        return ridge.absorb(root, theta, error, x, y)
+        return ridge.absorb(root, theta, error, *weighted(root, x, y))
 
-    def step(held: Any, seen: Any) -> tuple[Any, None]:
-        return jax.vmap(one_block)(*held, *seen), None
+    def step(now: Any, seen: Any) -> tuple[Any, None]:
+        held, widths = now
+        if widths is not None:
+            root = held[0][0]
+            widths = _narrowed(widths, round.context.x, root, weighted(root, *row(seen, 0))[0])
+        if problem.contexts.per_arm:
+            return (jax.vmap(one_block)(*held, *seen), widths), None
+        return (played.updated(one_block, held, feedback.action, problem.actions.m, *seen), None), None
 
+    if (widths := _kept_widths(fit)) is not None:
+        squares = squared_widths(vectors(problem, round), fit)
+        widths = Widths(squares, jnp.where(widths.age < 1, widths.age, 0))
     xs, ys = observations(problem, round, feedback)
-    held = fit.roots, fit.thetas, fit.errors
-    held, _ = step(held, (xs[0], ys[0])) if len(xs) == 1 else lax.scan(step, held, (xs, ys))
-    return Fit._make([*held, compensated_add(fit.seen, feedback.action.sum())])
+    now = (fit.roots, fit.thetas, fit.errors), widths
+    now, _ = step(now, (xs[0], ys[0])) if len(xs) == 1 else lax.scan(step, now, (xs, ys))
+    widths = now[1] or (fit.widths and fit.widths._replace(age=jnp.ones(())))
+    return Fit(*now[0], compensated_add(fit.seen, feedback.action.sum()), widths)
+
+
+def _narrowed(
+    widths: Widths, phi: Float[Array, "K d"], root: Float[Array, "d d"], x: Float[Array, " d"]
+) -> Widths:
+    """After V gains x xᵀ, by the formula of Sherman and Morrison."""
+    f = x @ root
+    squares = widths.squares - jnp.square(phi @ (root @ f)) / (1 + f @ f)
+    return Widths(squares, widths.age + f @ f + 1 / _OLDEST)

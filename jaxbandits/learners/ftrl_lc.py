@@ -57,7 +57,7 @@ class _EntropyLed(EstimatingLearner):
     def resolve(self, problem: Problem) -> Self:
         contexts, K, m = problem.contexts, problem.actions.K, problem.actions.m
         log_horizon = math.log(max(problem.horizon, 2))
-        spread = len(problem.actions.cover()) / contexts.smallest_eigenvalue
+        spread = problem.actions.cover_plays()[0] / contexts.smallest_eigenvalue
         per_round = 3 * K * contexts.d + 2 * m * spread * log_horizon
         c1 = math.sqrt(per_round * log_horizon / _most_entropy(problem))
 

@@ -4,12 +4,11 @@ import abc
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxbandits.kernels import randomness, ridge
+from jaxbandits.kernels import played, randomness, ridge
 from jaxbandits.learners.assumptions import light_tails
 from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner, least_awake
 from jaxbandits.problem import Decision, Feedback, Problem, Round
@@ -68,7 +67,8 @@ class _LeastSquares(Learner):
 
     def update(self, problem: Problem, state: Fits, round: Round, feedback: Feedback) -> Fits:
         seen = jnp.outer(feedback.action, round.context.x)  # a zero context changes no fit
-        return Fits(*jax.vmap(ridge.absorb)(*state, seen, feedback.loss))
+        m = problem.actions.m
+        return Fits(*played.updated(ridge.absorb, (*state,), feedback.action, m, seen, feedback.loss))
 
 
 class LinUCB(_LeastSquares):

@@ -87,7 +87,8 @@ class _Optimistic(Learner):
 
 class _Recursive(_Optimistic):
     def init(self, problem: Problem, key: PRNGKeyArray) -> Fit:
-        return embedding.first_fit(problem, self.ridge)
+        fit = embedding.first_fit(problem, self.ridge)
+        return fit._replace(widths=embedding.first_widths(problem))
 
     revision: ClassVar[int] = 2
 

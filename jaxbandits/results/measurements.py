@@ -98,7 +98,8 @@ class Measurements:
             raise ValueError(
                 f"metric must be one of {names}, got {metric!r}. Hindsight regret needs finite "
                 "contexts, an additive cost, no sleeping sub-actions, and on Routes no loss below "
-                "0. Traces need traces=True."
+                "0. With many contexts or sub-actions, it also needs env.replace(hindsight=True). "
+                "Traces need traces=True."
             )
         if not allows_arrays and any(self.raw(one, name).ndim > 2 for one in self.records):
             raise ValueError(

@@ -112,7 +112,7 @@ class Batch:
 def alike(span: SeedRange) -> Any:
     """Seed ranges in which this is equal differ only in their seeds and in a few floats."""
     job = span.job
-    return job.setup.program, job.setup.shared_digest, job.rounds.tobytes(), span.t
+    return job.setup.program, job.setup.shared_key, job.rounds.tobytes(), span.t
 
 
 def packed(

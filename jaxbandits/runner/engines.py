@@ -174,8 +174,9 @@ class _Kernel(_Compiled):
     any_batch = True
 
     def batch_size(self, demand: Demand) -> int:
-        """Whole vectors, in equal batches, as many of them for each worker."""
-        width, lane_bytes = demand.hardware.vector, 16 * self.footprint.carried + self._table_bytes
+        """Whole vectors or single seeds, in equal batches, as many of them for each worker."""
+        width = self.executable.width(math.ceil(demand.lanes / demand.workers))
+        lane_bytes = 16 * self.footprint.carried + self._table_bytes
         most = min(_MOST_LANES, _BATCH_BYTES / lane_bytes, _LONGEST_ROUND / demand.lane_seconds)
         vectors = math.ceil(demand.lanes / width / demand.workers)
         return width * equal_part(vectors, max(int(most // width), 1))

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import jax
 
-from jaxbandits.engine import choice, xla
+from jaxbandits.engine import choice, llvm, xla
 from jaxbandits.engine.base import Lanes
 from jaxbandits.engine.choice import Choice, Request
 from jaxbandits.engine.devices import Gpu
@@ -73,6 +73,11 @@ class Executable:
 
     def _call(self, shared: Any, own: Any) -> Any:
         return self.routine(shared, own)
+
+    def width(self, count: int) -> int:
+        """How many of so many seeds a CPU's kernel plays at once."""
+        kernel = self.planned.lanes
+        return kernel.width(count) if isinstance(kernel, llvm.Kernel) else 1
 
     def load(self) -> None:
         """Make a CPU kernel's machine code. A thread may do so while Python traces the next."""

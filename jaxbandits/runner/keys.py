@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
+from jaxbandits.game import regret
 from jaxbandits.game.play import Game
 from jaxbandits.identity import parts
 from jaxbandits.identity.description import describe, digest
@@ -38,5 +39,7 @@ class Keys:
             arrays = [in_working_precision(leaf) for leaf in leaves if is_data(leaf)]
             pieces += [code.digest, [hashlib.sha256(x.tobytes()).hexdigest() for x in arrays]]
         pieces += python
+        if regret.has_hindsight(game.env, game.problem) and not game.hindsight:
+            pieces.append("no hindsight regret")  # so that a run's seeds all have the same metrics
         corrections = parts.corrections(game)
         return digest([*pieces, corrections] if corrections else pieces)

@@ -25,7 +25,8 @@ from jaxbandits.support import checks
 
 _TRACED: contextvars.ContextVar[dict[Any, "Program"]] = contextvars.ContextVar("traced")
 _COPIES: contextvars.ContextVar[dict[Any, Any]] = contextvars.ContextVar("copies")
-_MOST_OWN_HYPERPARAMETERS, _MOST_OWN_ENTRIES = 8, 4096
+_MOST_OWN_HYPERPARAMETERS = 8
+LARGE_TABLE = 4096  # entries, past which all lanes share an array
 _MOST_TRACED = 256
 _ENOUGH_UNIFORMS: set[tuple[Any, ...]] = set()
 
@@ -160,7 +161,7 @@ def _is_own(path: str, array: Any, varying: Sequence[str]) -> bool:
     return (
         checks.is_traced(array)
         or (path.startswith("learner.") and is_hyperparameter)
-        or (path.startswith(tuple(varying)) and array.size <= _MOST_OWN_ENTRIES)
+        or (path.startswith(tuple(varying)) and array.size <= LARGE_TABLE)
     )
 
 
@@ -172,7 +173,7 @@ def _first_equal(program: Program) -> Program:
 
 def _converted(leaf: Any) -> Any:
     """`in_working_precision`. A study's runs share one copy of a large table."""
-    if not isinstance(leaf, np.ndarray) or leaf.size <= _MOST_OWN_ENTRIES:
+    if not isinstance(leaf, np.ndarray) or leaf.size <= LARGE_TABLE:
         return in_working_precision(leaf)
     copies, key = _COPIES.get({}), (id(leaf), jax.dtypes.canonicalize_dtype(float))
     if key not in copies:

@@ -198,11 +198,11 @@ def _play(game: Game, seed: Array, t: Array, carry: Carry) -> tuple[Carry, _View
         return inbox[0] + 1, with_row(inbox[1], inbox[0], listed(step))
 
     uniforms, deliveries = game.draw(seed, t), delivery.of(game.env)
-    step = game.act(seed, carry, game.rounds.show(carry.world, t, uniforms), uniforms)
+    step = game.act(seed, carry, shown := game.rounds.show(carry.world, t, uniforms), uniforms)
     rows = blank_rows(deliveries.most_at_once, jax.tree.map(jnp.asarray, listed(step)))
     pending, inbox = deliveries.deliver(seed, carry.pending, (jnp.int32(0), rows), step, post)
     after = game.settle(carry._replace(pending=pending), step._replace(state=carry.learner))
-    played = game.played(step)
+    played = game.played(shown, step.action)
     if carry.stopped_in is not None:
         idle = carry, jax.tree.map(jnp.zeros_like, played)
         after, played = either(carry.stopped_in > 0, idle, (after, played))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -14,7 +13,7 @@ from jaxbandits.game.play import Game
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.runner import engines
 from jaxbandits.runner.engines import Engine
-from jaxbandits.runner.program import Data, Program, split
+from jaxbandits.runner.program import LARGE_TABLE, Data, Program, split
 from jaxbandits.runner.python_engine import PythonEngine
 from jaxbandits.runner.python_learners import PythonLearner
 
@@ -44,12 +43,13 @@ class Setup:
         return [] if self.program.code is None else self.program.code.untracked
 
     @functools.cached_property
-    def shared_digest(self) -> bytes:
-        """Setups of one program in which this is equal may fill a batch together."""
-        total = hashlib.sha256()
-        for array in self.data.shared:
-            total.update(np.ascontiguousarray(array).data)
-        return total.digest()
+    def shared_key(self) -> tuple[Any, ...]:
+        """Setups of one program in which this is equal may fill a batch together.
+
+        The runs of a study hold the very same copy of a large table, so that is not read.
+        """
+        shared = self.data.shared
+        return tuple(id(x) if x.size > LARGE_TABLE else x.tobytes() for x in shared)
 
     @classmethod
     def side_by_side(cls, setups: Sequence[Self], lanes: Sequence[int]) -> Self:

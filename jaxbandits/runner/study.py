@@ -40,7 +40,6 @@ from jaxbandits.runner.setups import setup_of
 from jaxbandits.support.alerts import AssumptionWarning, warn
 
 MOST_RESULT_BYTES = 8 * 2**30
-MOST_COMPARATORS = 1000
 
 
 def simulate(
@@ -280,11 +279,11 @@ class Study:
 
     def _checked_size(self, seeds: int, recorded: int, x64: bool) -> int:
         env = self.env
-        if regret.needs_two_passes(env) and recorded > MOST_COMPARATORS:
+        if regret.needs_two_passes(env) and recorded > regret.MOST_COMPARATORS:
             raise ValueError(
-                f"record must be at most {MOST_COMPARATORS:,} rounds for changing losses on "
-                "continuous contexts or with sleeping sub-actions, where each has a best policy of "
-                "its own to follow."
+                f"record must be at most {regret.MOST_COMPARATORS:,} rounds for changing losses "
+                "on continuous contexts or with sleeping sub-actions, where each has a best policy "
+                "of its own to follow."
             )
         most = environment.MOST_COMPARATOR_ENTRIES // math.prod(
             regret.comparator_shape(self.problem)

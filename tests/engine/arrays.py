@@ -302,3 +302,33 @@ def matrices(rng):
     yield bound(solution, a, between((*batch, n, 2), a.dtype, 1, 2), tolerance=close)
     yield bound(pick(rng, (jnp.linalg.slogdet, jnp.linalg.det)), a, tolerance=close)
     yield bound(jnp.linalg.inv, square(_shuffled)[0], tolerance=close)
+
+
+def _separated(a, rng):
+    """Its eigenvalues and singular values lie apart, so that rounding hardly moves their vectors."""
+    return a / 4 + np.eye(*a.shape[-2:]) * np.arange(1, a.shape[-1] + 1)
+
+
+def _some_not_finite(a, rng):
+    return _separated(a, rng) + np.where(rng.random((*a.shape[:-2], 1, 1)) < 0.3, np.nan, 0)
+
+
+def decompositions(rng):
+    """Those that call LAPACK, which a GPU's kernel lacks."""
+    close = {"ulps": 2000, "scale": 1.0}
+
+    def drawn(m, n, made=_separated):
+        return _matrices((*pick(rng, ((), (), (2,))), m, n), pick_dtype(rng, FLOATS), made)
+
+    n, m = pick(rng, (1, 3, 9, 30)), pick(rng, (1, 2, 7, 18))
+    yield bound(jnp.linalg.eigh, drawn(n, n), tolerance=close)
+    yield bound(lax.linalg.eigh, drawn(5, 5), tolerance=close, lower=False, symmetrize_input=False)
+    yield bound(jnp.linalg.eigvalsh, drawn(4, 4, _some_not_finite), tolerance=close)
+    for shape in ((m, n), (n, m), (4, 3)):
+        is_full = bool(rng.integers(2))
+        yield bound(jnp.linalg.svd, drawn(*shape), tolerance=close, full_matrices=is_full)
+        yield bound(lax.linalg.qr, drawn(*shape), tolerance=close, full_matrices=is_full)
+    yield bound(jnp.linalg.svdvals, drawn(3, 6, _some_not_finite), tolerance=close)
+    yield bound(jnp.linalg.pinv, drawn(m, n), tolerance=close)
+    yield bound(lax.linalg.lu, drawn(33, pick(rng, (32, 40)), _shuffled), tolerance=close)
+    yield bound(jnp.linalg.inv, drawn(35, 35, _shuffled), tolerance=close)

@@ -24,6 +24,7 @@ QUICK = [
     arrays.long_axes,
     arrays.orders,
     arrays.matrices,
+    arrays.decompositions,
     composites.keys,
     composites.calls,
 ]

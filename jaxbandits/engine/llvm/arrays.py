@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.engine.llvm import loops, strips
-from jaxbandits.engine.llvm.code import Code, Scalar
+from jaxbandits.engine.llvm.code import Code, Scalar, Scope
 from jaxbandits.engine.llvm.loops import Index, Place, Sum
 from jaxbandits.engine.llvm.memory import Buffer, Memory
 
@@ -250,16 +250,26 @@ def computed(memory: Memory, array: Array) -> Iterator[tuple[Place, Scalar]]:
     return ((place, x) for place, (x,) in together(memory, [array]))
 
 
-def write(memory: Memory, buffer: Buffer, array: Array, start: Index = 0) -> None:
+def write(memory: Memory, buffer: Buffer, array: Array) -> None:
     if array.is_flat and memory.code.fills(array.size):
         array = reshaped(memory, array, [array.size])
     for place, x in computed(memory, array):
-        memory.store(buffer, start + loops.flat(place, array.shape), x)
+        memory.store(buffer, loops.flat(place, array.shape), x)
 
 
 def copied(memory: Memory, array: Array, dtype: np.dtype, varying: bool) -> Buffer:
     write(memory, buffer := memory.new(dtype, array.size, varying), array)
     return buffer
+
+
+def padded(
+    memory: Memory, shape: Sequence[int], dtype: np.dtype, scope: Scope | None = None
+) -> tuple[Buffer, tuple[int, ...]]:
+    """A buffer whose long rows each start a new vector, which is faster to load, and its shape."""
+    *rows, length = shape
+    if length >= 4 * memory.code.lanes:
+        length += -length % memory.code.lanes
+    return memory.new(dtype, math.prod(rows) * length, False, scope), (*rows, length)
 
 
 def kept(memory: Memory, array: Array, dtype: np.dtype, varying: bool) -> Array:

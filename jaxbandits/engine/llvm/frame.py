@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from jaxbandits.engine.llvm import arrays
+from jaxbandits.engine.llvm import arrays, loops
 from jaxbandits.engine.llvm.arrays import Array, Constant, Result, Stored
 from jaxbandits.engine.llvm.code import Scope
 from jaxbandits.engine.llvm.graph import Block, Node, Value
@@ -84,6 +84,9 @@ class Frame:
     def _is_own(self, buffer: Buffer) -> bool:
         return buffer in self._owned or buffer.born > self._opened
 
+    def is_read(self, value: Value) -> bool:
+        return value in self._last_reader
+
     def call(
         self, block: Block, inputs: Sequence[Array], owned: Iterable[Buffer] = ()
     ) -> list[Array]:
@@ -108,10 +111,12 @@ class Frame:
         known = self._turned.get((array, axis))
         if known is None:
             order = sorted(range(len(value.shape)), key=lambda other: other == axis)
-            turned, buffer = arrays.transposed(array, order), memory.new(value.dtype, value.size, False, scope)
+            turned = arrays.transposed(array, order)
+            buffer, shape = arrays.padded(memory, turned.shape, value.dtype, scope)
             with self.code.back_in(scope):
-                arrays.write(memory, buffer, turned)
-                stored = Stored(memory, buffer, turned.shape)
+                for place, x in arrays.computed(memory, turned):
+                    memory.store(buffer, loops.flat(place, shape), x)
+                stored = arrays.view(Stored(memory, buffer, shape), turned.shape, tuple)
             known = self._turned[array, axis] = arrays.transposed(stored, np.argsort(order).tolist())
         return known
 

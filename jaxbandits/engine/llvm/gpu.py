@@ -12,6 +12,7 @@ import numpy as np
 from jaxbandits.engine import devices
 from jaxbandits.engine.base import OneLane
 from jaxbandits.engine.llvm import cache, cuda, driver, launch, threads
+from jaxbandits.engine.llvm.rules import GPU_RULES
 from jaxbandits.engine.llvm.threads import WARP
 
 
@@ -26,7 +27,7 @@ class GpuKernel:
     """
 
     def __init__(self, function: OneLane, shared: Any, own: Any, arch: str) -> None:
-        block, self._structure = launch.graph_of(function, shared, own)
+        block, self._structure = launch.graph_of(function, shared, own, GPU_RULES)
         self._inputs, self._outputs = block.inputs, block.outputs
         translation, self._layout = threads.translated(block, len(jax.tree.leaves(shared)))
         self.text, self._arch = cuda.module(translation, self._layout), arch

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,6 @@ _CALLS = {
     "remat2": "jaxpr",
 }
 _JAX_FOLDER = Path(jax.__file__).parent
-_LARGE_OUTER = 64  # entries
 _FRY = "key<fry>"
 _KEY = np.dtype(np.uint64)  # a threefry key is held as one number, so that it moves like any other
 
@@ -119,7 +118,7 @@ def _key(node: Node) -> tuple[Any, ...]:
     return node.name, tuple(node.inputs), hashable(node.params), blocks
 
 
-def graph(traced: Any, rules: Container[str]) -> Block:
+def graph(traced: Any, rules: Mapping[str, Any]) -> Block:
     """Raises `Unsupported` if the results need a primitive with neither rule nor expansion."""
     builder = _Builder(rules)
     block = builder.block(traced, [], [var.aval for var in traced.jaxpr.invars], None)
@@ -146,7 +145,7 @@ def _dtype(aval: Any) -> np.dtype | None:
 
 
 class _Builder:
-    def __init__(self, rules: Container[str]) -> None:
+    def __init__(self, rules: Mapping[str, Any]) -> None:
         self.rules = rules
         self.open: list[Block] = []
         self.floor = 0  # work stays inside a branch, which may never be taken
@@ -216,13 +215,11 @@ class _Builder:
         lacks = f" on {odd[0]}" if odd else ""
         if params.get("fill_value") is not None and str(eqn.outvars[0].aval.dtype) == _FRY:
             params = params | {"fill_value": int(params["fill_value"]) * (2**32 + 1)}  # of a key
-        if name == "dot_general" and not odd and _is_large_outer(eqn):
-            name = "outer"
-        if name in self.rules and not odd:
+        if name in self.rules and not odd and self.rules[name].suits(eqn):
             return self.add(eqn, self._plain(name, inputs, site, params))
         if name in EXPANSIONS and not odd:
             try:
-                return self.inline(_expanded(name, eqn), inputs, site or eqn)
+                return self.inline(_expanded(eqn), inputs, site or eqn)
             except Unsupported as error:
                 lacks = f" ({error})"
         where = source_info_util.summarize((site or eqn).source_info)
@@ -269,13 +266,6 @@ class _Builder:
         return Node("cond", inputs[:1], [], {}, blocks)
 
 
-def _is_large_outer(eqn: Any) -> bool:
-    """Whether a product sums nothing. Done entry by entry, it then needs no array of its own."""
-    (summed, _), _ = eqn.params["dimension_numbers"]
-    is_outer = all(eqn.invars[0].aval.shape[axis] == 1 for axis in summed)
-    return is_outer and eqn.outvars[0].aval.size >= _LARGE_OUTER
-
-
 def _may_not_end(node: Node) -> bool:
     return node.name == "while" or any(_may_not_end(n) for b in node.blocks for n in b.nodes)
 
@@ -284,9 +274,9 @@ def _avals(traced: Any) -> list[Any]:
     return [var.aval for var in getattr(traced, "jaxpr", traced).invars]
 
 
-def _expanded(name: str, eqn: Any) -> Any:
+def _expanded(eqn: Any) -> Any:
     shapes = tuple(jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in eqn.invars)
-    return jax.make_jaxpr(_expansion(name, hashable(eqn.params)))(*shapes)
+    return jax.make_jaxpr(_expansion(eqn.primitive.name, hashable(eqn.params)))(*shapes)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,6 +16,7 @@ from jaxbandits.engine.llvm import cache, cost, cpu
 from jaxbandits.engine.llvm.code import Layout
 from jaxbandits.engine.llvm.graph import Block, Value, graph
 from jaxbandits.engine.llvm.memory import ALIGNMENT, stored_as
+from jaxbandits.engine.llvm.plan import Rule
 from jaxbandits.engine.llvm.rules import RULES
 from jaxbandits.engine.llvm.translation import translated
 from jaxbandits.kernels import interrupts, safe_jit
@@ -38,11 +39,13 @@ def tracing() -> Iterator[None]:
         yield
 
 
-def graph_of(function: OneLane, shared: Any, own: Any) -> tuple[Block, Any]:
+def graph_of(
+    function: OneLane, shared: Any, own: Any, rules: Mapping[str, Rule] = RULES
+) -> tuple[Block, Any]:
     """The function's graph, and the structure of its results."""
     with tracing():
         traced, results = jax.make_jaxpr(function, return_shape=True)(shared, own)
-        block = graph(traced, RULES)
+        block = graph(traced, rules)
     for aval in (*traced.in_avals, *traced.out_avals):
         if not isinstance(aval.dtype, np.dtype) or aval.dtype.char not in "?bBhHiIlLqQfd":
             raise Unsupported(f"The kernel engine cannot take or return {aval}.")
@@ -108,7 +111,7 @@ class Kernel:
         self.forecast = cost.forecast(self._block, self._is_own, cpu.host().lanes)
         self._usual = _Function(self._block, self._is_own, self.forecast.layout)
         self.text, self.digest = self._usual.text, self._usual.digest
-        self.beats_xla = self.forecast.beats_xla
+        self.beats_xla = cost.beats_xla(self._block)
         self._lock = threading.Lock()
 
     def load(self) -> Any:

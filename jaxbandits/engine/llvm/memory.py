@@ -15,7 +15,7 @@ from jaxbandits.engine.llvm.loops import Index, Sum, index_of
 
 ALIGNMENT = 64
 MOST_BYTES = 2**31 - 1  # of one buffer, and of the scratch block: lanes address them in 32 bits
-_FEW_ROWS = 10  # up to so many, blending them all is faster than a gather
+FEW_ROWS = 10  # up to so many, blending them all is faster than a gather
 SHORT_STRIDE = 4  # up to which loading every entry between is faster than a gather
 
 
@@ -170,6 +170,10 @@ class Memory:
         pointer = self._address(buffer, run.first)[0]
         return f"{self._store_opcode(x)} {value}, ptr {pointer}, align {size}"
 
+    def pointer(self, buffer: Buffer) -> str:
+        """For a call that reads or writes the buffer."""
+        return self._address(buffer, 0)[0]
+
     def peek(self, buffer: Buffer, index: Index) -> Scalar:
         """The entry as it is now, in a buffer that is being changed."""
         return self.load(buffer, index, self.code.scope, None)
@@ -199,7 +203,7 @@ class Memory:
         """If the lanes choose among few indices: each of them, and which lanes choose it."""
         if isinstance(index, Sum):
             own = [term for term in index.terms if self._is_blended(buffer, term[0])]
-            if len(own) == 1 and (bound := own[0][0].bound) and bound <= _FEW_ROWS:
+            if len(own) == 1 and (bound := own[0][0].bound) and bound <= FEW_ROWS:
                 (x, times), rest = own[0], tuple(one for one in index.terms if one is not own[0])
                 base = Sum(index.offset, rest) if rest else index.offset
                 return [(x.equals(row), base + row * times) for row in range(bound)]

@@ -26,14 +26,24 @@ class Rule(NamedTuple):
     Attributes:
         entry_reads: If it can compute single entries of a sparse result: from the node, how many
             entries of each operand that takes.
+        suits: Whether it is the way to translate an equation. If not, an expansion may be.
     """
 
     emit: Callable[..., Any]
     reading: Reading
     entry_reads: Callable[[Node], int] | None = None
+    suits: Callable[[Any], bool] = lambda eqn: True
 
 
-def mark_varying(block: Block) -> None:
+def mark(block: Block, rules: Mapping[str, Rule], varying: Iterable[bool]) -> None:
+    """Set the flags of every value, given which inputs are `varying`."""
+    _set_varying(block.inputs, varying)
+    _mark_varying(block)
+    _mark_sparse(block, rules)
+    _mark_fused(block, rules)
+
+
+def _mark_varying(block: Block) -> None:
     """From the block's inputs, to all that depends on them."""
     for node in block.nodes:
         if node.name in ("scan", "while"):
@@ -42,13 +52,13 @@ def mark_varying(block: Block) -> None:
         read = node.inputs if node.name == "cond" else node.reads()
         varying = any(value.varying for value in read)
         for inner in node.blocks:
-            _mark(inner.inputs, [varying] * len(inner.inputs))
-            mark_varying(inner)
+            _set_varying(inner.inputs, [varying] * len(inner.inputs))
+            _mark_varying(inner)
         for i, value in enumerate(node.outputs):
             value.varying = varying or any(inner.outputs[i].varying for inner in node.blocks)
 
 
-def _mark(values: Iterable[Value], flags: Iterable[bool]) -> None:
+def _set_varying(values: Iterable[Value], flags: Iterable[bool]) -> None:
     for value, flag in zip(values, flags, strict=True):
         value.varying = flag
 
@@ -60,26 +70,27 @@ def _mark_loop(node: Node) -> None:
     while flags != before:
         before = flags.copy()
         for block in node.blocks:
-            _mark(block.inputs, flags)
-            mark_varying(block)
+            _set_varying(block.inputs, flags)
+            _mark_varying(block)
         lanes_part = any(test.outputs[0].varying for test in tests)
         for i in range(carried):
             flags[i] |= lanes_part or body.outputs[i].varying
     if node.in_lanes:
-        _mark(body.inputs, [True] * len(flags))
-        mark_varying(body)
-        _mark(node.outputs, [False] * len(node.outputs))
+        _set_varying(body.inputs, [True] * len(flags))
+        _mark_varying(body)
+        _set_varying(node.outputs, [False] * len(node.outputs))
         return
-    _mark(node.outputs, flags[:carried] + [value.varying for value in body.outputs[carried:]])
+    _set_varying(node.outputs, flags[:carried] + [value.varying for value in body.outputs[carried:]])
 
 
 _OFTEN = frozenset({"once", "and again"})
 
 
 _SPARSE_SHARE, _FEWEST_SPARSE = 4, 8
+_LARGE = 256  # entries
 
 
-def mark_sparse(block: Block, rules: Mapping[str, Rule]) -> None:
+def _mark_sparse(block: Block, rules: Mapping[str, Rule]) -> None:
     """A value is sparse if only a few of its entries are ever looked up."""
     reads: dict[Value, dict[Hashable, float]] = defaultdict(dict)  # entries, by each route
     for value in block.outputs:
@@ -97,20 +108,38 @@ def mark_sparse(block: Block, rules: Mapping[str, Rule]) -> None:
             else:
                 reads[value] |= {(route, node): n * each for route, n in routes.items()}
         for inner in node.blocks:
-            mark_sparse(inner, rules)
+            _mark_sparse(inner, rules)
             for value in inner.captured:
                 reads[value][None] = math.inf
 
 
-def mark_fused(block: Block, rules: Mapping[str, Rule]) -> None:
-    """A value is fused if that computes no entry twice: if one pass, by one route, reads it."""
+def _outer_products(block: Block) -> set[Value]:
+    """The large results of one quick operation on operands that are small before their broadcast."""
+    small: set[Value] = set()
+    found = set()
+    for node in block.nodes:
+        result = node.outputs[0]
+        if node.name == "broadcast_in_dim" and 4 * node.inputs[0].size <= result.size:
+            small.add(result)
+        elif node.name in ("add", "mul", "sub") and result.size >= _LARGE:
+            if all(x in small or 4 * x.size <= result.size for x in node.inputs):
+                found.add(result)
+    return found
+
+
+def _mark_fused(block: Block, rules: Mapping[str, Rule]) -> None:
+    """A value is fused if that computes no entry twice: if one pass, by one route, reads it.
+    So is one that costs less to compute again than to keep.
+    """
+    cheap = _outer_products(block)
     passes: dict[Value, set[Hashable]] = defaultdict(set)
     for i, value in enumerate(block.outputs):
         passes[value].add(i)
     for node in reversed(block.nodes):
         reading, result = rules[node.name].reading, node.outputs[0]
         if reading in (Reading.ENTRYWISE, Reading.LOOKUP):
-            result.fused = result.sparse or len(passes[result]) == 1
+            is_repeated = result in cheap and not passes[result] & _OFTEN
+            result.fused = result.sparse or is_repeated or len(passes[result]) == 1
         for i, value in enumerate(node.inputs):
             if result.sparse:  # an entry may be asked for at any time, and more than once
                 passes[value] |= _OFTEN
@@ -125,6 +154,6 @@ def mark_fused(block: Block, rules: Mapping[str, Rule]) -> None:
             else:
                 passes[value] |= _OFTEN
         for inner in node.blocks:
-            mark_fused(inner, rules)
+            _mark_fused(inner, rules)
             for value in inner.captured:
                 passes[value] |= _OFTEN

@@ -16,7 +16,7 @@ from jaxbandits.engine.llvm.frame import Frame
 from jaxbandits.engine.llvm.graph import Block
 from jaxbandits.engine.llvm.loops import Index, Sum
 from jaxbandits.engine.llvm.memory import Buffer, Memory, stored_as
-from jaxbandits.engine.llvm.rules import RULES, elementwise
+from jaxbandits.engine.llvm.rules import GPU_RULES
 from jaxbandits.engine.llvm.translation import Translation
 
 WARP = 32
@@ -122,14 +122,13 @@ def translated(block: Block, shared: int) -> tuple[Translation, Records]:
     """The body reads `ptr %shared`, its warp's `%own`, `%results` and `%scratch`, and its place in
     the warp, `i64 %lane`. So many of the block's first inputs are `shared`.
     """
-    plan.mark_sparse(block, rules := RULES | elementwise.FOR_THREADS)
-    plan.mark_fused(block, rules)
+    plan.mark(block, GPU_RULES, [False] * len(block.inputs))
     memory = _Memory()
     inputs = [
         memory.field(memory.shared if i < shared else memory.own, value.dtype, value.size)
         for i, value in enumerate(block.inputs)
     ]
     outputs = [memory.field(memory.results, value.dtype, value.size) for value in block.outputs]
-    translation.write(block, Frame(memory, rules), inputs, outputs)
+    translation.write(block, Frame(memory, GPU_RULES), inputs, outputs)
     records = memory.shared, memory.own, memory.results
     return translation.finished(memory), Records(*(one.dtype for one in records))

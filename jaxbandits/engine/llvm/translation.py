@@ -29,12 +29,8 @@ def translated(block: Block, varying: Sequence[bool], lanes: int, layout: Layout
     flag, the inputs, the outputs and the tables, in that order. What the lanes do not share is laid
     out as [group, entry, lane]. In a `layout` within one seed, each group is a single seed.
     """
-    for value, flag in zip(block.inputs, varying, strict=True):
-        value.varying = flag and layout is Layout.ACROSS
     cost.mark_maps(block, lanes, layout)
-    plan.mark_varying(block)
-    plan.mark_sparse(block, RULES)
-    plan.mark_fused(block, RULES)
+    plan.mark(block, RULES, [flag and layout is Layout.ACROSS for flag in varying])
     code = Code(lanes, layout)
     memory, groups = Memory(code), Scalar(code, "%groups", INT64, False, code.scope)
     memory.stop_flag = memory.argument(INT32, 1)

@@ -58,27 +58,31 @@ def reduce_precision(
     return where(lax.ne(x, x), x, rounded)
 
 
-def outer(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> Array:
-    """A `dot_general` whose summed axes have length 1."""
+def dot_general(x: Array, y: Array, *, dimension_numbers: Any, **params: Any) -> Array:
+    """A product entry by entry and then a sum."""
     product = functools.partial(lax.dot_general, dimension_numbers=dimension_numbers, **params)
     result, first = jax.eval_shape(product, x, y), len(dimension_numbers[1][0])
-    factors = []
+    terms = [n for axis in dimension_numbers[0][0] if (n := x.shape[axis]) > 1]
+    last, factors = range(result.ndim, result.ndim + len(terms)), []
     for one, summed, batch in zip((x, y), *dimension_numbers, strict=True):
         free = [axis for axis in range(one.ndim) if axis not in (*summed, *batch)]
         one = lax.transpose(one, [*batch, *free, *summed]).astype(result.dtype)
-        one = lax.squeeze(one, range(one.ndim - len(summed), one.ndim))
-        axes = [*range(len(batch)), *range(first, first := first + len(free))]
-        factors.append(lax.broadcast_in_dim(one, result.shape, axes))
-    return jnp.multiply(*factors)
+        one = one.reshape((*one.shape[: one.ndim - len(summed)], *terms))
+        axes = [*range(len(batch)), *range(first, first := first + len(free)), *last]
+        factors.append(lax.broadcast_in_dim(one, (*result.shape, *terms), axes))
+    products = jnp.multiply(*factors)
+    if not terms:
+        return products
+    return (lax.reduce_or if result.dtype == bool else lax.reduce_sum)(products, last)
 
 
 EXPANSIONS: Family = {
     "clamp": lambda low, x, high: lax.min(lax.max(x, low), high),
+    "dot_general": dot_general,
     "fmuladd": lambda x, y, z: lax.add(lax.mul(x, y), z),
     "integer_pow": integer_pow,
     "nextafter": nextafter,
     "one_minus_square": lambda x: lax.mul(lax.add(like(x, 1), x), lax.sub(like(x, 1), x)),
-    "outer": outer,
     "polynomial": polynomial,
     "reduce_precision": reduce_precision,
     "rsqrt": lambda x, **_: lax.div(like(x, 1), lax.sqrt(x)),

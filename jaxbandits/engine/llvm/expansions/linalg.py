@@ -1,4 +1,4 @@
-"""The LU decomposition, under `solve`, `inv` and `det`."""
+"""The LU decomposition, under `solve`, `inv` and `det`, and the QR decomposition."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxbandits.engine.llvm.expansions.base import Family, like, where
+from jaxbandits.engine.llvm.expansions.base import Family, from_jax, like, where
 
 
 def _each(function: Callable[[Array], list[Array]], x: Array, axes: int) -> list[Array]:
@@ -68,4 +68,5 @@ def lu_pivots_to_permutation(
 EXPANSIONS: Family = {
     "lu": lambda matrices: _each(_factored, matrices, 2),
     "lu_pivots_to_permutation": lu_pivots_to_permutation,
+    "qr": lambda x, **params: from_jax("lax.linalg:_qr_lowering")(x, **params),
 }

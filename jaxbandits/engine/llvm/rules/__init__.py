@@ -5,12 +5,13 @@ from jaxbandits.engine.llvm.rules import (
     control,
     elementwise,
     indexing,
+    lapack,
     products,
     reductions,
     shapes,
 )
 
-RULES = (
+_EVERYWHERE = (
     algebra.RULES
     | control.RULES
     | elementwise.RULES
@@ -19,3 +20,5 @@ RULES = (
     | reductions.RULES
     | shapes.RULES
 )
+RULES = _EVERYWHERE | lapack.RULES
+GPU_RULES = _EVERYWHERE | elementwise.FOR_THREADS

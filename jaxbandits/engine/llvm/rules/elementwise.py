@@ -16,6 +16,7 @@ from jaxbandits.engine.llvm.plan import Reading, Rule
 from jaxbandits.engine.llvm.rules import numbers, without_libm
 
 _LIBM = "acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc lgamma sin sinh tan"
+FROM_LIBM = frozenset([*_LIBM.split(), "pow"])
 
 
 def _with_node(function: Callable[..., Scalar], cost: int = 1) -> Rule:

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from jaxbandits.engine.llvm.plan import Reading, Rule
 from jaxbandits.engine.llvm.rules import numbers, strip_products
 from jaxbandits.engine.llvm.rules.tiles import Entry, plus_products, tile_shape
 
+_LONG = 64  # entries
 _CACHED_BYTES = 2**16
 _SHORTEST_BLOCK = 32  # terms of a sum, between a load and a store of it
 
@@ -101,4 +103,13 @@ def _dot(frame: Frame, node: Node, *operands: Array) -> Array:
     return result.finished()
 
 
-RULES = {"dot_general": Rule(_dot, Reading.OFTEN, _summed_length)}
+def _is_for_tiles(eqn: Any) -> bool:
+    """A large outer product is not: entry by entry, it needs no array of its own. Nor is a long
+    inner product, as in a plain sum no term waits for the one before.
+    """
+    (summed, _), _ = eqn.params["dimension_numbers"]
+    sizes = math.prod(eqn.invars[0].aval.shape[axis] for axis in summed), eqn.outvars[0].aval.size
+    return min(sizes) != 1 or max(sizes) < _LONG
+
+
+RULES = {"dot_general": Rule(_dot, Reading.OFTEN, _summed_length, _is_for_tiles)}

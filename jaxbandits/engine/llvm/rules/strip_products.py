@@ -11,7 +11,7 @@ from jaxbandits.engine.llvm import arrays, loops, strips
 from jaxbandits.engine.llvm.arrays import Array, Stored
 from jaxbandits.engine.llvm.code import BOOL, Layout, Scalar
 from jaxbandits.engine.llvm.frame import Frame
-from jaxbandits.engine.llvm.graph import Node
+from jaxbandits.engine.llvm.graph import Node, Value
 from jaxbandits.engine.llvm.loops import Index, Place
 from jaxbandits.engine.llvm.rules import numbers
 from jaxbandits.engine.llvm.rules.tiles import SUMS, Entry, plus_products, tile_shape
@@ -33,6 +33,7 @@ class _Side:
         self.batch, self.axis = list(batch), max(self.free, key=self._fitness, default=None)
         self.outer = [axis for axis in self.free if axis != self.axis]
         self.rows = 1 if self.axis is None else array.shape[self.axis]
+        self.long = [axis for axis in summed if array.shape[axis] > 1]
         self.length = math.prod(array.shape[axis] for axis in summed)
 
     def _fitness(self, axis: int) -> tuple[bool, int]:
@@ -45,8 +46,14 @@ class _Side:
 
     @property
     def summed_stride(self) -> int:
-        long = [axis for axis in self.summed if self.array.shape[axis] > 1]
-        return self.array.strides[long[0]] if len(long) == 1 else self.array.size
+        return max((self.array.strides[axis] for axis in self.long), default=0)
+
+    def turning(self, result: Value) -> float:
+        """What a transposed copy adds to each multiplication."""
+        if self.value.size > _MOST_TURNED:
+            return math.inf
+        is_outside = self.value.depth < result.depth
+        return 0 if is_outside else _TURNING * self.value.size / (result.size * self.length)
 
     def matrix(self, batch: Place, outer: Place, dtype: np.dtype) -> Entry:
         array, fixed = self.array, dict(zip(self.batch + self.outer, batch + outer, strict=True))
@@ -66,21 +73,20 @@ def product(frame: Frame, node: Node, *operands: Array) -> Array | None:
     if not (code.fills(max(sizes)) and min(sizes)):
         return None
     left, right = _Side(frame, node, operands[0], False), _Side(frame, node, operands[1], True)
-    length, lanes = left.length, code.lanes
+    length = left.length
     # Each method's instructions, for one multiplication.
     methods: list[tuple[float, Callable[[], Array | None]]] = [(1, lambda: None)]
     for wide, other in ((right, left), (left, right)):
-        uses = value.size * length / wide.array.size  # of each of its entries
         cost = strips.entry_cost(code, wide.rows, 1) * (1 if wide is right else 1.05)
         reading = cost * strips.read_cost(code, wide.row_stride) / min(other.rows, SUMS)
         methods.append((cost + reading, partial(_by_rows, frame, node, left, right, wide)))
-        if wide.row_stride > 1 and wide.value.size <= _MOST_TURNED:
-            turning = 0 if wide.value.depth < value.depth else _TURNING / uses
-            methods.append((cost + turning, partial(_turned, frame, node, left, right, wide)))
+        if wide.row_stride > 1:
+            methods.append((cost + wide.turning(value), partial(_turned, frame, node, left, right, wide)))
     if code.layout is Layout.WITHIN and value.dtype != BOOL:
-        reading = sum(strips.read_cost(code, side.summed_stride) for side in (left, right))
-        cost = strips.entry_cost(code, length, 1.1 + reading) + _COMBINING / length
-        methods.append((cost if length > lanes // 2 else 2, partial(_by_sums, frame, node, left, right)))
+        cost = strips.entry_cost(code, length, 1.1) + _COMBINING / length
+        cost += sum(side.turning(value) for side in (left, right) if side.summed_stride > 1)
+        if length > code.lanes // 2 and len(left.long) == 1:
+            methods.append((cost, partial(_by_sums, frame, node, left, right)))
     return min(methods, key=lambda method: method[0])[1]()
 
 
@@ -103,22 +109,26 @@ def _each_matrix(
     memory, (value,), (first, second) = frame.memory, node.outputs, sides
     batch = [first.array.shape[axis] for axis in first.batch]
     outer = [*batch, *(side.array.shape[axis] for side in sides for axis in side.outer)]
-    shape, buffer = (*outer, first.rows, second.rows), memory.new(value.dtype, value.size, False)
+    shape = *outer, first.rows, second.rows
+    buffer, room = arrays.padded(memory, shape, value.dtype)
     middle = len(batch) + len(first.outer)
     for place in loops.places(frame.code, outer, loops.UNROLLED):
 
         def store(i: Index, j: Index, x: Scalar, place: Place = place) -> None:
-            memory.store(buffer, loops.flat((*place, i, j), shape), x)
+            memory.store(buffer, loops.flat((*place, i, j), room), x)
 
         which = place[: len(batch)]
         a = first.matrix(which, place[len(batch) : middle], value.dtype)
         fill(a, second.matrix(which, place[middle:], value.dtype), store)
     names = [(side, axis) for side in sides for axis in side.outer]
     names += [(side, side.axis) for side in sides if side.axis is not None]
-    lengths = [side.array.shape[axis] for side, axis in names]
+    lengths = (*batch, *(side.array.shape[axis] for side, axis in names))
+    stored: Array = Stored(memory, buffer, lengths)
+    if room != shape and second.rows < value.size:
+        stored = arrays.view(Stored(memory, buffer, (*lengths[:-1], room[-1])), lengths, tuple)
     in_order = sorted(sides, key=lambda side: side.is_right)
     order = [len(batch) + names.index((side, axis)) for side in in_order for axis in side.free]
-    return arrays.transposed(Stored(memory, buffer, (*batch, *lengths)), [*range(len(batch)), *order])
+    return arrays.transposed(stored, [*range(len(batch)), *order])
 
 
 def _by_rows(frame: Frame, node: Node, left: _Side, right: _Side, wide: _Side) -> Array:
@@ -143,6 +153,9 @@ def _by_rows(frame: Frame, node: Node, left: _Side, right: _Side, wide: _Side) -
 def _by_sums(frame: Frame, node: Node, left: _Side, right: _Side) -> Array:
     """Strips along the summed axis, whose lanes are added up at the end."""
     code, zero = frame.code, frame.code.constant(0, node.outputs[0].dtype)
+    for side in (left, right):
+        if side.summed_stride > 1:
+            side.array = frame.with_last(side.value, side.long[0])
     height, width = tile_shape(left.rows, right.rows, _ROW_SUMS)
 
     def fill(a: Entry, b: Entry, store: Callable[[Index, Index, Scalar], None]) -> None:
