@@ -137,10 +137,14 @@ class Network(Learner):
 
     def chosen(self, state: Any, x: Any, uniforms: Any) -> Any:
         K = len(losses := self.predicted(state[0], x))
-        return jax.nn.one_hot(jnp.where(uniforms[0] < 0.05, uniforms[1] * K // 1, losses.argmin()).astype(int), K)
+        return jax.nn.one_hot(
+            jnp.where(uniforms[0] < 0.05, uniforms[1] * K // 1, losses.argmin()).astype(int), K
+        )
 
     def trained(self, state: Any, x: Any, action: Any, loss: Any) -> Any:
-        slopes = jax.grad(lambda w: jnp.square(action * self.predicted(w, x) - loss).sum())(state[0])
+        slopes = jax.grad(lambda w: jnp.square(action * self.predicted(w, x) - loss).sum())(
+            state[0]
+        )
         steps, moments = optax.adam(1e-3).update(slopes, state[1])
         return optax.apply_updates(state[0], steps), moments
 

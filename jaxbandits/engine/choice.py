@@ -1,5 +1,6 @@
 """Chooses an engine for a function, and holds the kernel to JAX's own answers before it is used."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from concurrent.futures import CancelledError
@@ -81,6 +82,17 @@ def loaded(engine: Request, function: OneLane, planned: Choice) -> Choice:
     except Exception as error:
         return Choice("xla", xla.compiled(function), fallback_reason(engine, error))
     return planned
+
+
+def add_layout_for_few(
+    kernel: llvm.Kernel, function: OneLane, shapes: tuple[Any, Any], trial: Trial | None
+) -> None:
+    """It is held to the same `trial`. If it fails that or a limit, the usual layout still serves."""
+    with contextlib.suppress(Unsupported, Mismatch):
+        few = kernel.in_layout(llvm.Layout.IN_ORDER)
+        if trial is not None:
+            require_agreement([few.interface.digest], few, function, shapes, trial)
+        kernel.for_few = few
 
 
 def fallback_reason(engine: Request, error: Exception) -> str:

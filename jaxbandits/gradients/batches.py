@@ -17,8 +17,6 @@ from jax import lax
 from jaxtyping import Array, Int, Shaped, UInt32
 
 from jaxbandits.engine.base import Lanes
-from jaxbandits.engine.devices import Hardware
-from jaxbandits.engine.llvm import Kernel
 from jaxbandits.kernels.interrupts import cancelling, interruptible
 from jaxbandits.support.checks import is_traced, namespace
 
@@ -79,11 +77,13 @@ def outside_xla(play: Callable[[Own], Any], shapes: Any, own: Own) -> Any:
     return jax.tree.map(lambda x, like: _from_words(x, like.dtype), words, shapes)
 
 
-def on_cores(kernel: Kernel, hardware: Hardware, shared: Any, own: Own) -> Any:
+def on_cores(
+    kernel: Lanes, width_for: Callable[[int], int], cores: int, shared: Any, own: Own
+) -> Any:
     """Whole vectors of lanes, or single ones, on every core."""
-    count, cores = math.prod(own.lanes), hardware.cores
+    count = math.prod(own.lanes)
     calls = cores * math.ceil(count / cores / _MOST_IN_A_CALL)
-    width = kernel.width(math.ceil(count / calls))
+    width = width_for(math.ceil(count / calls))
     size = width * math.ceil(count / calls / width)
     return _in_threads(lambda _, lanes: interruptible(kernel, shared, lanes), own, size, cores)
 

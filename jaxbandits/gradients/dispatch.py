@@ -62,7 +62,7 @@ def _run_at(
         for _ in range(hardware.gpus if target.kind == "gpu" else 1):
             gpu = borrowed.enter_context(devices.borrowed(hardware.wanted, target.kind))
             compiled = executables.compiled(plan, target.engine, sample, gpu)
-            chosen = compiled.ready(sample)
+            chosen = compiled.ready(sample, math.ceil(math.prod(own.lanes) / hardware.cores))
             _warn_once(compiled, choice.warning(chosen.fallback))
             each[devices.current()] = lanes = _stateless(chosen.lanes)
             on_xla |= chosen.engine == "xla"
@@ -75,7 +75,7 @@ def _run_at(
             return batches.on_xla(lanes, _xla_width(plan, own, _XLA_LANES_ON_A_CPU), shared, own)
     real = jax.dtypes.canonicalize_dtype(float)
     if gpu is None:
-        play = functools.partial(batches.on_cores, lanes, hardware, shared)
+        play = functools.partial(batches.on_cores, lanes, compiled.width, hardware.cores, shared)
     else:
         play = functools.partial(batches.on_gpus, each, real.itemsize == 8, shared)
     slopes: Any = [plan.program.shapes[i] for i in (plan.tangent.moving if plan.tangent else ())]

@@ -41,10 +41,13 @@ def threefry(key: Words, counter: Words) -> Words:
 def _threefry(key: Words, counter: Words) -> Words:
     keys = (key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(0x1BD11BDA))
     left, right = counter[0] + keys[0], counter[1] + keys[1]
+    left, right = (jnp.array(x, ndmin=max(left.ndim, right.ndim)) for x in (left, right))
     for group in range(1, 6):
         for rotation in _ROTATIONS[(group - 1) % 2]:
-            left = left + right
-            right = ((right << rotation) | (right >> (32 - rotation))) ^ left
+            left = lax.add(left, right)  # which is traced much faster than an operator
+            high = lax.shift_left(right, np.uint32(rotation))
+            low = lax.shift_right_logical(right, np.uint32(32 - rotation))
+            right = lax.bitwise_xor(lax.bitwise_or(high, low), left)
         left = left + keys[group % 3]
         right = right + (keys[(group + 1) % 3] + group)
     return left, right

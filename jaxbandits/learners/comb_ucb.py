@@ -87,7 +87,9 @@ class CombUCB1(Learner):
     ) -> Averages:
         def averaged(plays: Array, mean: Array, error: Array, count: Array, loss: Array) -> Any:
             plays += count.astype(jnp.int32)
-            return plays, *compensated_step(mean, error, (loss - count * mean) / jnp.maximum(plays, 1))
+            return plays, *compensated_step(
+                mean, error, (loss - count * mean) / jnp.maximum(plays, 1)
+            )
 
         action, m = feedback.action, problem.actions.m
         return Averages(*played.updated(averaged, (*state,), action, m, action, feedback.loss))

@@ -154,7 +154,10 @@ def absorbed(
             widths = _narrowed(widths, round.context.x, root, weighted(root, *row(seen, 0))[0])
         if problem.contexts.per_arm:
             return (jax.vmap(one_block)(*held, *seen), widths), None
-        return (played.updated(one_block, held, feedback.action, problem.actions.m, *seen), None), None
+        return (
+            played.updated(one_block, held, feedback.action, problem.actions.m, *seen),
+            None,
+        ), None
 
     if (widths := _kept_widths(fit)) is not None:
         squares = squared_widths(vectors(problem, round), fit)

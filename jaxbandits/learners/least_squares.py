@@ -68,7 +68,9 @@ class _LeastSquares(Learner):
     def update(self, problem: Problem, state: Fits, round: Round, feedback: Feedback) -> Fits:
         seen = jnp.outer(feedback.action, round.context.x)  # a zero context changes no fit
         m = problem.actions.m
-        return Fits(*played.updated(ridge.absorb, (*state,), feedback.action, m, seen, feedback.loss))
+        return Fits(
+            *played.updated(ridge.absorb, (*state,), feedback.action, m, seen, feedback.loss)
+        )
 
 
 class LinUCB(_LeastSquares):

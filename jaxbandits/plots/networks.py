@@ -10,8 +10,6 @@ from matplotlib import colormaps, colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.patches import FancyArrowPatch
-from scipy import sparse
-from scipy.spatial import distance
 
 from jaxbandits.actions import Paths, Routes, SpanningTrees
 from jaxbandits.actions.edges import numbered
@@ -22,6 +20,7 @@ from jaxbandits.plots import style
 from jaxbandits.results.measurements import among
 from jaxbandits.results.records import HISTORY, Manifest
 from jaxbandits.support import checks, labels
+from jaxbandits.support.lazy import scipy
 
 _MOST_NAMED = 40  # nodes
 _MOST_LAID_OUT = 3000
@@ -155,8 +154,8 @@ def _laid_out(ends: Int[np.ndarray, "2 K"]) -> Float[np.ndarray, "nodes 2"]:
     """Classical scaling of the numbers of edges between nodes, and then stress majorisation."""
     if (n := ends.max() + 1) > _MOST_LAID_OUT:
         raise ValueError(f"Past {_MOST_LAID_OUT:,} nodes, give positions={{node: (x, y)}}.")
-    graph = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (n, n)).tocsr()
-    hops = sparse.csgraph.shortest_path(graph, directed=False, unweighted=True)
+    graph = scipy.sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (n, n)).tocsr()
+    hops = scipy.sparse.csgraph.shortest_path(graph, directed=False, unweighted=True)
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
     centring = np.eye(n) - 1 / n
     sizes, axes = np.linalg.eigh(-centring @ hops**2 @ centring / 2)
@@ -165,6 +164,6 @@ def _laid_out(ends: Int[np.ndarray, "2 K"]) -> Float[np.ndarray, "nodes 2"]:
     weights = (hops > 0) / np.maximum(hops, 1) ** 2
     inverse = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1 / n)
     for _ in range(100):
-        pulls = weights * hops / np.maximum(distance.cdist(places, places), 1e-9)
+        pulls = weights * hops / np.maximum(scipy.spatial.distance.cdist(places, places), 1e-9)
         places = inverse @ (pulls.sum(1)[:, None] * places - pulls @ places)
     return places

@@ -160,7 +160,7 @@ class _Compiled(Engine):
 
     @contextlib.contextmanager
     def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
-        if (chosen := self.executable.ready(data)).engine == "kernel":
+        if (chosen := self.executable.ready(data, len(seeds))).engine == "kernel":
             may_stall = self.executable.traces.has_users_code
             playing = _playing(_stopped_together(chosen.lanes), self.carry, data, seeds, may_stall)
             yield playing._replace(engine="kernel")
@@ -208,7 +208,7 @@ class _Gpu(_Compiled):
 
     @contextlib.contextmanager
     def playing(self, data: Data, seeds: Seeds) -> Iterator[Playing]:
-        chosen = self.executable.ready(data, self._turn_at_lapack())
+        chosen = self.executable.ready(data, len(seeds), self._turn_at_lapack())
         seconds = len(seeds) * self._copied_bytes / _COPIED_BYTES_A_SECOND
         playing = _playing(_stopped_together(chosen.lanes), self.carry, data, seeds)
         yield Playing(playing.start, playing.advance, chosen.engine, chosen.fallback, seconds)

@@ -57,7 +57,7 @@ class Executable:
     def __init__(self, routine: Routine, request: Request, sample: Data, gpu: Gpu | None) -> None:
         self.routine, self._request, self._lock = routine, request, threading.Lock()
         self.for_gpu, self.on_gpu = xla.for_gpu(self._call), None
-        self.warned = {""}
+        self.warned, self._has_met_few = {""}, False
         is_kernel = gpu is not None or choice.tries_kernel(request)
         shapes = routine.shapes(Style.KERNEL if is_kernel else Style.XLA)
         if gpu is None:
@@ -84,10 +84,21 @@ class Executable:
         with self._lock:
             self.planned = choice.loaded(self._request, self._call, self.planned)
 
-    def ready(self, sample: Data, turn: Any = None) -> Choice:
-        """What runs on JAX's default device. A GPU's trial asks the CPU within `turn`."""
+    def _prepare_for(self, count: int, sample: Data) -> None:
+        kernel, routine = self.planned.lanes, self.routine
+        with self._lock:
+            if self._has_met_few or not (isinstance(kernel, llvm.Kernel) and kernel.has_few(count)):
+                return
+            trial = routine.program.code and functools.partial(routine.trial, sample)
+            with jax.core.eval_context(), routine.program.in_its_precision(), on_host():
+                choice.add_layout_for_few(kernel, self._call, routine.shapes(Style.KERNEL), trial)
+            self._has_met_few = True
+
+    def ready(self, sample: Data, count: int, turn: Any = None) -> Choice:
+        """What runs `count` seeds on JAX's default device. A GPU's trial asks the CPU within `turn`."""
         if self.on_gpu is None:
             self.load()
+            self._prepare_for(count, sample)
             return self.planned
         trial = functools.partial(self.routine.trial, sample)
         with jax.core.eval_context():  # the trial runs now, even under the caller's jit

@@ -165,7 +165,9 @@ def view(
         lengths = zip(steps, shape, strict=True)
         return [int(np.dot(abs(step), source.strides)) * (length > 1) for step, length in lengths]
 
-    array = Computed(shape, lambda place: source.at(place_in(place)), [source], cost, False, strides)
+    array = Computed(
+        shape, lambda place: source.at(place_in(place)), [source], cost, False, strides
+    )
     array.is_flat = source.size == 1
     return array
 

@@ -216,7 +216,9 @@ class Code:
 
     def shuffle(self, kind: str, name: str, sources: Sequence[int]) -> str:
         """The instruction for a vector whose lanes come from those `sources` of another."""
-        return f"shufflevector {kind} {name}, {kind} poison, <{len(sources)} x i32> {_listed(sources)}"
+        return (
+            f"shufflevector {kind} {name}, {kind} poison, <{len(sources)} x i32> {_listed(sources)}"
+        )
 
     def shuffled(self, x: Scalar, sources: Sequence[int]) -> Scalar:
         if not x.varying:

@@ -5,7 +5,7 @@ It uses nothing of the machine but the width of a vector, so that the choice is 
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxbandits.engine.llvm import plan
@@ -22,6 +22,7 @@ _RAGGED = 4  # how much of their gain strips lose on a triangle
 _PASS, _COMBINING = 12, 12  # to start a loop of vectors, and to combine the lanes of one
 # The cycles to move 64 bytes, while a loop's arrays take at most so many bytes.
 _CACHES = ((2**15, 0.3), (2**20, 0.7), (2**24, 2), (math.inf, 8))
+_LEAST_CYCLES = 2**18  # of a call, below which no other layout could repay its compiling
 _LEANING = 1.25  # towards one seed at a time, which takes less memory and suits any number of them
 _HUGE = 2**18  # entries
 _DECOMPOSING, _CALL = 0.3, 2000  # cycles of LAPACK: for each n³, and for a call
@@ -29,33 +30,34 @@ _WORTH_COMPILING = 1.5  # the least gain for which a call with few seeds gets co
 
 
 class Forecast(NamedTuple):
-    """
-    Attributes:
-        layout: The best for many seeds, and `cycles` what a call then takes for each.
-        most_one_by_one: Up to so many seeds, it is faster to play one at a time.
+    """The best `layout` for many seeds, and the `cycles` that a call then takes for each.
+
+    Up to a `few` seeds are faster in the layout `IN_ORDER`, where each takes `cycles_if_few`.
     """
 
     layout: Layout
     cycles: float
-    most_one_by_one: int
+    beats_xla: bool
+    few: int = 0
+    cycles_if_few: float = 0
 
 
 def forecast(block: Block, is_own: Sequence[bool], lanes: int) -> Forecast:
-    across, within, in_order = (_cycles(block, is_own, lanes, layout) for layout in Layout)
-    import os
-    if "LAYOUT" in os.environ:
-        return Forecast(Layout[os.environ["LAYOUT"]], 0, 0)
-    if within < _LEANING * across:
-        return Forecast(Layout.WITHIN, within, lanes)
-    few = lanes * across / (_WORTH_COMPILING * in_order + 1)
-    return Forecast(Layout.ACROSS, across, min(int(few), lanes - 1))
+    across, is_faster = _cycles(block, is_own, lanes, Layout.ACROSS), _beats_xla(block)
+    if lanes * across < _LEAST_CYCLES:
+        return Forecast(Layout.ACROSS, across, is_faster)
+    if (within := _cycles(block, is_own, lanes, Layout.WITHIN)) < _LEANING * across:
+        return Forecast(Layout.WITHIN, within, is_faster)
+    in_order = _cycles(block, is_own, lanes, Layout.IN_ORDER)
+    few = int(lanes * across / in_order / _WORTH_COMPILING)
+    return Forecast(Layout.ACROSS, across, is_faster, few, in_order)
 
 
-def beats_xla(block: Block) -> bool:
+def _beats_xla(block: Block) -> bool:
     """It should, unless the work is products of huge matrices, which XLA spreads over the cores."""
     return not any(
         node.name == "dot_general" and min(x.size for x in (*node.inputs, *node.outputs)) >= _HUGE
-        for node in _nodes(block)
+        for node in block.every_node()
     )
 
 
@@ -73,20 +75,13 @@ def mark_maps(block: Block, lanes: int, layout: Layout) -> None:
             mark_maps(inner, lanes, Layout.ACROSS if node.in_lanes else layout)
 
 
-def _nodes(block: Block) -> Iterator[Node]:
-    for node in block.nodes:
-        yield node
-        for inner in node.blocks:
-            yield from _nodes(inner)
-
-
 def _move_cycles(block: Block, lanes: int) -> float:
     """From the largest state of a loop, and the largest array that is kept on the way."""
 
     def size(value: Value) -> int:
         return value.size * value.dtype.itemsize * lanes**value.varying
 
-    nodes = list(_nodes(block))
+    nodes = list(block.every_node())
     carried = (sum(map(size, inner.inputs)) for node in nodes for inner in node.blocks)
     kept = (size(node.outputs[0]) for node in nodes if _is_kept(node) and not node.blocks)
     return _from_cache(max(carried, default=0) + 2 * max(kept, default=0))
@@ -162,7 +157,9 @@ class _Model:
             return window.size * self.lanes * (each_lane + self.move * table.varying)
         rows = max((math.prod(x.shape[:-1]) for x in indices), default=1)
         steps = rows * self._vectors(window.size // max(rows, 1))
-        return steps * (_OPERATION if self.layout is Layout.ACROSS else _GATHERED) + self._moved(window)
+        return steps * (_OPERATION if self.layout is Layout.ACROSS else _GATHERED) + self._moved(
+            window
+        )
 
     def _vectors(self, entries: int) -> float:
         """The steps of a loop over so many entries that lie side by side."""
@@ -191,7 +188,13 @@ class _Model:
         if node.name in ("cholesky", "triangular_solve"):
             n, columns = node.inputs[0].shape[-1], result.shape[-1]
             share = 6 if node.name == "cholesky" else 2
-            return _PRODUCT * result.size * n / share * min(_RAGGED * self._vectors(columns) / columns, 1)
+            return (
+                _PRODUCT
+                * result.size
+                * n
+                / share
+                * min(_RAGGED * self._vectors(columns) / columns, 1)
+            )
         if reading is Reading.ONCE and node.name.startswith(("reduce", "arg", "cum")):
             return start + self._reduction(node)
         return start + _SLOW.get(node.name, _OPERATION) * self._steps(result.shape)

@@ -73,7 +73,8 @@ class Frame:
         free = [
             buffer
             for buffer in array.buffers.difference(array.displaced, *needed)
-            if self._is_own(buffer) and (buffer.dtype, buffer.varying) == (value.dtype, value.varying)
+            if self._is_own(buffer)
+            and (buffer.dtype, buffer.varying) == (value.dtype, value.varying)
         ]
         if not free:
             return None
@@ -117,7 +118,9 @@ class Frame:
                 for place, x in arrays.computed(memory, turned):
                     memory.store(buffer, loops.flat(place, shape), x)
                 stored = arrays.view(Stored(memory, buffer, shape), turned.shape, tuple)
-            known = self._turned[array, axis] = arrays.transposed(stored, np.argsort(order).tolist())
+            known = self._turned[array, axis] = arrays.transposed(
+                stored, np.argsort(order).tolist()
+            )
         return known
 
     def result(self, value: Value, is_held: bool) -> Result:

@@ -12,6 +12,8 @@ import numpy as np
 from jaxbandits.engine import devices
 from jaxbandits.engine.base import OneLane
 from jaxbandits.engine.llvm import cache, cuda, driver, launch, threads
+from jaxbandits.engine.llvm.function import as_stored, checked
+from jaxbandits.engine.llvm.graph import graph
 from jaxbandits.engine.llvm.rules import GPU_RULES
 from jaxbandits.engine.llvm.threads import WARP
 
@@ -27,13 +29,15 @@ class GpuKernel:
     """
 
     def __init__(self, function: OneLane, shared: Any, own: Any, arch: str) -> None:
-        block, self._structure = launch.graph_of(function, shared, own, GPU_RULES)
+        traced, signature = launch.trace_of(function, shared, own)
+        with launch.tracing():
+            block, self._structure = graph(traced, GPU_RULES), signature.structure
         self._inputs, self._outputs = block.inputs, block.outputs
         translation, self._layout = threads.translated(block, len(jax.tree.leaves(shared)))
         self.text, self._arch = cuda.module(translation, self._layout), arch
         compiler = importlib.metadata.version("llvmlite")
         self.digest = hashlib.sha256(f"{arch} {compiler}{self.text}".encode()).hexdigest()
-        self._tables = [launch.as_stored(table) for table in translation.tables]
+        self._tables = [as_stored(table) for table in translation.tables]
         self._scratch_bytes = translation.scratch_bytes
         warp_bytes = self._layout.own.itemsize + self._layout.results.itemsize + self._scratch_bytes
         self.lane_bytes = warp_bytes // WARP
@@ -54,8 +58,8 @@ class GpuKernel:
         shared, own = jax.tree.leaves(shared), jax.tree.leaves(own)
         count, values = np.shape(own[0])[-1], iter(self._inputs)
         warps = -(-count // WARP)
-        common = [launch.checked(next(values), x, ()) for x in shared] + self._tables
-        mine = [launch.checked(value, x, (count,)) for value, x in zip(values, own, strict=True)]
+        common = [checked(next(values), x, ()) for x in shared] + self._tables
+        mine = [checked(value, x, (count,)) for value, x in zip(values, own, strict=True)]
         inputs = _packed(common, self._layout.shared, 1), _packed(mine, self._layout.own, count)
         results = np.empty(warps, self._layout.results)
         self.load().launch(inputs, results, warps * self._scratch_bytes, count, cuda.BLOCK)

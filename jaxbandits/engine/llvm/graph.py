@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +99,13 @@ class Block:
         self.nodes, self.outputs = kept[::-1], outputs
         self.captured = [value for value in needed if value not in own]
 
+    def every_node(self) -> Iterator[Node]:
+        """Those of the inner blocks too."""
+        for node in self.nodes:
+            yield node
+            for inner in node.blocks:
+                yield from inner.every_node()
+
     def signature(self) -> tuple[Any, ...]:
         """Equal for blocks that compute the same."""
         own = [*self.inputs, *(value for node in self.nodes for value in node.outputs)]
@@ -122,16 +129,10 @@ def graph(traced: Any, rules: Mapping[str, Any]) -> Block:
     """Raises `Unsupported` if the results need a primitive with neither rule nor expansion."""
     builder = _Builder(rules)
     block = builder.block(traced, [], [var.aval for var in traced.jaxpr.invars], None)
-    _refuse_obstacles(block)
-    return block
-
-
-def _refuse_obstacles(block: Block) -> None:
-    for node in block.nodes:
+    for node in block.every_node():
         if node.obstacle:
             raise Unsupported(node.obstacle)
-        for inner in node.blocks:
-            _refuse_obstacles(inner)
+    return block
 
 
 def _dtype(aval: Any) -> np.dtype | None:

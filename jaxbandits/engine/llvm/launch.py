@@ -1,11 +1,12 @@
-"""A kernel as a Python function on NumPy arrays."""
+"""A kernel: from a JAX function to the code that plays it for any number of seeds."""
 
 import contextlib
 import functools
 import hashlib
-import math
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,13 +15,25 @@ import numpy as np
 from jaxbandits.engine.base import OneLane, Unsupported
 from jaxbandits.engine.llvm import cache, cost, cpu
 from jaxbandits.engine.llvm.code import Layout
-from jaxbandits.engine.llvm.graph import Block, Value, graph
-from jaxbandits.engine.llvm.memory import ALIGNMENT, stored_as
-from jaxbandits.engine.llvm.plan import Rule
-from jaxbandits.engine.llvm.rules import RULES
+from jaxbandits.engine.llvm.function import (
+    Function,
+    Interface,
+    Signature,
+    as_stored,
+    digest_of,
+    lane_count,
+)
+from jaxbandits.engine.llvm.graph import Block, graph
+from jaxbandits.engine.llvm.rules import RULES, lapack
 from jaxbandits.engine.llvm.translation import translated
-from jaxbandits.kernels import interrupts, safe_jit
+from jaxbandits.identity import traces
+from jaxbandits.identity.description import digest
+from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.loops import Style, style
+from jaxbandits.support.version import __version__
+
+_MOST_KEPT_BYTES = 2**16  # of constants. Larger ones are likely the user's data.
+_SETTINGS = "jax_enable_x64", "jax_threefry_partitionable", "jax_accurate_erf_inv"
 
 
 def LANES() -> int:
@@ -39,101 +52,86 @@ def tracing() -> Iterator[None]:
         yield
 
 
-def graph_of(
-    function: OneLane, shared: Any, own: Any, rules: Mapping[str, Rule] = RULES
-) -> tuple[Block, Any]:
-    """The function's graph, and the structure of its results."""
+def trace_of(function: OneLane, shared: Any, own: Any) -> tuple[Any, Signature]:
     with tracing():
         traced, results = jax.make_jaxpr(function, return_shape=True)(shared, own)
-        block = graph(traced, rules)
     for aval in (*traced.in_avals, *traced.out_avals):
         if not isinstance(aval.dtype, np.dtype) or aval.dtype.char not in "?bBhHiIlLqQfd":
             raise Unsupported(f"The kernel engine cannot take or return {aval}.")
-    return block, jax.tree.structure(results)
-
-
-class _Function:
-    """A graph in one layout. Its machine code is made when it is first needed."""
-
-    def __init__(self, block: Block, is_own: Sequence[bool], layout: Layout) -> None:
-        self._processor, self._block, self._is_own = cpu.host(), block, is_own
-        translation = translated(block, is_own, self._processor.lanes, layout)
-        self.width = self._processor.lanes if layout is Layout.ACROSS else 1
-        self.text = cpu.module(translation, self._processor)
-        self.digest = hashlib.sha256(f"{self._processor}{self.text}".encode()).hexdigest()
-        self._scratch_bytes = translation.scratch_bytes
-        self._tables = [as_stored(table) for table in translation.tables]
-        self._lock, self._function = threading.Lock(), None
-
-    def load(self) -> Any:
-        with self._lock:
-            if self._function is None:
-                code = cache.fetched(
-                    self.digest, lambda: cpu.machine_code(self.text, self._processor)
-                )
-                self._function = cpu.loaded(code)
-        return self._function
-
-    def __call__(self, arguments: Sequence[Any], count: int) -> list[np.ndarray]:
-        block, width = self._block, self.width
-        groups = -(-count // width)
-        inputs = [
-            _packed(checked(value, x, (count,)), width) if is_own else checked(value, x, ())
-            for value, x, is_own in zip(block.inputs, arguments, self._is_own, strict=True)
-        ]
-        outputs = [_aligned((groups, v.size, width), stored_as(v.dtype)) for v in block.outputs]
-        arrays = interrupts.stop_flag.get(), *inputs, *outputs, *self._tables
-        pointers = np.array([x.ctypes.data for x in arrays], np.uintp)
-        scratch = _aligned((self._scratch_bytes,), np.dtype(np.uint8))
-        self.load()(pointers.ctypes.data, scratch.ctypes.data, groups)
-        return [
-            x.swapaxes(0, 1)
-            .reshape(*value.shape, groups * width)[..., :count]
-            .astype(value.dtype, copy=False)
-            for value, x in zip(block.outputs, outputs, strict=True)
-        ]
+    is_own = [False] * len(jax.tree.leaves(shared)) + [True] * len(jax.tree.leaves(own))
+    return traced, Signature(traced.in_avals, is_own, traced.out_avals, jax.tree.structure(results))
 
 
 class Kernel:
     """A `OneLane` function for any number of lanes, whose results do not depend on that number.
 
     A program with large arrays always plays one seed at a time. Any other has a seed in each lane,
-    unless a call has so few that one at a time is faster. It then keeps the order of every sum.
+    and may be given a second `Function` for calls with few seeds, which computes the same bits.
+
+    The outcome of translating is kept on disk under a hash of the trace, so that another process
+    need only trace the function.
 
     Attributes:
         digest: A hash of its code, the processor and the compiler.
         beats_xla: Whether it should be the faster engine.
+        for_few: That second function, once its owner has made it and is content with it.
     """
 
     def __init__(self, function: OneLane, shared: Any, own: Any) -> None:
-        self._block, self._structure = graph_of(function, shared, own)
-        self._is_own = [False] * len(jax.tree.leaves(shared)) + [True] * len(jax.tree.leaves(own))
-        self.forecast = cost.forecast(self._block, self._is_own, cpu.host().lanes)
-        self._usual = _Function(self._block, self._is_own, self.forecast.layout)
-        self.text, self.digest = self._usual.text, self._usual.digest
-        self.beats_xla = cost.beats_xla(self._block)
-        self._lock = threading.Lock()
+        self._traced, self._signature = trace_of(function, shared, own)
+        self._x64, untracked = jax.config.values["jax_enable_x64"], list[str]()
+        settings = [str(jax.config.values.get(name)) for name in _SETTINGS]
+        trace = traces.fingerprint(self._traced, untracked), self._signature.is_own, settings
+        key = digest([trace, _translator(), cpu.host(), cpu.host().lanes])
+        kept = not untracked and cache.fetched(key, lambda: _as_bytes(*self._first))
+        if "_first" in vars(self) or not kept:
+            self.forecast, self._usual, _ = self._first
+        else:
+            self.forecast, interface = _from_bytes(kept)
+            self._usual = Function(self._signature, interface, lambda: self._first[1].text())
+        self.digest, self.beats_xla = self._usual.interface.digest, self.forecast.beats_xla
+        self.for_few: Function | None = None
+
+    @functools.cached_property
+    def _graph(self) -> Block:
+        with jax.enable_x64(self._x64), tracing():
+            return graph(self._traced, RULES)
+
+    @functools.cached_property
+    def _first(self) -> tuple[cost.Forecast, Function, bool]:
+        """The forecast, the function in its layout, and whether it may be kept on disk."""
+        forecast = cost.forecast(self._graph, self._signature.is_own, cpu.host().lanes)
+        function = self.in_layout(forecast.layout)
+        is_small = sum(table.nbytes for table in function.interface.tables) <= _MOST_KEPT_BYTES
+        has_addresses = any(node.name in lapack.RULES for node in self._graph.every_node())
+        return forecast, function, is_small and not has_addresses
+
+    def in_layout(self, layout: Layout) -> Function:
+        processor = cpu.host()
+        translation = translated(self._graph, self._signature.is_own, processor.lanes, layout)
+        text, tables = cpu.module(translation, processor), [*map(as_stored, translation.tables)]
+        width = processor.lanes if layout is Layout.ACROSS else 1
+        interface = Interface(digest_of(text), width, translation.scratch_bytes, tables)
+        return Function(self._signature, interface, lambda: text)
+
+    @property
+    def text(self) -> str:
+        return self._usual.text()
 
     def load(self) -> Any:
         return self._usual.load()
 
-    def width(self, count: int) -> int:
-        """How many of so many seeds it plays at once."""
-        return 1 if count <= self.forecast.most_one_by_one else self._usual.width
+    def has_few(self, count: int) -> bool:
+        """Whether so many seeds would be faster in the layout `IN_ORDER`."""
+        return count <= self.forecast.few
 
-    @functools.cached_property
-    def _in_order(self) -> _Function:
-        try:
-            return _Function(self._block, self._is_own, Layout.IN_ORDER)
-        except Unsupported:  # it is past a limit that the usual layout keeps to
-            return self._usual
+    def width(self, count: int) -> int:
+        """How many of so many seeds it should play at once."""
+        return 1 if self.has_few(count) else self._usual.interface.width
 
     def __call__(self, shared: Any, own: Any) -> Any:
-        count, function = np.shape(jax.tree.leaves(own)[0])[-1], self._usual
-        if self.width(count) != function.width:
-            with self._lock:
-                function = self._in_order
-        return jax.tree.unflatten(self._structure, function(jax.tree.leaves((shared, own)), count))
+        few = self.for_few if self.has_few(lane_count(own)) else None
+        return (few or self._usual)(shared, own)
 
 
 def compiled(function: OneLane, shared: Any, own: Any) -> Kernel:
@@ -141,36 +139,24 @@ def compiled(function: OneLane, shared: Any, own: Any) -> Kernel:
     return Kernel(function, shared, own)
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    size = math.prod(shape) * dtype.itemsize
-    room = np.empty(size + ALIGNMENT, np.uint8)
-    start = -room.ctypes.data % ALIGNMENT
-    return room[start : start + size].view(dtype).reshape(shape)
+@functools.cache
+def _translator() -> list[str]:
+    """All the code that decides what a trace becomes."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    source = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return [source, __version__, jax.__version__, np.__version__]
 
 
-def as_stored(x: np.ndarray) -> np.ndarray:
-    return np.require(_as_numbers(x), requirements=["C", "A"])
+def _as_bytes(forecast: cost.Forecast, function: Function, may_be_kept: bool) -> bytes:
+    if not may_be_kept:
+        return b""
+    *numbers, tables = function.interface
+    about = json.dumps([forecast.layout.name, forecast[1:], numbers])
+    np.savez(file := io.BytesIO(), about, *tables)
+    return file.getvalue()
 
 
-def _as_numbers(x: np.ndarray) -> np.ndarray:
-    return np.asarray(-x.astype(stored_as(x.dtype))) if x.dtype == bool else x
-
-
-def checked(value: Value, x: Any, lanes: tuple[int, ...]) -> np.ndarray:
-    """The code trusts the size of each argument, so a wrong one is refused here."""
-    if (x := np.asarray(x)).shape != (wanted := value.shape + lanes):
-        raise TypeError(f"The kernel takes an array of shape {wanted} here, and got {x.shape}.")
-    return (_as_numbers if lanes else as_stored)(x.astype(value.dtype, copy=False))
-
-
-def _packed(x: np.ndarray, width: int) -> np.ndarray:
-    """From [..., lane] to [group, entry, lane]. It copies nothing that a call has just given."""
-    count = x.shape[-1]
-    rows = x.reshape(math.prod(x.shape[:-1]), count)
-    if width == 1:
-        return np.require(rows.T, requirements=["C", "A"])
-    packed, whole = _aligned((-(-count // width), len(rows), width), x.dtype), count // width
-    packed[:whole] = rows[:, : whole * width].reshape(len(rows), whole, width).swapaxes(0, 1)
-    # Idle lanes repeat the last, so that they hold nothing that a loop could not finish.
-    packed[whole:] = rows[:, np.minimum(np.arange(whole * width, (whole + 1) * width), count - 1)]
-    return packed
+def _from_bytes(content: bytes) -> tuple[cost.Forecast, Interface]:
+    about, *tables = np.load(io.BytesIO(content)).values()
+    layout, forecast, (code, width, scratch_bytes) = json.loads(about.item())
+    return cost.Forecast(Layout[layout], *forecast), Interface(code, width, scratch_bytes, tables)

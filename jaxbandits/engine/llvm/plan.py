@@ -80,7 +80,9 @@ def _mark_loop(node: Node) -> None:
         _mark_varying(body)
         _set_varying(node.outputs, [False] * len(node.outputs))
         return
-    _set_varying(node.outputs, flags[:carried] + [value.varying for value in body.outputs[carried:]])
+    _set_varying(
+        node.outputs, flags[:carried] + [value.varying for value in body.outputs[carried:]]
+    )
 
 
 _OFTEN = frozenset({"once", "and again"})

@@ -32,7 +32,9 @@ class _Factor:
         self._found: Tile = {}
 
     def _index(self, i: Index, j: Index) -> Index:
-        return loops.flat((*self.which, *((j, i) if self.has_strips else (i, j))), self.matrix.shape)
+        return loops.flat(
+            (*self.which, *((j, i) if self.has_strips else (i, j))), self.matrix.shape
+        )
 
     def at(self, i: Index, j: Index) -> Scalar:
         return self.memory.peek(self.buffer, self._index(i, j))

@@ -47,7 +47,9 @@ def _places(
     shape, rows = [new.shape[axis] for axis in order], len(order) - len(axes)
     along = None
     if strides is not None and code.fills(math.prod(shape[rows:])):
-        along = strips.best_axis(code, shape[rows:], cost, [[new.strides[a] for a in axes], strides])
+        along = strips.best_axis(
+            code, shape[rows:], cost, [[new.strides[a] for a in axes], strides]
+        )
     turns = loops.places(code, shape, cost)
     if along is not None:
         turns = itertools.chain.from_iterable(strips.bundles(code, shape, rows + along, cost))

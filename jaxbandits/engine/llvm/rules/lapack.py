@@ -48,7 +48,9 @@ class _Calls(NamedTuple):
     def work(self, size: int, dtype: np.dtype | None = None) -> tuple[Buffer, int]:
         return self.new(size, dtype), size
 
-    def __call__(self, name: str, *arguments: Buffer | int | str, finite: Buffer | None = None) -> Scalar:
+    def __call__(
+        self, name: str, *arguments: Buffer | int | str, finite: Buffer | None = None
+    ) -> Scalar:
         """Whether it succeeded. Unless all of `finite` is, it is not called, as it may never end."""
         code, memory = self.frame.code, self.frame.memory
         buffers = [self._by_reference(one) for one in (*arguments, -1)]
@@ -133,7 +135,9 @@ def _emit(routine: Routine, frame: Frame, node: Node, *operands: Array) -> list[
     lanes = code.lanes if node.outputs[0].varying else 1
     each_lane = loops.index_of(code.ramp(lanes)) if lanes > 1 else 0
     call = _Calls(frame, node.inputs[0].dtype)
-    given, found = ([call.new(v.size * lanes, v.dtype) for v in vs] for vs in (node.inputs, node.outputs))
+    given, found = (
+        [call.new(v.size * lanes, v.dtype) for v in vs] for vs in (node.inputs, node.outputs)
+    )
 
     def in_columns(value: Value, place: Place) -> Index:
         rank, shape = len(batch), value.shape
@@ -156,7 +160,9 @@ def _emit(routine: Routine, frame: Frame, node: Node, *operands: Array) -> list[
         for buffer, table, value in zip(results, found, node.outputs, strict=True):
             for i, index in entries(value):
                 x = memory.peek(buffer, i)
-                memory.store(table, index, x if is_sound is None else code.select(is_sound, x, math.nan))
+                memory.store(
+                    table, index, x if is_sound is None else code.select(is_sound, x, math.nan)
+                )
 
     def result(table: Buffer, value: Value) -> Array:
         stored = Stored(memory, table, (table.size,))

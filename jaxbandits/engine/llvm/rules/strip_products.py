@@ -62,7 +62,9 @@ class _Side:
         def entry(i: Index, k: Index) -> Scalar:
             along = zip(self.summed, loops.unflat(self.frame.code, k, lengths), strict=True)
             place = {self.axis: i, **fixed, **dict(along)}
-            return numbers.converted(array.at(tuple(map(place.get, range(len(array.shape))))), dtype)  # type: ignore[arg-type]
+            return numbers.converted(
+                array.at(tuple(map(place.get, range(len(array.shape))))), dtype
+            )  # type: ignore[arg-type]
 
         return entry
 
@@ -81,7 +83,9 @@ def product(frame: Frame, node: Node, *operands: Array) -> Array | None:
         reading = cost * strips.read_cost(code, wide.row_stride) / min(other.rows, SUMS)
         methods.append((cost + reading, partial(_by_rows, frame, node, left, right, wide)))
         if wide.row_stride > 1:
-            methods.append((cost + wide.turning(value), partial(_turned, frame, node, left, right, wide)))
+            methods.append(
+                (cost + wide.turning(value), partial(_turned, frame, node, left, right, wide))
+            )
     if code.layout is Layout.WITHIN and value.dtype != BOOL:
         cost = strips.entry_cost(code, length, 1.1) + _COMBINING / length
         cost += sum(side.turning(value) for side in (left, right) if side.summed_stride > 1)
