@@ -36,7 +36,7 @@ class Isotropic(Contexts):
         return Context(normal * (self.length(uniforms[-1]) / jnp.sqrt(normal @ normal)))
 
     def several(self, few: Float[Array, " few"], count: int) -> Float[Array, "count d"]:
-        """So many independent draws, keyed by `few`: much faster than one `sample` after another."""
+        """So many independent draws, keyed by `few`. It is much faster than `sample` for each."""
         pairs = -(-self.d * count // 2)
         places = jnp.arange(pairs, dtype=jnp.uint32)
         words = randomness.hashed(few, 0, places), randomness.hashed(few, 0, places + pairs)

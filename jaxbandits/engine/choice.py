@@ -87,7 +87,7 @@ def loaded(engine: Request, function: OneLane, planned: Choice) -> Choice:
 def add_layout_for_few(
     kernel: llvm.Kernel, function: OneLane, shapes: tuple[Any, Any], trial: Trial | None
 ) -> None:
-    """It is held to the same `trial`. If it fails that or a limit, the usual layout still serves."""
+    """It is held to the same `trial`. If it fails that or a limit, the usual layout serves."""
     with contextlib.suppress(Unsupported, Mismatch):
         few = kernel.in_layout(llvm.Layout.IN_ORDER)
         if trial is not None:

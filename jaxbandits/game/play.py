@@ -1,5 +1,6 @@
 """One round of one seed. Pure functions, no I/O."""
 
+import contextlib
 import dataclasses
 import functools
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from jaxbandits.game.causes import Cause
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.rounds import Uniforms, World
 from jaxbandits.identity import parts
-from jaxbandits.kernels import loops, played, randomness
+from jaxbandits.kernels import loops, played, randomness, safe_jit
 from jaxbandits.kernels.trees import either
 from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
@@ -83,6 +84,7 @@ class Game(eqx.Module):
         checks_actions: Whether the learner holds code of the user's.
         checks_rounds: Whether the environment can fail a seed: it is the user's, near overflow, or
             a log.
+        has_users_env: Whether any part of the environment is the user's.
         hindsight: Whether the metrics include hindsight regret.
         with_tangent: Whether rounds carry the `Truth` that the tangent rule reads.
     """
@@ -94,6 +96,7 @@ class Game(eqx.Module):
     traced: bool
     checks_actions: bool
     checks_rounds: bool
+    has_users_env: bool
     hindsight: bool
     with_tangent: bool = False
 
@@ -113,6 +116,7 @@ class Game(eqx.Module):
         largest_sum = problem.bounds.typical.magnitude * problem.horizon * env.actions.K
         own = parts.user_defined([env.contexts, env.actions, env.losses, env.available, env.cost])
         self.checks_rounds = bool(own or self.rounds.passes_over or largest_sum > _LARGEST)
+        self.has_users_env = bool(parts.user_defined(env))
         self.hindsight = regret.has_hindsight(env, problem) and regret.wants_hindsight(env)
         recorded = np.array([problem.horizon]) if recorded is None else recorded
         has_two_passes = regret.takes_two_passes(env, problem, len(recorded))
@@ -141,6 +145,12 @@ class Game(eqx.Module):
         has_table = self.hindsight and not env.losses.is_determined
         reads_all = has_table or self.checks_rounds or env.extras
         return is_kernel and not reads_all and played.are_few(env.actions.K, env.actions.m)
+
+    def _environment_only(self) -> contextlib.AbstractContextManager[None]:
+        """Around code that calls no learner. A user's code is traced afresh for each run, to see
+        any edit. Where the environment holds none, JAX may reuse the traces that it has.
+        """
+        return safe_jit.trace_key(safe_jit.trace_key.value if self.has_users_env else None)
 
     def start(self, seed: UInt32[Array, ""]) -> Carry:
         env, learner, world = self.env, self.learner, self.rounds.start(seed)
@@ -183,7 +193,8 @@ class Game(eqx.Module):
         streams = np.repeat(list(counts), list(counts.values()))
         positions = np.concatenate([np.arange(count) for count in counts.values()])
         addresses = jnp.asarray(np.stack([streams, positions]), jnp.uint32)
-        drawn = randomness.uniforms(seed, addresses[0], t.astype(jnp.uint32), addresses[1])
+        with self._environment_only():
+            drawn = randomness.uniforms(seed, addresses[0], t.astype(jnp.uint32), addresses[1])
         ends = zip(counts.items(), np.cumsum(list(counts.values())), strict=True)
         together = {stream: drawn[end - count : end] for (stream, count), end in ends}
         return together | {
@@ -214,7 +225,8 @@ class Game(eqx.Module):
             given = decision.action, decision.marginals
             action, marginals = either(step.skipped, jax.tree.map(jnp.zeros_like, given), given)
             decision = Decision(action, marginals, decision.memo)
-        return self.observe(carry, step, decision, uniforms)
+        with self._environment_only():
+            return self.observe(carry, step, decision, uniforms)
 
     def observe(self, carry: Carry, step: Step, decision: Decision, uniforms: Uniforms) -> Step:
         action = previous = decision.action
@@ -254,6 +266,14 @@ class Game(eqx.Module):
 
     def settle(self, carry: Carry, step: Step) -> Carry:
         """Measure the round, and see whether it ends the seed."""
+        with self._environment_only():
+            after = self._measured(carry, step)
+        if self.stops:
+            ends = self.ending.is_reached(self.metrics, after.metrics, step)
+            after = after._replace(stopped_in=step.t * (ends | _has_failed(after, Cause.STATE)))
+        return after
+
+    def _measured(self, carry: Carry, step: Step) -> Carry:
         env, states = self.env, {}
         for name, metric in self.metrics.items():
             new = metric.update(env, old := carry.metrics[name], step)
@@ -270,9 +290,6 @@ class Game(eqx.Module):
         if (last := carry.previous_action) is not None:
             last = step.action if step.skipped is None else either(step.skipped, last, step.action)
             after = after._replace(previous_action=last)
-        if self.stops:
-            ends = self.ending.is_reached(self.metrics, states, step)
-            after = after._replace(stopped_in=step.t * (ends | _has_failed(after, Cause.STATE)))
         return after
 
     def play(
@@ -282,7 +299,8 @@ class Game(eqx.Module):
         uniforms = self.draw(seed, t)
         act = functools.partial(self.act, seed, carry, uniforms=uniforms)
         world = self.rounds.find(carry.world, t, uniforms, lambda step: act(step).action)
-        shown = self.rounds.show(world, t, uniforms)
+        with self._environment_only():
+            shown = self.rounds.show(world, t, uniforms)
         carry, step = self.respond(seed, carry._replace(world=world), shown, uniforms)
         return self.settle(carry, step), self.played(shown, step.action)
 
@@ -305,11 +323,12 @@ class Game(eqx.Module):
         for name, value in learner.trace(self.problem, state, t).items() if self.traced else ():
             what = f"The trace {name!r} of {learner.name}"
             metrics[TRACE + name] = contract.checked_number(what, value)
-        sound = ~(causes.holds_nan(state) | _has_failed(carry))
-        return {
-            name: jnp.where(sound, contract.checked_value(name, value), jnp.nan)
-            for name, value in metrics.items()
-        }
+        with self._environment_only():
+            sound = ~(causes.holds_nan(state) | _has_failed(carry))
+            return {
+                name: jnp.where(sound, contract.checked_value(name, value), jnp.nan)
+                for name, value in metrics.items()
+            }
 
 
 def _has_failed(carry: Carry, passing: Cause = Cause.NONE) -> Bool[Array, ""]:

@@ -33,6 +33,9 @@ def _hash(*pieces: Any) -> str:
     return hashlib.sha256(ascii(pieces).encode()).hexdigest()
 
 
+_name = functools.lru_cache(maxsize=4096, typed=True)(str)  # of a shape or a dtype, which is slow
+
+
 def _results(
     traced: Any, inputs: Sequence[str], effects: list[str], untracked: list[str]
 ) -> list[str]:
@@ -64,7 +67,7 @@ def _results(
                     settings.append((_PARTITIONABLE, jax.config.values[_PARTITIONABLE]))
             operation = _hash(name, operands, settings, effects[-1:] if eqn.effects else None)
             effects += [operation] * bool(eqn.effects)
-            results = [_hash(operation, i, str(var.aval)) for i, var in enumerate(eqn.outvars)]
+            results = [f"{operation} {i} {_name(var.aval)}" for i, var in enumerate(eqn.outvars)]
         known.update(zip(eqn.outvars, results, strict=True))
     return [hashed(atom) for atom in jaxpr.outvars]
 
@@ -75,10 +78,12 @@ def _constant(value: Any, aval: Any, untracked: list[str]) -> str:
         return ""
     is_key = jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key)
     array = np.asarray(jax.random.key_data(value) if is_key else value)
-    return _hash(str(aval), str(array.dtype), hashlib.sha256(array.tobytes()).hexdigest())
+    return f"{_name(aval)} {_name(array.dtype)} {hashlib.sha256(array.tobytes()).hexdigest()}"
 
 
 def _setting(value: Any, untracked: list[str]) -> Any:
+    if type(value) in (int, bool, str, type(None)):
+        return value
     if isinstance(value, core.ClosedJaxpr):
         return fingerprint(value, untracked)
     if isinstance(value, core.Jaxpr):

@@ -122,7 +122,7 @@ def normal_pairs(
 ) -> Float[Array, "2 *n"]:
     """Two independent normals from two words (Box and Muller 1958), cheaper than two `normals`.
 
-    The angle covers half a turn, where Taylor's series are within 6e-8, and a spare bit picks which.
+    The angle covers half a turn, where Taylor's series are within 6e-8. A spare bit picks the half.
     """
     length = jnp.sqrt(2 * exponentials(unit(for_length)))
     angle = math.pi * (unit(for_angle) - (0.5 - 2.0**-25))

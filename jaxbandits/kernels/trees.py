@@ -41,7 +41,7 @@ def blank_rows(count: int, shapes: Any) -> Any:
     return jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), shapes)
 
 
-def row(rows: Any, i: Int[Array, ""]) -> Any:
+def row(rows: Any, i: Int[Array, ""] | int) -> Any:
     return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, i, keepdims=False), rows)
 
 

@@ -74,7 +74,7 @@ def observations(
 
 
 class Widths(NamedTuple):
-    """φᵀV⁻¹φ of fixed vectors, updated by rank one. Such subtractions lose digits, so the widths are
+    """φᵀV⁻¹φ of fixed vectors, updated by rank one. Such subtractions lose digits, so they are
     computed afresh once their `age` is 1. Until then none has shrunk by more than a factor e.
     """
 
@@ -165,8 +165,10 @@ def absorbed(
     xs, ys = observations(problem, round, feedback)
     now = (fit.roots, fit.thetas, fit.errors), widths
     now, _ = step(now, (xs[0], ys[0])) if len(xs) == 1 else lax.scan(step, now, (xs, ys))
-    widths = now[1] or (fit.widths and fit.widths._replace(age=jnp.ones(())))
-    return Fit(*now[0], compensated_add(fit.seen, feedback.action.sum()), widths)
+    held, widths = now
+    if widths is None and fit.widths is not None:  # a kernel may take over from XLA
+        widths = fit.widths._replace(age=jnp.ones(()))
+    return Fit._make([*held, compensated_add(fit.seen, feedback.action.sum()), widths])
 
 
 def _narrowed(

@@ -95,7 +95,7 @@ class Executable:
             self._has_met_few = True
 
     def ready(self, sample: Data, count: int, turn: Any = None) -> Choice:
-        """What runs `count` seeds on JAX's default device. A GPU's trial asks the CPU within `turn`."""
+        """What runs `count` seeds on the default device. A GPU's trial asks the CPU in `turn`."""
         if self.on_gpu is None:
             self.load()
             self._prepare_for(count, sample)

@@ -29,7 +29,7 @@ class Keys:
         if setup.untracked:
             return digest(uuid.uuid4().hex)
         code, python = setup.program.code, setup.python_identity()
-        in_users_env = parts.user_defined(game.env)
+        in_users_env = game.has_users_env
         pieces: list[Any] = [self._traced if in_users_env else self._described]
         if code is None and not python:
             learner = resolved if parts.user_defined(given) else given

@@ -305,7 +305,7 @@ def matrices(rng):
 
 
 def _separated(a, rng):
-    """Its eigenvalues and singular values lie apart, so that rounding hardly moves their vectors."""
+    """Its eigenvalues and singular values lie apart, so rounding hardly moves their vectors."""
     return a / 4 + np.eye(*a.shape[-2:]) * np.arange(1, a.shape[-1] + 1)
 
 

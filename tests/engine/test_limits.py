@@ -110,7 +110,7 @@ def test_long_chains_neither_recur_too_deeply_nor_compute_an_entry_twice():
 @pytest.mark.parametrize(
     ("function", "named"),
     [
-        (lambda x: jnp.linalg.eigvalsh(x), "eigh"),
+        (lambda x: lax.linalg.qr(x, pivoting=True)[0], "geqp3"),
         (lambda x: jnp.fft.fft(x).real, "fft|complex"),
         (lambda x: (x.astype(jnp.bfloat16) * 3).astype(x.dtype), "bfloat16"),
         (lambda x: jax.pure_callback(np.sin, shapes(x), x), "callback"),

@@ -18,7 +18,7 @@ from benchmarks import device as gpu_report
 from jaxbandits.engine import devices, on_gpu, xla
 from jaxbandits.engine.base import DeviceFailure
 from jaxbandits.engine.llvm import cuda, driver
-from jaxbandits.engine.llvm.rules import RULES
+from jaxbandits.engine.llvm.rules import GPU_RULES
 from jaxbandits.runner import forecast, placement
 from jaxbandits.runner.study import Study
 from tests.gpu import emulator
@@ -259,7 +259,7 @@ def test_a_gpu_with_a_watchdog_is_never_given_a_whole_horizon(gpu, monkeypatch):
 
 def test_a_built_in_learner_that_the_gpu_gets_wrong_is_caught(gpu, monkeypatch):
     right = run(ENV, CO2, 20, engine="xla")
-    monkeypatch.setitem(RULES, "exp", RULES["abs"])
+    monkeypatch.setitem(GPU_RULES, "exp", GPU_RULES["abs"])
     with pytest.warns(jb.RunWarning, match="runs on XLA.*H100.*disagrees with JAX"):
         result = run(ENV, CO2, 20, device="gpu")
     assert makers(result) == ["xla on gpu"]

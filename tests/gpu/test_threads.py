@@ -13,7 +13,7 @@ from jaxbandits.engine.llvm.gpu import GpuKernel
 from jaxbandits.engine.llvm.threads import WARP
 from jaxbandits.kernels.host import on_host
 from tests import stepping
-from tests.engine import cases, programs, test_primitives
+from tests.engine import arrays, cases, programs, test_primitives
 from tests.helpers import quick_and_long
 
 
@@ -53,6 +53,7 @@ def within_reach(case):
 
 FAMILIES = test_primitives.QUICK[2:3] + test_primitives.QUICK[4:6]
 OTHERS = [one for one in test_primitives.QUICK + test_primitives.SLOW if one not in FAMILIES]
+OTHERS.remove(arrays.decompositions)
 
 
 @pytest.mark.parametrize(("family", "seed"), test_primitives.sweep(FAMILIES, OTHERS, 3))

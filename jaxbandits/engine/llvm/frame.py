@@ -27,7 +27,7 @@ class Frame:
         self.memory, self.code, self._rules = memory, memory.code, rules
         self._constants: dict[Value, Array] = {} if outer is None else outer._constants
         self._scopes: list[Scope] = [*(outer._scopes if outer else []), self.code.scope]
-        self._turned: dict[Any, Array] = {} if outer is None else outer._turned
+        self._turned: dict[tuple[Array, int], Array] = {} if outer is None else outer._turned
         self._owned, self._opened = set(owned), next(self.code.clock)
         self._live: dict[Value, Array] = {}
         self._last_reader: dict[Value, Node | None] = {}
@@ -100,14 +100,14 @@ class Frame:
         return arrays.kept(self.memory, array, value.dtype, value.varying)
 
     def reshaped(self, array: Array, value: Value, shape: Sequence[int]) -> Array:
-        """`array` holds the entries of `value`. Vectors cannot follow a division, so may copy it."""
+        """`array` holds the entries of `value`. It is copied if strips could not follow it."""
         if self.code.fills(array.size) and arrays.joins_axes(array, shape) and not value.sparse:
             buffer = arrays.copied(self.memory, array, value.dtype, value.varying)
             return Stored(self.memory, buffer, tuple(shape))
         return arrays.reshaped(self.memory, array, shape)
 
     def with_last(self, value: Value, axis: int) -> Array:
-        """A copy that is contiguous along `axis`. It is made outside the loops that only read it."""
+        """A copy that is contiguous along `axis`, made outside the loops that only read it."""
         array, memory, scope = self._array(value), self.memory, self._scopes[value.depth]
         known = self._turned.get((array, axis))
         if known is None:

@@ -49,7 +49,7 @@ def lane_count(own: Any) -> int:
 
 
 class Function:
-    """Its machine code is loaded when first needed. `text` is called only if that is not on disk."""
+    """Its machine code is loaded when first needed, and made from `text()` if not on disk."""
 
     def __init__(self, signature: Signature, interface: Interface, text: Callable[[], str]) -> None:
         self._signature, self.interface, self.text = signature, interface, text

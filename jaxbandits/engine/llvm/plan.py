@@ -102,7 +102,8 @@ def _mark_sparse(block: Block, rules: Mapping[str, Rule]) -> None:
         is_lazy = rule.reading in (Reading.ENTRYWISE, Reading.VIEW, Reading.LOOKUP)
         wanted = max(_SPARSE_SHARE * sum(reads[result].values()), _FEWEST_SPARSE)
         result.sparse = (is_lazy or rule.entry_reads is not None) and wanted <= result.size
-        routes = reads[result] if result.sparse else {node: result.size if is_lazy else math.inf}
+        routes: dict[Hashable, float] = {node: result.size if is_lazy else math.inf}
+        routes = reads[result] if result.sparse else routes
         each = rule.entry_reads(node) if rule.entry_reads else 1
         for value in node.inputs:
             if rule.reading in (Reading.ENTRYWISE, Reading.TOGETHER):
@@ -116,16 +117,16 @@ def _mark_sparse(block: Block, rules: Mapping[str, Rule]) -> None:
 
 
 def _outer_products(block: Block) -> set[Value]:
-    """The large results of one quick operation on operands that are small before their broadcast."""
+    """The large results of one quick operation, on operands that are small until broadcast."""
     small: set[Value] = set()
     found = set()
     for node in block.nodes:
         result = node.outputs[0]
         if node.name == "broadcast_in_dim" and 4 * node.inputs[0].size <= result.size:
             small.add(result)
-        elif node.name in ("add", "mul", "sub") and result.size >= _LARGE:
-            if all(x in small or 4 * x.size <= result.size for x in node.inputs):
-                found.add(result)
+        are_small = all(x in small or 4 * x.size <= result.size for x in node.inputs)
+        if node.name in ("add", "mul", "sub") and result.size >= _LARGE and are_small:
+            found.add(result)
     return found
 
 

@@ -51,7 +51,7 @@ class _Calls(NamedTuple):
     def __call__(
         self, name: str, *arguments: Buffer | int | str, finite: Buffer | None = None
     ) -> Scalar:
-        """Whether it succeeded. Unless all of `finite` is, it is not called, as it may never end."""
+        """Whether it succeeded. If `finite` is not so, it is not called, as it might not end."""
         code, memory = self.frame.code, self.frame.memory
         buffers = [self._by_reference(one) for one in (*arguments, -1)]
         routine = _address("sd"[self.dtype.itemsize == 8] + name)
@@ -143,8 +143,8 @@ def _emit(routine: Routine, frame: Frame, node: Node, *operands: Array) -> list[
         rank, shape = len(batch), value.shape
         return loops.flat(place[:rank] + place[rank:][::-1], shape[:rank] + shape[rank:][::-1])
 
-    for table, value, x in zip(given, node.inputs, operands, strict=True):
-        for place, entry in arrays.computed(memory, x):
+    for table, value, operand in zip(given, node.inputs, operands, strict=True):
+        for place, entry in arrays.computed(memory, operand):
             memory.store(table, in_columns(value, place) * lanes + each_lane, entry)
     for matrix, lane in loops.places(code, [math.prod(batch), lanes], loops.UNROLLED):
 

@@ -62,9 +62,8 @@ class _Side:
         def entry(i: Index, k: Index) -> Scalar:
             along = zip(self.summed, loops.unflat(self.frame.code, k, lengths), strict=True)
             place = {self.axis: i, **fixed, **dict(along)}
-            return numbers.converted(
-                array.at(tuple(map(place.get, range(len(array.shape))))), dtype
-            )  # type: ignore[arg-type]
+            x = array.at(tuple(place[axis] for axis in range(len(array.shape))))
+            return numbers.converted(x, dtype)
 
         return entry
 
@@ -136,7 +135,7 @@ def _each_matrix(
 
 
 def _by_rows(frame: Frame, node: Node, left: _Side, right: _Side, wide: _Side) -> Array:
-    """Strips of the `wide` side's rows, times single entries of the other. Sums keep their order."""
+    """Strips of the `wide` side's rows, times single entries of the other. Sums stay in order."""
     code, other = frame.code, left if wide is right else right
     registers = SUMS * (2 if code.lanes == 16 else 1) * 4 // max(node.outputs[0].dtype.itemsize, 4)
     vectors = strips.count(code, wide.rows)
