@@ -39,9 +39,9 @@ class Isotropic(Contexts):
         """So many independent draws, keyed by `few`. It is much faster than `sample` for each."""
         pairs = -(-self.d * count // 2)
         places = jnp.arange(pairs, dtype=jnp.uint32)
-        words = randomness.hashed(few, 0, places), randomness.hashed(few, 0, places + pairs)
+        words = randomness.hashed(few, places), randomness.hashed(few, places + pairs)
         normal = randomness.normal_pairs(*words).ravel()[: self.d * count].reshape(self.d, count)
-        spare = randomness.hashed(few, 0, jnp.arange(count, dtype=jnp.uint32) + 2 * pairs)
+        spare = randomness.hashed(few, jnp.arange(count, dtype=jnp.uint32) + 2 * pairs)
         lengths = jax.vmap(self.length)(randomness.unit(spare))
         return (normal * (lengths / jnp.sqrt(jnp.square(normal).sum(0)))).T
 

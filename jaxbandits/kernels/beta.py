@@ -11,14 +11,14 @@ _MOST_TRIES = 32  # each is accepted with probability above 0.95
 
 
 def sample(shapes: Float[Array, "K 2"], few: Float[Array, " few"]) -> Float[Array, " K"]:
-    """One draw for each row (a, b), as G_a / (G_a + G_b). It uses the words of `few`, number 1."""
+    """One draw for each row (a, b), as G_a / (G_a + G_b). It uses the `hashed` words of `few`."""
     K = len(shapes)
 
     def one(row: tuple[Float[Array, " 2"], UInt32[Array, ""]]) -> Float[Array, ""]:
         def attempt(now: tuple[Array, Array]) -> tuple[Array, Array]:
             kept, number = now
             places = 4 * (number * K + row[1]) + jnp.arange(4, dtype=jnp.uint32)
-            words = randomness.hashed(few, 1, places)
+            words = randomness.hashed(few, places)
             normals = randomness.normal_pairs(words[0], words[1])
             drawn, passes = _gammas(row[0], normals, randomness.unit(words[2:]))
             return jnp.where(jnp.isnan(kept) & passes, drawn, kept), number + 1

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+from numpy.polynomial import Chebyshev, Polynomial
 
 from jaxbandits.kernels import loops, safe_jit
 from jaxbandits.support import checks
@@ -22,8 +23,14 @@ _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _FEISTEL_TURNS = 8
 _KEY_POSITION = 2**32 - 1
 _ABREAST = 5  # blocks in a row of a series. Stored results depend on it.
-_COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(7)]
-_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(6)]
+# Polynomials in a² for cos a and (sin a) / a, fitted where |a| ≤ π/2. They are within 6e-8.
+_COSINE, _SINE = (
+    Chebyshev.interpolate(f, 4, (0, math.pi**2 / 4))
+    .convert(kind=Polynomial)
+    .coef.round(12)
+    .tolist()
+    for f in (lambda square: np.cos(square**0.5), lambda square: np.sinc(square**0.5 / math.pi))
+)
 
 Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 
@@ -104,17 +111,16 @@ def mixed(words: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
     return words ^ (words >> 16)
 
 
-def hashed(
-    few: Float[Array, " few"], number: Array | int, places: UInt32[Array, "*n"]
-) -> UInt32[Array, "*n"]:
-    """A random word for each of the `places`, at a third of the price of `series`.
+def hashed(few: Float[Array, " few"], places: UInt32[Array, "*n"]) -> UInt32[Array, "*n"]:
+    """A random word for each of the `places`, at a quarter of the price of the cipher's.
 
-    Two of `few`, which come from the cipher, key two passes of `mixed`. Each `number` gives new
-    words, and no two places of one get the same.
+    It is Wellons's hash triple32, keyed by two of `few`, which do come from the cipher.
     """
-    counter = jnp.uint32(number), jnp.uint32(_KEY_POSITION)
-    inner, outer = threefry((_bits(few[0]), _bits(few[1])), counter)
-    return mixed(mixed(places + inner) ^ outer)
+    words = places + mixed(_bits(few[0]))
+    words = (words ^ (words >> 17)) * jnp.uint32(0xED5AD4BB) + mixed(_bits(few[1]))
+    for shift, factor in ((11, 0xAC4C1B51), (15, 0x31848BAB)):
+        words = (words ^ (words >> shift)) * jnp.uint32(factor)
+    return words ^ (words >> 14)
 
 
 def normal_pairs(
@@ -122,7 +128,7 @@ def normal_pairs(
 ) -> Float[Array, "2 *n"]:
     """Two independent normals from two words (Box and Muller 1958), cheaper than two `normals`.
 
-    The angle covers half a turn, where Taylor's series are within 6e-8. A spare bit picks the half.
+    The angle covers half a turn, and a spare bit picks which half.
     """
     length = jnp.sqrt(2 * exponentials(unit(for_length)))
     angle = math.pi * (unit(for_angle) - (0.5 - 2.0**-25))

@@ -73,12 +73,13 @@ def observations(
     return xs[:, None], (chosen @ feedback.loss)[:, None]
 
 
-class Widths(NamedTuple):
-    """φᵀV⁻¹φ of fixed vectors, updated by rank one. Such subtractions lose digits, so they are
-    computed afresh once their `age` is 1. Until then none has shrunk by more than a factor e.
+class Kept(NamedTuple):
+    """φᵀθ̂ and φᵀV⁻¹φ of fixed vectors, updated by rank one. That loses digits, so both are computed
+    afresh once their `age` is 1. Until then no width has shrunk by more than a factor e.
     """
 
-    squares: Float[Array, " K"]
+    means: Float[Array, " K"]
+    squared_widths: Float[Array, " K"]
     age: Float[Array, ""]
 
 
@@ -89,7 +90,7 @@ class Fit(NamedTuple):
     thetas: Float[Array, "blocks d"]
     errors: Float[Array, "blocks d"]
     seen: Float[Array, " 2"]
-    widths: Widths | None = None
+    kept: Kept | None = None
 
 
 def first_fit(problem: Problem, regularisation: Float[ArrayLike, ""]) -> Fit:
@@ -98,13 +99,13 @@ def first_fit(problem: Problem, regularisation: Float[ArrayLike, ""]) -> Fit:
     return Fit(jnp.tile(root, (len(thetas), 1, 1)), thetas, thetas, jnp.zeros(2))
 
 
-def first_widths(problem: Problem) -> Widths | None:
-    """None unless the vectors are the same in every round, and so many that it saves time."""
+def keeping(problem: Problem, fit: Fit) -> Fit:
+    """With room for what is `Kept`, if the vectors are fixed, and so many that it saves time."""
     contexts, (K, m) = problem.contexts, (problem.actions.K, problem.actions.m)
-    if not isinstance(contexts, ArmFeatures) or not contexts.is_fixed:
-        return None
-    is_large = contexts.d >= 16 * m and K * contexts.d**2 >= _MANY_PRODUCTS
-    return Widths(jnp.zeros(K), jnp.ones(())) if is_large else None
+    is_fixed = isinstance(contexts, ArmFeatures) and contexts.is_fixed
+    if is_fixed and contexts.d >= 16 * m and K * contexts.d**2 >= _MANY_PRODUCTS:
+        return fit._replace(kept=Kept(jnp.zeros(K), jnp.zeros(K), jnp.ones(())))
+    return fit
 
 
 def predictions(
@@ -113,20 +114,25 @@ def predictions(
     return jnp.einsum("bnd,bd->bn", phi, thetas).ravel()
 
 
-def _kept_widths(fit: Fit) -> Widths | None:
-    """XLA takes both branches of a choice that differs between seeds, so would save nothing."""
-    return fit.widths if loops.style.value is loops.Style.KERNEL else None
-
-
 def squared_widths(phi: Float[Array, "blocks n d"], fit: Fit) -> Float[Array, " K"]:
     """φᵀV⁻¹φ."""
+    return jnp.square(phi @ fit.roots).sum(2).ravel()
 
-    def afresh() -> Float[Array, " K"]:
-        return jnp.square(phi @ fit.roots).sum(2).ravel()
 
-    if (kept := _kept_widths(fit)) is None:
+def _uses_kept(fit: Fit) -> bool:
+    """XLA takes both branches of a choice that differs between seeds, so would save nothing."""
+    return fit.kept is not None and loops.style.value is loops.Style.KERNEL
+
+
+def estimates(phi: Float[Array, "blocks n d"], fit: Fit) -> Kept:
+    """The `predictions` and the `squared_widths`, by the faster way."""
+
+    def afresh() -> Kept:
+        return Kept(predictions(phi, fit.thetas), squared_widths(phi, fit), jnp.zeros(()))
+
+    if fit.kept is None or not _uses_kept(fit):
         return afresh()
-    return lax.cond(kept.age < 1, lambda: kept.squares, afresh)
+    return lax.cond(fit.kept.age < 1, lambda: fit.kept, afresh)
 
 
 def absorbed(
@@ -148,33 +154,34 @@ def absorbed(
         return ridge.absorb(root, theta, error, *weighted(root, x, y))
 
     def step(now: Any, seen: Any) -> tuple[Any, None]:
-        held, widths = now
-        if widths is not None:
-            root = held[0][0]
-            widths = _narrowed(widths, round.context.x, root, weighted(root, *row(seen, 0))[0])
-        if problem.contexts.per_arm:
-            return (jax.vmap(one_block)(*held, *seen), widths), None
-        return (
-            played.updated(one_block, held, feedback.action, problem.actions.m, *seen),
-            None,
-        ), None
+        held, kept = now
+        if not problem.contexts.per_arm:
+            m = problem.actions.m
+            return (played.updated(one_block, held, feedback.action, m, *seen), None), None
+        if kept is not None:
+            root, theta, _ = row(held, 0)
+            kept = _after(kept, round.context.x, root, theta, *weighted(root, *row(seen, 0)))
+        return (jax.vmap(one_block)(*held, *seen), kept), None
 
-    if (widths := _kept_widths(fit)) is not None:
-        squares = squared_widths(vectors(problem, round), fit)
-        widths = Widths(squares, jnp.where(widths.age < 1, widths.age, 0))
     xs, ys = observations(problem, round, feedback)
-    now = (fit.roots, fit.thetas, fit.errors), widths
-    now, _ = step(now, (xs[0], ys[0])) if len(xs) == 1 else lax.scan(step, now, (xs, ys))
-    held, widths = now
-    if widths is None and fit.widths is not None:  # a kernel may take over from XLA
-        widths = fit.widths._replace(age=jnp.ones(()))
-    return Fit._make([*held, compensated_add(fit.seen, feedback.action.sum()), widths])
+    kept = estimates(vectors(problem, round), fit) if _uses_kept(fit) else None
+    now = (fit.roots, fit.thetas, fit.errors), kept
+    (held, kept), _ = step(now, (xs[0], ys[0])) if len(xs) == 1 else lax.scan(step, now, (xs, ys))
+    if kept is None and fit.kept is not None:  # a kernel may take over from XLA
+        kept = fit.kept._replace(age=jnp.ones(()))
+    return Fit._make([*held, compensated_add(fit.seen, feedback.action.sum()), kept])
 
 
-def _narrowed(
-    widths: Widths, phi: Float[Array, "K d"], root: Float[Array, "d d"], x: Float[Array, " d"]
-) -> Widths:
-    """After V gains x xᵀ, by the formula of Sherman and Morrison."""
+def _after(
+    kept: Kept,
+    phi: Float[Array, "K d"],
+    root: Float[Array, "d d"],
+    theta: Float[Array, " d"],
+    x: Float[Array, " d"],
+    y: Float[Array, ""],
+) -> Kept:
+    """After the observation (x, y), by the formula of Sherman and Morrison."""
     f = x @ root
-    squares = widths.squares - jnp.square(phi @ (root @ f)) / (1 + f @ f)
-    return Widths(squares, widths.age + f @ f + 1 / _OLDEST)
+    gains, share = phi @ (root @ f), 1 / (1 + f @ f)
+    means = kept.means + share * (y - x @ theta) * gains
+    return Kept(means, kept.squared_widths - share * gains**2, kept.age + f @ f + 1 / _OLDEST)

@@ -87,15 +87,13 @@ class _Optimistic(Learner):
 
 class _Recursive(_Optimistic):
     def init(self, problem: Problem, key: PRNGKeyArray) -> Fit:
-        fit = embedding.first_fit(problem, self.ridge)
-        return fit._replace(widths=embedding.first_widths(problem))
+        return embedding.keeping(problem, embedding.first_fit(problem, self.ridge))
 
     revision: ClassVar[int] = 2
 
     def act(self, problem: Problem, state: Fit, round: Round) -> Decision:
-        phi = embedding.vectors(problem, round)
-        means = embedding.predictions(phi, state.thetas)
-        return self._choice(problem, round, state.seen, means, embedding.squared_widths(phi, state))
+        means, squared_widths, _ = embedding.estimates(embedding.vectors(problem, round), state)
+        return self._choice(problem, round, state.seen, means, squared_widths)
 
 
 class CombLinUCB(_Recursive):

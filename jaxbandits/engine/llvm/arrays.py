@@ -1,6 +1,7 @@
 """The forms that an array takes while code is written. Each gives the number at a place."""
 
 import contextlib
+import copy
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -70,10 +71,10 @@ class Stored(Dense):
     def __init__(self, memory: Memory, buffer: Buffer, shape: tuple[int, ...]) -> None:
         self.memory, self.buffer, self.shape = memory, buffer, shape
         self.buffers = frozenset([buffer])
-        self.since = memory.code.scope
+        self.since, self._version = memory.code.scope, object()
 
     def entry(self, index: Index) -> Scalar:
-        return self.memory.load(self.buffer, index, self.since, self)
+        return self.memory.load(self.buffer, index, self.since, self._version)
 
 
 class Held(Dense):
@@ -183,6 +184,10 @@ def transposed(source: Array, order: Sequence[int]) -> Array:
 def reshaped(memory: Memory, source: Array, shape: Sequence[int]) -> Array:
     if source.shape == tuple(shape):
         return source
+    if isinstance(source, Stored):
+        same = copy.copy(source)
+        same.shape = tuple(shape)
+        return same
     if source.is_flat and source.shape:
         start = (0,) * (len(source.shape) - 1)
         array = Computed(shape, lambda p: source.at((*start, loops.flat(p, shape))), [source])

@@ -15,7 +15,11 @@ _DEEPEST_FUSION = 128  # operations: Python recurs through them
 
 
 class Frame:
-    """One writing of one block. It may overwrite the buffers that it makes, and those `owned`."""
+    """One writing of one block. It may overwrite the buffers that it makes, and those `owned`.
+
+    Attributes:
+        lent: For an update of a window, that part of its array, if it is being changed in place.
+    """
 
     def __init__(
         self,
@@ -29,6 +33,7 @@ class Frame:
         self._scopes: list[Scope] = [*(outer._scopes if outer else []), self.code.scope]
         self._turned: dict[tuple[Array, int], Array] = {} if outer is None else outer._turned
         self._owned, self._opened = set(owned), next(self.code.clock)
+        self.lent: dict[Node, Buffer] = {}
         self._live: dict[Value, Array] = {}
         self._last_reader: dict[Value, Node | None] = {}
 
@@ -126,17 +131,26 @@ class Frame:
     def result(self, value: Value, is_held: bool) -> Result:
         return Result(self.memory, value.shape, value.dtype, value.varying, is_held)
 
-    def writable(self, node: Node, operand: int, result: Value) -> Buffer:
-        """A buffer for `result` that starts as the operand: its own, if nothing else needs that."""
-        value = node.inputs[operand]
+    def may_overwrite(self, value: Value) -> bool:
+        """Whether it is stored in a buffer of this frame's, which no other live array reads."""
         array = self._array(value)
-        if (
+        return (
             isinstance(array, Stored)
             and self._is_own(array.buffer)
-            and array.buffer.varying == result.varying
-            and self._last_reader[value] is node
-            and node.reads().count(value) == 1
             and sum(array.buffer in other.buffers for other in self._live.values()) == 1
-        ):
-            return array.buffer
+        )
+
+    def writable(self, node: Node, operand: int, result: Value) -> Buffer:
+        """A buffer for `result` that starts as the operand: its own, if nothing else needs that."""
+        array, value = self._array(node.inputs[operand]), node.inputs[operand]
+        is_last_read = self._last_reader[value] is node and node.reads().count(value) == 1
+        is_alike = isinstance(array, Stored) and array.buffer.varying == result.varying
+        if is_alike and is_last_read and self.may_overwrite(value):
+            return array.buffer  # type: ignore[attr-defined]
         return arrays.copied(self.memory, array, result.dtype, result.varying)
+
+    def move_out_of(self, buffer: Buffer, node: Node) -> None:
+        """Copy what is read from the buffer after this node, which is about to change it."""
+        for value, array in self._live.items():
+            if buffer in array.buffers and self._last_reader[value] is not node:
+                self._live[value] = self.kept(array, value)

@@ -63,6 +63,7 @@ class Node:
     Attributes:
         obstacle: Why it cannot be translated, should it be needed.
         in_lanes: Whether it is a map whose rows fill the lanes, in a layout within one seed.
+        put_back_by: For a slice, the update of that same window, if nothing else reads the array.
     """
 
     name: str
@@ -73,6 +74,7 @@ class Node:
     obstacle: str = ""
     has_effects: bool = False
     in_lanes: bool = False
+    put_back_by: "Node | None" = None
 
     def reads(self) -> list[Value]:
         return [*self.inputs, *(value for block in self.blocks for value in block.captured)]

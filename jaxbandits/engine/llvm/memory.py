@@ -104,6 +104,11 @@ class Memory:
         self._scratch.append(buffer)
         return buffer
 
+    def part(self, buffer: Buffer, start: Index, size: int) -> Buffer:
+        """So many of its entries. They stay in place only if the whole is used after them."""
+        pointer = self._address(buffer, start)[0]
+        return Buffer(pointer, buffer.dtype, False, size, self.code.scope, next(self.code.clock))
+
     def load(self, buffer: Buffer, index: Index, since: Scope, version: Any) -> Scalar:
         """The entry is unchanged `since` that scope. Loads of one `version` are shared."""
         code = self.code
@@ -171,7 +176,7 @@ class Memory:
         return f"{self._store_opcode(x)} {value}, ptr {pointer}, align {size}"
 
     def pointer(self, buffer: Buffer) -> str:
-        """For a call that reads or writes the buffer."""
+        """It counts as a use of the buffer, such as a call that reads or writes it."""
         return self._address(buffer, 0)[0]
 
     def peek(self, buffer: Buffer, index: Index) -> Scalar:

@@ -41,6 +41,7 @@ def mark(block: Block, rules: Mapping[str, Rule], varying: Iterable[bool]) -> No
     _mark_varying(block)
     _mark_sparse(block, rules)
     _mark_fused(block, rules)
+    _mark_put_back(block)
 
 
 def _mark_varying(block: Block) -> None:
@@ -160,3 +161,21 @@ def _mark_fused(block: Block, rules: Mapping[str, Rule]) -> None:
             _mark_fused(inner, rules)
             for value in inner.captured:
                 passes[value] |= _OFTEN
+
+
+def _mark_put_back(block: Block) -> None:
+    readers: dict[Value, list[Node]] = defaultdict(list)
+    for node in block.nodes:
+        for value in node.reads():
+            readers[value].append(node)
+        for inner in node.blocks:
+            _mark_put_back(inner)
+    for value, (*_, taking, putting) in ((v, ns) for v, ns in readers.items() if len(ns) > 1):
+        if (
+            (taking.name, putting.name) == ("dynamic_slice", "dynamic_update_slice")
+            and taking.inputs == [value, *putting.inputs[2:]]
+            and putting.inputs[0] is value
+            and taking.outputs[0].shape == putting.inputs[1].shape
+            and value not in block.outputs
+        ):
+            taking.put_back_by = putting

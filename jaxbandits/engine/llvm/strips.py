@@ -52,27 +52,10 @@ def width_for(cost: int) -> int:
 
 def bundles(code: Code, shape: Sequence[int], axis: int, cost: int) -> Iterator[list[Place]]:
     """Every place, in strips along `axis`, a few at a time."""
-    period = code.lanes // math.gcd(shape[-1], code.lanes)
-    is_long = len(shape) == 2 and axis == 1 and shape[1] >= 2 * _BUNDLE * code.lanes
-    if is_long and period <= _BUNDLE and period * cost <= loops.UNROLLED // _BUNDLE:
-        yield from _aligned_rows(code, *shape, period)
-        return
     others = [*shape[:axis], *shape[axis + 1 :]]
     for place in loops.places(code, others, max(4 * cost * count(code, shape[axis]), 64)):
         for tile in tiles(code, shape[axis], width_for(cost)):
             yield [(*place[:axis], strip, *place[axis:]) for strip in tile]
-
-
-def _aligned_rows(code: Code, rows: int, length: int, period: int) -> Iterator[list[Place]]:
-    """A row may begin with a short strip, so that no other one straddles two lines of the cache."""
-    for some in loops.tiles(code, rows, period):
-        for row in some:
-            lead = (
-                -(row.offset + rows % period if isinstance(row, Sum) else row) * length % code.lanes
-            )
-            yield [(row, strip) for strip in at(code, 0, lead)]
-            for tile in tiles(code, length - lead, _BUNDLE):
-                yield [(row, strip + lead) for strip in tile]
 
 
 def read_cost(code: Code, stride: int) -> float:

@@ -57,14 +57,28 @@ def _places(
         yield tuple(turn[order.index(axis)] for axis in range(len(order)))
 
 
-def _dynamic_slice(frame: Frame, node: Node, x: Array, *starts: Array) -> Array:
-    shape = node.outputs[0].shape
+def _dynamic_slice(frame: Frame, node: Node, x: Array, *starts: Array) -> Array | list[Array]:
+    """A long row that will be put back is not copied: what is computed from it may overwrite it."""
+    (value,), shape = node.outputs, node.outputs[0].shape
     corner = _corner(x, shape, starts)
+    is_long_row = value.size > arrays.MOST_HELD and shape[1:] == x.shape[1:]
+    is_lent = is_long_row and frame.code.fills(value.size) and frame.may_overwrite(node.inputs[0])
+    if is_lent and node.put_back_by and isinstance(x, Stored):
+        part = frame.memory.part(x.buffer, loops.flat(tuple(corner), x.shape), value.size)
+        frame.lent[node.put_back_by] = part
+        return [Stored(frame.memory, part, shape)]
     return arrays.view(x, shape, lambda place: _moved(place, corner), _lookup_cost(node, 1))
 
 
 def _dynamic_update_slice(frame: Frame, node: Node, x: Array, new: Array, *starts: Array) -> Array:
     (value,), corner = node.outputs, _corner(x, new.shape, starts)
+    if (part := frame.lent.get(node)) and isinstance(x, Stored):
+        frame.move_out_of(part, node)
+        if getattr(new, "buffer", None) is not part:
+            new = frame.kept(new, node.inputs[1]) if part in new.displaced else new
+            arrays.write(frame.memory, part, new)
+        frame.memory.pointer(x.buffer)
+        return Stored(frame.memory, x.buffer, x.shape)
     is_small = arrays.is_small(frame.code, x.size, x.cost + new.cost)
     if is_small and not any(isinstance(i, Sum) for i in corner):
         result = frame.result(value, is_held=True)
