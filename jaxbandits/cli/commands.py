@@ -137,7 +137,7 @@ def report(
 def estimate(
     name_or_file: NameOrFile, horizon: Horizon = None, seeds: Seeds = None, workers: Workers = None
 ) -> None:
-    """Check an experiment, and estimate its time and memory without running it."""
+    """Check an experiment, and estimate its time and memory from a few of its rounds."""
     with _plain_errors():
         count = workers or loky.cpu_count()
         found = cost(experiments.load(name_or_file, horizon=horizon, seeds=seeds), count)
@@ -147,7 +147,7 @@ def estimate(
     )
     console.print(
         f"On {count} CPU workers: about {text.duration(found.seconds)} and "
-        f"{found.bytes / 2**30:.1f} GiB, to a factor of three."
+        f"{found.bytes / 2**30:.1f} GiB, to a factor of two."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import numpy as np
+from jax.extend import core
 
 from jaxbandits.engine import llvm, stepwise, xla
 from jaxbandits.engine.base import DeviceFailure, Lanes, OneLane, Unsupported
@@ -22,7 +23,7 @@ Request = Literal["auto", "kernel", "xla"]
 Trial = Callable[[Lanes], Any]
 """Makes a few short calls with a few lanes. The first should hold no choice that a tie can flip."""
 
-_TOO_MANY_FOR_TIES = 4
+_TOO_MANY_FOR_TIES, _NUDGES = 4, 3
 _RELATIVE, _OF_THE_LARGEST, _ABSOLUTE = 2e-3, 2e-4, 1e-5
 
 
@@ -126,16 +127,25 @@ def _check(fast: Lanes, function: OneLane, shapes: tuple[Any, Any], trial: Trial
         traced = jax.make_jaxpr(function)(*shapes)
     count = jax.tree.leaves(calls[0][-1])[0].shape[-1]
 
+    def by_jax(arguments: list[Any]) -> list[np.ndarray]:
+        with on_host():
+            return [*map(np.asarray, interruptible(stepwise.evaluated, traced, arguments))]
+
     @functools.cache
     def difference(call: int, lane: int) -> tuple[int, str, float, float] | None:
         shared, own, results = calls[call]
         own, results = jax.tree.map(lambda x: np.asarray(x)[..., lane], (own, results))
-        with on_host():
-            expected = interruptible(stepwise.evaluated, traced, jax.tree.leaves((shared, own)))
-        for (path, given), right in zip(jax.tree.leaves_with_path(results), expected, strict=True):
-            if (wrong := ~_agree(given, right := np.asarray(right))).any():
-                name = jax.tree_util.keystr(path, simple=True, separator=".")
-                return call, name, given[wrong][0].item(), right[wrong][0].item()
+        expected = by_jax(arguments := jax.tree.leaves((shared, own)))
+        nudged = functools.cache(lambda seed: by_jax(_nudged(arguments, seed)))
+        for i, (path, given) in enumerate(jax.tree.leaves_with_path(results)):
+            if (wrong := ~_agree(given, right := expected[i])).any():
+                # Where eigenvalues repeat, rounding picks their vectors, and JAX has no one answer.
+                others = (
+                    nudged(seed)[i] for seed in range(_NUDGES * _has_eigenvectors(traced.jaxpr))
+                )
+                if all(_agree(other, right).all() for other in others):
+                    name = jax.tree_util.keystr(path, simple=True, separator=".")
+                    return call, name, given[wrong][0].item(), right[wrong][0].item()
         return None
 
     if any(difference(call, call % count) for call in range(len(calls))):
@@ -151,6 +161,24 @@ def _check(fast: Lanes, function: OneLane, shapes: tuple[Any, Any], trial: Trial
                 "this is a bug in jaxbandits: please report it."
             )
     return b"passed"
+
+
+def _has_eigenvectors(jaxpr: core.Jaxpr) -> bool:
+    return any(
+        eqn.primitive.name in ("eigh", "svd")
+        or any(map(_has_eigenvectors, core.jaxprs_in_params(eqn.params)))
+        for eqn in jaxpr.eqns
+    )
+
+
+def _nudged(arrays: list[Any], seed: int) -> list[Any]:
+    """The floats among them, each off by a few rounding errors."""
+    rng = np.random.default_rng(seed)
+
+    def one(x: np.ndarray) -> np.ndarray:
+        return (x * (1 + np.finfo(x.dtype).eps * rng.integers(-4, 5, x.shape))).astype(x.dtype)
+
+    return [one(x) if x.dtype.kind == "f" else x for x in map(np.asarray, arrays)]
 
 
 def _agree(given: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ def warning(cpu_reason: str) -> str:
     )
 
 
-def _core_seconds(work: Work) -> float:
+def core_seconds(work: Work) -> float:
     """Of one lane's round."""
     size = work.program.traces().footprint
     return size.seconds(work.lanes, work.turns) / work.lanes + _CORE_PRODUCT * size.products
@@ -66,13 +66,13 @@ def _core_seconds(work: Work) -> float:
 
 def on_cpu(work: Work, hardware: Hardware) -> float:
     cores = min(hardware.cores, work.batches or math.ceil(work.lanes / hardware.vector))
-    return work.rounds * work.lanes * _core_seconds(work) / cores
+    return work.rounds * work.lanes * core_seconds(work) / cores
 
 
 def on_gpu_kernel(work: Work, gpu: Gpu, gpus: int) -> float:
     waves = max(1, work.lanes / (gpus * gpu.multiprocessors * THREADS_A_MULTIPROCESSOR))
     slower = _THREAD_SLOWER * work.program.traces().footprint.widest ** _WIDTH_EXPONENT
-    return _KERNEL_START + work.rounds * waves * slower * _core_seconds(work)
+    return _KERNEL_START + work.rounds * waves * slower * core_seconds(work)
 
 
 def on_gpu_xla(work: Work, gpu: Gpu, gpus: int) -> float:
@@ -98,7 +98,7 @@ def target(
     fast = math.inf if engine == "xla" else on_gpu_kernel(work, gpu, hardware.gpus)
     plain = math.inf if engine == "kernel" else on_gpu_xla(work, gpu, hardware.gpus)
     playing = fast - _KERNEL_START if fast <= plain else plain - _XLA_START
-    cores = work.rounds * work.lanes * _core_seconds(work) / (hardware.gpus * playing)
+    cores = work.rounds * work.lanes * core_seconds(work) / (hardware.gpus * playing)
     there = Target("gpu", engine if fast <= plain else "xla", cores=cores)
     if not hardware.cpus:
         return there

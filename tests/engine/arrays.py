@@ -3,6 +3,7 @@
 import functools
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -332,3 +333,50 @@ def decompositions(rng):
     yield bound(jnp.linalg.pinv, drawn(m, n), tolerance=close)
     yield bound(lax.linalg.lu, drawn(33, pick(rng, (32, 40)), _shuffled), tolerance=close)
     yield bound(jnp.linalg.inv, drawn(35, 35, _shuffled), tolerance=close)
+
+
+def wide_arrays(rng):
+    """Sizes at which one seed fills vectors, with a remainder. Most numbers are not whole, so that
+    the order of a sum shows in its bits.
+    """
+    dtype, close = pick_dtype(rng, FLOATS), {"ulps": 300, "scale": 1.0}
+    n, m, k = (int(rng.integers(*span)) for span in ((17, 150), (6, 40), (2, 6)))
+
+    def real(*shape):
+        return between(shape, dtype, -1, 1)
+
+    def in_a_loop(table, x):
+        return lax.scan(lambda x, _: (jnp.tanh((table @ x) @ table / n), None), x, length=2)[0]
+
+    def few_entries(table, weights, i):
+        rows = jnp.stack([jnp.exp(table), table * 2], 1).reshape(-1, m)
+        return (rows @ weights)[i], rows[i + 1], (table + 1).T.ravel()[i]
+
+    def halved(row):
+        return lax.while_loop(lambda x: x.sum() > 0.1, lambda x: x / 2, abs(row))
+
+    for subscripts, *shapes in [
+        ("ij,jk->ik", (n, m), (m, m)),
+        ("ij,kj->ik", (m, n), (k, n)),
+        ("ij,jk->ik", (m, n), (n, k)),
+        ("ji,jk->ki", (m, n), (m, k)),
+        ("j,bjk->bk", (m,), (k, m, n)),
+        ("bij,bj->bi", (k, m, n), (k, n)),
+        ("i,i", (n * k,), (n * k,)),
+        ("i,j->ji", (n,), (m,)),
+    ]:
+        product = functools.partial(jnp.einsum, subscripts)
+        yield Case(subscripts, product, *(real(*shape) for shape in shapes), **close)
+    for function in (jnp.sum, jnp.cumsum, jnp.argmax, jax.nn.softmax):
+        shape = pick(rng, ((n, m), (m, n), (n, k), (k, m, k)))
+        yield bound(function, real(*shape), tolerance=close, axis=int(rng.integers(2)))
+    yield bound(lax.cumsum, real(n), tolerance=close, reverse=True)
+    yield bound(in_a_loop, real(n, m), real(m), tolerance=close)
+    yield bound(few_entries, real(n, m), real(m, 9), whole((), np.int32, -1, n), tolerance=close)
+    yield Case("map", lambda x: lax.map(halved, x), real(pick(rng, (n, 7)), k))
+    size = pick(rng, (13, 31, 50))
+    yield bound(
+        jnp.linalg.cholesky, _matrices((size, size), dtype, _some_indefinite), tolerance=close
+    )
+    a, b = _matrices((m, m), dtype, _dominant), real(m, n)
+    yield bound(lax.linalg.triangular_solve, a, b, tolerance=close, left_side=True)

@@ -1,5 +1,6 @@
 """A case is a function and ways to draw its operands. `check` runs many at once on both engines."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -147,6 +148,15 @@ def on_kernel(function, shared, own):
     return llvm.compiled(function, shapes(shared), shapes(own, lanes=True))(shared, own)
 
 
+def in_every_layout(function, shared, own):
+    """The results across seeds and within each. In order, they must be the former, bit for bit."""
+    kernel = llvm.compiled(function, shapes(shared), shapes(own, lanes=True))
+    across, within, in_order = (kernel.in_layout(one)(shared, own) for one in llvm.Layout)
+    for i, pair in enumerate(zip(*map(jax.tree.leaves, (in_order, across)), strict=True)):
+        np.testing.assert_array_equal(*map(flushed, pair), f"Result {i} differs between layouts")
+    return {"across": across, "within": within}
+
+
 def check(cases, rng, places=("own", "own", "shared", "constant"), lanes=43):
     """Each operand is put in one of `places`. XLA gets them all by lane, so it folds none."""
     held = {"own": {}, "shared": {}, "constant": {}}
@@ -170,12 +180,12 @@ def check(cases, rng, places=("own", "own", "shared", "constant"), lanes=43):
         return results(jax.tree.map(jax.numpy.asarray, held["constant"]) | shared | own[0])
 
     lane = np.arange(lanes, dtype=np.int32)
-    got = on_kernel(placed_results, held["shared"], (held["own"], lane))
+    found = in_every_layout(placed_results, held["shared"], (held["own"], lane))
     expected = xla.compiled(lambda _, own: results(own[0]))(None, (by_lane, lane))
 
     faults = []
-    for i, case in enumerate(cases):
-        title = f"{case} {[placed[i, j] for j in range(len(case.operands))]}"
+    for (i, case), (layout, got) in itertools.product(enumerate(cases), found.items()):
+        title = f"{layout}: {case} {[placed[i, j] for j in range(len(case.operands))]}"
         for k, pair in enumerate(zip(got[i], expected[i], strict=True)):
             ours, theirs = map(np.asarray, pair)
             assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), title

@@ -27,7 +27,7 @@ class Block:
 
     def run(self, steps):
         plain = [self.combine, self.combine, self.choose, self.move, self.reduce, self.multiply]
-        plain += [self.read, self.write, self.write, self.order]
+        plain += [self.read, self.write, self.write, self.order, self.revise, self.map]
         nested = [self.scan, self.scan, self.branch] + [self.repeat] * (not self.differentiable)
         for _ in range(steps):
             step = pick(self.rng, nested if self.rng.random() < 0.15 * self.depth else plain)
@@ -133,6 +133,19 @@ class Block:
             return _wrapped(x.at[where].add(update))
         return x.at[where].set(update)
 
+    def revise(self):
+        """A row is put back changed, while the old or the new one may still be read."""
+        x, i = self.array()[0] + 1, self.index()
+        old = lax.dynamic_index_in_dim(x, i, keepdims=False)
+        other = pick(self.rng, (self.value(old.shape), jnp.flip(old), old.sum()))
+        new = _wrapped(old - other) if self.rng.random() < 0.3 else jnp.maximum(old, other)
+        changed = lax.dynamic_update_index_in_dim(x, new, i, 0)
+        return [*pick(self.rng, ((), (), (old,), (new,), (x,))), changed]
+
+    def map(self):
+        x, other = self.array()[0], self.value()
+        return lax.map(lambda row: _wrapped(row * row.sum() + other.sum()), x)
+
     def order(self):
         x, axis = self.array()
         return jnp.take_along_axis(self.value(x.shape), jnp.argsort(x, axis), axis)
@@ -188,7 +201,10 @@ class Block:
 
 
 def _program(rng, dtype, steps, differentiable):
-    seed, sizes = rng.integers(2**32), pick(rng, ((2, 3), (3, 4), (3, 17), (4, 15), (2, 110)))
+    seed, sizes = (
+        rng.integers(2**32),
+        pick(rng, ((2, 3), (3, 4), (3, 17), (4, 15), (8, 37), (2, 110))),
+    )
     if max(sizes) > 100:
         sizes = (sizes[0], sizes[0], sizes[1])
     shapes = [(), sizes[:1], sizes[-1:], (sizes[0], sizes[-1]), sizes[-1:] * 2]

@@ -25,6 +25,7 @@ QUICK = [
     arrays.orders,
     arrays.matrices,
     arrays.decompositions,
+    arrays.wide_arrays,
     composites.keys,
     composites.calls,
 ]

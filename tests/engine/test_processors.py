@@ -11,6 +11,8 @@ from jax import lax
 
 from jaxbandits.engine import llvm
 from jaxbandits.engine.llvm import cpu
+from tests.engine import arrays
+from tests.engine.cases import check
 from tests.helpers import python
 
 TABLE = np.random.default_rng(0).normal(size=(40, 9)).astype(np.float32)
@@ -30,12 +32,23 @@ def mixed(table, seed):
 
 
 @pytest.mark.parametrize("lanes", [1, 4, 16])
-def test_the_width_of_a_vector_changes_no_bit(monkeypatch, lanes):
-    seeds = np.arange(19, dtype=np.uint32)
-    usual = llvm.compiled(mixed, *SHAPES)(TABLE, seeds)
+def test_the_width_of_a_vector_of_seeds_changes_no_bit(monkeypatch, lanes):
+    def across():
+        kernel = llvm.compiled(mixed, *SHAPES).in_layout(llvm.Layout.ACROSS)
+        return kernel(TABLE, np.arange(19, dtype=np.uint32))
+
+    usual = across()
     monkeypatch.setattr(cpu.Processor, "lanes", lanes)
     assert np.isfinite(usual[0]).all()
-    jax.tree.map(np.testing.assert_array_equal, llvm.compiled(mixed, *SHAPES)(TABLE, seeds), usual)
+    jax.tree.map(np.testing.assert_array_equal, across(), usual)
+
+
+@pytest.mark.parametrize(
+    "lanes", [4, pytest.param(8, marks=pytest.mark.long), pytest.param(16, marks=pytest.mark.long)]
+)
+def test_strips_of_every_width_agree_with_xla(monkeypatch, lanes):
+    monkeypatch.setattr(cpu.Processor, "lanes", lanes)
+    check(list(arrays.wide_arrays(rng := np.random.default_rng(lanes))), rng, lanes=5)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +65,9 @@ def test_it_compiles_for(monkeypatch, triple, name, features, magic):
     llvmlite.binding.initialize_all_asmprinters()
     other = cpu.host()._replace(triple=triple, name=name, features=features)
     monkeypatch.setattr(cpu, "host", lambda: other)
-    assert cpu.machine_code(llvm.compiled(mixed, *SHAPES).text, other).startswith(magic)
+    for layout in (llvm.Layout.ACROSS, llvm.Layout.WITHIN):
+        text = llvm.compiled(mixed, *SHAPES).in_layout(layout).text()
+        assert cpu.machine_code(text, other).startswith(magic)
 
 
 def test_the_linker_of_windows_changes_no_bit(monkeypatch, nothing_compiled):

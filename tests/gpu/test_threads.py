@@ -25,7 +25,7 @@ def on_threads(function, shared, own):
 
 @pytest.fixture(autouse=True)
 def threads_play(any_gpu, monkeypatch):
-    monkeypatch.setattr(cases, "on_kernel", on_threads)
+    monkeypatch.setattr(cases, "in_every_layout", lambda *a: {"threads": on_threads(*a)})
     with on_host():
         yield
 
