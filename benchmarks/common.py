@@ -35,6 +35,15 @@ def use_one_core() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
+def without_avx512() -> None:
+    """Holds the kernel to AVX2, as many laptops are. NumPy and XLA may still use AVX-512."""
+    from jaxbandits.engine.llvm import cpu
+
+    host = cpu.host()
+    features = (f"-{one[1:]}" if "avx512" in one else one for one in host.features.split(","))
+    cpu.host = lambda: host._replace(features=",".join(features))  # type: ignore[assignment]
+
+
 def compile_afresh() -> None:
     """So that a first call is not served by the kernels that an earlier run left on disk."""
     os.environ["JAXBANDITS_CACHE"] = "off"

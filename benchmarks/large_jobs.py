@@ -1,4 +1,4 @@
-"""Jobs of the sizes that many papers use, each with a peer: a short loop in NumPy or plain JAX.
+"""Jobs of the sizes that many papers use, each with peers: short loops in NumPy or plain JAX.
 
 A peer plays the same game, but keeps no metrics and breaks no ties at random.
 """
@@ -61,9 +61,19 @@ def arms(K: int, seeds: int, thompson: bool = False) -> Job:
             plays[every, arm] += 1
             lost[every, arm] += rng.random(seeds) < means[arm]
 
+    def play(state: Any, key: Any, t: Any) -> Any:
+        (plays, lost), (for_arm, for_loss) = state, jax.random.split(key)
+        if thompson:
+            arm = jax.random.beta(for_arm, 1 + lost, 1 + plays - lost).argmin()
+        else:
+            arm = (lost / plays - jnp.sqrt(1.5 * jnp.log(t) / plays)).argmin()
+        loss = jax.random.bernoulli(for_loss, jnp.asarray(means)[arm])
+        return plays.at[arm].add(1), lost.at[arm].add(loss)
+
+    in_jax = _scanned((jnp.ones(K), jnp.zeros(K)), play, seeds)
     env = jb.Environment(NO_CONTEXT, jb.actions.Arms(K), jb.losses.Bernoulli([means]))
     learner = jb.learners.CombTS() if thompson else jb.learners.CombUCB1()
-    return Job(env, learner, seeds, {"NumPy": in_numpy})
+    return Job(env, learner, seeds, {"NumPy": in_numpy, "plain JAX": in_jax})
 
 
 def oful(K: int, d: int, seeds: int, fresh: bool = False) -> Job:
@@ -84,10 +94,21 @@ def oful(K: int, d: int, seeds: int, fresh: bool = False) -> Job:
             losses = phi[every, arm] @ theta + rng.normal(0, NOISE, seeds)
             target += phi[every, arm] * losses[:, None]
 
+    def play(state: Any, key: Any, t: Any) -> Any:
+        (inverse, target), (for_arms, for_loss) = state, jax.random.split(key)
+        phi = jax.random.normal(for_arms, (K, d)) if fresh else jnp.asarray(table)
+        phi = phi / jnp.linalg.norm(phi, axis=1, keepdims=True) if fresh else phi
+        squares = ((solved := phi @ inverse) * phi).sum(1)
+        arm = (solved @ target - jnp.sqrt(jnp.abs(squares))).argmin()
+        loss = phi[arm] @ theta + NOISE * jax.random.normal(for_loss)
+        change = jnp.outer(solved[arm], solved[arm] / (1 + squares[arm]))
+        return inverse - change, target + loss * phi[arm]
+
+    in_jax = _scanned((jnp.eye(d), jnp.zeros(d)), play, seeds)
     given = (jb.contexts.Sphere(d), K) if fresh else (table,)
     losses = jb.losses.Shared(theta, jb.losses.Gaussian(NOISE))
     env = jb.Environment(jb.contexts.ArmFeatures(*given), jb.actions.Arms(K), losses)
-    return Job(env, jb.learners.CombLinUCB(), seeds, {"NumPy": in_numpy})
+    return Job(env, jb.learners.CombLinUCB(), seeds, {"NumPy": in_numpy, "plain JAX": in_jax})
 
 
 def classes(d: int, K: int, rows: int = 5000) -> tuple[np.ndarray, np.ndarray, jb.Environment]:
@@ -115,7 +136,15 @@ def linucb(d: int, seeds: int, K: int = 10) -> Job:
                 inverses[arm] -= solved[arm, :, None] * (solved[arm] / (1 + squares[arm]))
                 targets[arm] += losses[row, arm] * x
 
-    return Job(env, jb.learners.LinUCB(), seeds, {"NumPy": in_numpy})
+    def play(state: Any, key: Any, t: Any) -> Any:
+        (inverses, targets), row = state, jax.random.randint(key, (), 0, len(features))
+        squares = (solved := inverses @ (x := jnp.asarray(features)[row])) @ x
+        arm = ((solved * targets).sum(1) - jnp.sqrt(jnp.abs(squares))).argmin()
+        change = jnp.outer(solved[arm], solved[arm] / (1 + squares[arm]))
+        return inverses.at[arm].add(-change), targets.at[arm].add(jnp.asarray(losses)[row, arm] * x)
+
+    in_jax = _scanned((jnp.tile(jnp.eye(d), (K, 1, 1)), jnp.zeros((K, d))), play, seeds)
+    return Job(env, jb.learners.LinUCB(), seeds, {"NumPy": in_numpy, "plain JAX": in_jax})
 
 
 class Network(Learner):
@@ -208,3 +237,38 @@ def gaussian_process(K: int, seeds: int) -> Job:
     losses = jb.losses.Linear([means], jb.losses.Gaussian(NOISE**0.5))
     env = jb.Environment(NO_CONTEXT, jb.actions.Arms(K), losses)
     return Job(env, learner, seeds, {"plain JAX": _scanned(learner.first(K), play, seeds)})
+
+
+class Spectral(Learner):
+    """Linear Thompson sampling on arm features, by way of an eigendecomposition."""
+
+    feedback = "semi"
+
+    def draws(self, problem: Any) -> int:
+        return problem.contexts.d
+
+    def init(self, problem: Any, key: Any) -> Any:
+        return jnp.eye(problem.contexts.d), jnp.zeros(problem.contexts.d)
+
+    def act(self, problem: Any, state: Any, round: Any) -> Decision:
+        sizes, axes = jnp.linalg.eigh(state[0])
+        noise = NOISE * jb.kernels.randomness.normals(round.uniforms) / jnp.sqrt(sizes)
+        return Decision(
+            problem.actions.minimise(round.context.x @ (axes @ (state[1] @ axes / sizes + noise)))
+        )
+
+    def update(self, problem: Any, state: Any, round: Any, feedback: Any) -> Any:
+        x = feedback.action @ round.context.x
+        return state[0] + jnp.outer(x, x), state[1] + feedback.loss.sum() * x
+
+
+def spectral(d: int, seeds: int) -> Job:
+    return Job(oful(50, d, seeds, fresh=True).env, Spectral(), seeds, {})
+
+
+def dense(kind: Any, d: int, K: int, m: int, count: int, seeds: int) -> Job:
+    """A learner of Zierahn et al., which sums over `count` dense contexts in each round."""
+    rng = np.random.default_rng(0)
+    contexts = jb.contexts.Finite(rng.dirichlet(np.ones(d), count))
+    env = jb.Environment(contexts, jb.actions.MSets(K, m), jb.losses.Bernoulli(rng.random((d, K))))
+    return Job(env, kind(3e-3, 3e-3), seeds, {})

@@ -1,5 +1,6 @@
 """The learners for one θ at d = 5 and K = 10, beside NumPy vectorised over seeds, on one core."""
 
+import argparse
 import functools
 from typing import Any
 
@@ -7,7 +8,15 @@ import numpy as np
 
 import jaxbandits as jb
 from benchmarks import numpy_rivals
-from benchmarks.common import SEEDS, compile_afresh, pace, report, simulated, use_one_core
+from benchmarks.common import (
+    SEEDS,
+    compile_afresh,
+    pace,
+    report,
+    simulated,
+    use_one_core,
+    without_avx512,
+)
 
 D, K, NOISE = 5, 10, 0.1
 THETA = np.random.default_rng(0).uniform(-1, 1, (D, K)) / D**0.5
@@ -55,6 +64,10 @@ def compared(name: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--avx2", action="store_true", help=without_avx512.__doc__)
+    if parser.parse_args().avx2:
+        without_avx512()
     use_one_core()
     compile_afresh()
     report("rivals", [compared(name) for name in numpy_rivals.TWINS])

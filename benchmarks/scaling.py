@@ -1,4 +1,4 @@
-"""How CO2-FTRL's time and memory grow with each size. Each point has a fresh process, one core."""
+"""How time and memory grow with each size, on one core. Each peak has a fresh process."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -37,6 +37,27 @@ def measure(T: int, seeds: int, d: int, K: int, contexts: int) -> dict[str, floa
     return {"seconds": seconds(lambda: run(T)), "peak MiB": peak_mebibytes()}
 
 
+def table_seconds(rows: int, is_changing: bool) -> float:
+    """LinUCB for 1,000 rounds and 32 seeds, with 10 features and 10 arms."""
+    rng = np.random.default_rng(0)
+    thetas, contexts = rng.random((2, 10, 10)), jb.contexts.Finite(rng.dirichlet(np.ones(10), rows))
+    losses = (
+        jb.losses.Switching(thetas, 500, noise=0.1)
+        if is_changing
+        else jb.losses.Linear(thetas[0], 0.1)
+    )
+    env = jb.Environment(contexts, jb.actions.Arms(10), losses)
+    options = {"horizon": 1000, "seeds": 32, "workers": 1, "progress": False}
+    return min(seconds(lambda: jb.simulate(env, jb.learners.LinUCB(), **options)) for _ in range(5))
+
+
+def many_arms_mebibytes() -> float:
+    """Exp3 for 20 rounds and 32 seeds."""
+    env = jb.instances.bernoulli_arms(np.linspace(0.2, 0.8, 10_000))
+    jb.simulate(env, jb.learners.Exp3(), horizon=20, seeds=32, workers=1, progress=False)
+    return peak_mebibytes()
+
+
 def chart(table: pd.DataFrame) -> Figure:
     figure = Figure((10, 3.8), layout="constrained")
     panels = figure.subplots(2, len(SWEEPS), sharex="col", sharey="row")
@@ -63,4 +84,11 @@ if __name__ == "__main__":
             for size, values in SWEEPS.items()
             for value in values
         ]
+        peak = pool.submit(many_arms_mebibytes).result()
     report("scaling", rows, chart(pd.DataFrame(rows)))
+    report("many_arms", [{"arms": 10_000, "peak MiB": peak}])
+    tables = [
+        {"losses": name} | {f"{n:,} rows, s": table_seconds(n, is_changing) for n in (500, 50_000)}
+        for name, is_changing in (("stationary", False), ("changing", True))
+    ]
+    report("table_rows", tables)
