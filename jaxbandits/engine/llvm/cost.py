@@ -5,7 +5,7 @@ It uses nothing of the machine but the width of a vector, so that the choice is 
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jaxbandits.engine.llvm import plan
@@ -24,7 +24,7 @@ _PASS, _COMBINING = 12, 12  # to start a loop of vectors, and to combine the lan
 _CACHES = ((2**15, 0.3), (2**20, 0.7), (2**24, 2), (math.inf, 8))
 _LEAST_CYCLES = 2**18  # of a call, below which no other layout could repay its compiling
 _LEANING = 1.25  # towards one seed at a time, which takes less memory and suits any number of them
-_HUGE = 2**18  # entries
+_HUGE, _HUGE_TABLE = 2**18, 2**23  # entries
 _DECOMPOSING, _CALL = 0.3, 2000  # cycles of LAPACK: for each n³, and for a call
 _WORTH_COMPILING = 1.5  # the least gain for which a call with few seeds gets code of its own
 
@@ -43,7 +43,9 @@ class Forecast(NamedTuple):
 
 
 def forecast(block: Block, is_own: Sequence[bool], lanes: int) -> Forecast:
-    across, is_faster = _cycles(block, is_own, lanes, Layout.ACROSS), _beats_xla(block)
+    across = _cycles(block, is_own, lanes, Layout.ACROSS)
+    huge = _Model(lanes, Layout.ACROSS, _move_cycles(block, lanes), _is_huge).block(block) / lanes
+    is_faster = huge <= across / 2
     if lanes * across < _LEAST_CYCLES:
         return Forecast(Layout.ACROSS, across, is_faster)
     if (within := _cycles(block, is_own, lanes, Layout.WITHIN)) < _LEANING * across:
@@ -53,12 +55,12 @@ def forecast(block: Block, is_own: Sequence[bool], lanes: int) -> Forecast:
     return Forecast(Layout.ACROSS, across, is_faster, few, in_order)
 
 
-def _beats_xla(block: Block) -> bool:
-    """It should, unless the work is products of huge matrices, which XLA spreads over the cores."""
-    return not any(
-        node.name == "dot_general" and min(x.size for x in (*node.inputs, *node.outputs)) >= _HUGE
-        for node in block.every_node()
-    )
+def _is_huge(node: Node) -> bool:
+    """Whether it is a product that XLA does faster, as it spreads one over the cores."""
+    if node.name != "dot_general":
+        return False
+    has_table = any(x.size >= _HUGE_TABLE and not x.varying for x in node.inputs)
+    return has_table or min(x.size for x in (*node.inputs, *node.outputs)) >= _HUGE
 
 
 def _cycles(block: Block, is_own: Sequence[bool], lanes: int, layout: Layout) -> float:
@@ -98,11 +100,15 @@ def _is_kept(node: Node) -> bool:
 
 @dataclasses.dataclass
 class _Model:
-    """The cycles of one group of lanes. `move` is what it takes to load or store 64 bytes."""
+    """The cycles of one group of lanes, for the nodes that it `counts`.
+
+    `move` is what it takes to load or store 64 bytes.
+    """
 
     lanes: int
     layout: Layout
     move: float
+    counts: Callable[[Node], bool] = lambda node: True
 
     def block(self, block: Block) -> float:
         lazy = {node.outputs[0] for node in block.nodes if not _is_kept(node)}
@@ -124,7 +130,7 @@ class _Model:
         reading, result = RULES[node.name].reading, node.outputs[0]
         if node.name in ("scan", "while", "cond"):
             return self._control(node)
-        if reading is Reading.VIEW or node.name in ("split", "unstack"):
+        if reading is Reading.VIEW or node.name in ("split", "unstack") or not self.counts(node):
             return 0
         if result.sparse:
             return _SLOW.get(node.name, _OPERATION)

@@ -1,5 +1,6 @@
 """A translation's machine code, as a Python function on NumPy arrays."""
 
+import contextlib
 import hashlib
 import math
 import threading
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.engine.llvm import cache, cpu
+from jaxbandits.engine.llvm import cache, cpu, routines
 from jaxbandits.engine.llvm.memory import ALIGNMENT, stored_as
 from jaxbandits.kernels import interrupts
 
@@ -37,6 +38,7 @@ class Interface(NamedTuple):
     digest: str
     width: int
     scratch_bytes: int
+    calls_lapack: bool
     tables: list[np.ndarray]
 
 
@@ -66,7 +68,7 @@ class Function:
 
     def __call__(self, shared: Any, own: Any) -> Any:
         (shapes, are_own, wanted, structure), count = self._signature, lane_count(own)
-        _, width, scratch_bytes, tables = self.interface
+        _, width, scratch_bytes, calls_lapack, tables = self.interface
         groups, arguments = -(-count // width), jax.tree.leaves((shared, own))
         inputs = [
             _packed(checked(value, x, (count,)), width) if is_own else checked(value, x, ())
@@ -76,7 +78,8 @@ class Function:
         arrays = interrupts.stop_flag.get(), *inputs, *outputs, *tables
         pointers = np.array([x.ctypes.data for x in arrays], np.uintp)
         scratch = _aligned((scratch_bytes,), np.dtype(np.uint8))
-        self.load()(pointers.ctypes.data, scratch.ctypes.data, groups)
+        with routines.in_one_thread() if calls_lapack else contextlib.nullcontext():
+            self.load()(pointers.ctypes.data, scratch.ctypes.data, groups)
         results = [
             x.swapaxes(0, 1)
             .reshape(*value.shape, groups * width)[..., :count]

@@ -85,7 +85,7 @@ class Kernel:
         key = digest([trace, _translator(), cpu.host(), cpu.host().lanes])
         kept = not untracked and cache.fetched(key, lambda: _as_bytes(*self._first))
         if "_first" in vars(self) or not kept:
-            self.forecast, self._usual, _ = self._first
+            self.forecast, self._usual = self._first
         else:
             self.forecast, interface = _from_bytes(kept)
             self._usual = Function(self._signature, interface, lambda: self._first[1].text())
@@ -98,20 +98,17 @@ class Kernel:
             return graph(self._traced, RULES)
 
     @functools.cached_property
-    def _first(self) -> tuple[cost.Forecast, Function, bool]:
-        """The forecast, the function in its layout, and whether it may be kept on disk."""
+    def _first(self) -> tuple[cost.Forecast, Function]:
         forecast = cost.forecast(self._graph, self._signature.is_own, cpu.host().lanes)
-        function = self.in_layout(forecast.layout)
-        is_small = sum(table.nbytes for table in function.interface.tables) <= _MOST_KEPT_BYTES
-        has_addresses = any(node.name in lapack.RULES for node in self._graph.every_node())
-        return forecast, function, is_small and not has_addresses
+        return forecast, self.in_layout(forecast.layout)
 
     def in_layout(self, layout: Layout) -> Function:
         processor = cpu.host()
         translation = translated(self._graph, self._signature.is_own, processor.lanes, layout)
         text, tables = cpu.module(translation, processor), [*map(as_stored, translation.tables)]
         width = processor.lanes if layout is Layout.ACROSS else 1
-        interface = Interface(digest_of(text), width, translation.scratch_bytes, tables)
+        calls = any(node.name in lapack.RULES for node in self._graph.every_node())
+        interface = Interface(digest_of(text), width, translation.scratch_bytes, calls, tables)
         return Function(self._signature, interface, lambda: text)
 
     @property
@@ -147,10 +144,11 @@ def _translator() -> list[str]:
     return [source, __version__, jax.__version__, np.__version__]
 
 
-def _as_bytes(forecast: cost.Forecast, function: Function, may_be_kept: bool) -> bytes:
-    if not may_be_kept:
-        return b""
+def _as_bytes(forecast: cost.Forecast, function: Function) -> bytes:
+    """Empty if it must not be kept. LAPACK's addresses, for one, hold only in this process."""
     *numbers, tables = function.interface
+    if function.interface.calls_lapack or sum(x.nbytes for x in tables) > _MOST_KEPT_BYTES:
+        return b""
     about = json.dumps([forecast.layout.name, forecast[1:], numbers])
     np.savez(file := io.BytesIO(), about, *tables)
     return file.getvalue()
@@ -158,5 +156,5 @@ def _as_bytes(forecast: cost.Forecast, function: Function, may_be_kept: bool) ->
 
 def _from_bytes(content: bytes) -> tuple[cost.Forecast, Interface]:
     about, *tables = np.load(io.BytesIO(content)).values()
-    layout, forecast, (code, width, scratch_bytes) = json.loads(about.item())
-    return cost.Forecast(Layout[layout], *forecast), Interface(code, width, scratch_bytes, tables)
+    layout, forecast, numbers = json.loads(about.item())
+    return cost.Forecast(Layout[layout], *forecast), Interface._make([*numbers, tables])

@@ -4,7 +4,6 @@ XLA calls the same routines, so vectors that are defined only up to their signs 
 """
 
 import contextlib
-import ctypes
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbandits.engine.llvm import arrays, loops
+from jaxbandits.engine.llvm import arrays, loops, routines
 from jaxbandits.engine.llvm.arrays import Array, Computed, Stored
 from jaxbandits.engine.llvm.code import BOOL, INT32, INT64, Scalar
 from jaxbandits.engine.llvm.frame import Frame
@@ -24,16 +23,6 @@ from jaxbandits.engine.llvm.rules import numbers
 
 _BLOCK = 64  # columns of working memory, which is enough for LAPACK's blocked methods
 _LEAST_LU = 32  # rows. Smaller matrices are faster with a seed in each lane.
-
-
-@functools.cache
-def _address(name: str) -> int:
-    from scipy.linalg import cython_lapack  # slow to import
-
-    capsule, api = cython_lapack.__pyx_capi__[name], ctypes.pythonapi  # type: ignore[attr-defined]
-    signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
-    kind = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return kind(("PyCapsule_GetPointer", api))(capsule, signature(capsule))
 
 
 class _Calls(NamedTuple):
@@ -54,7 +43,7 @@ class _Calls(NamedTuple):
         """Whether it succeeded. If `finite` is not so, it is not called, as it might not end."""
         code, memory = self.frame.code, self.frame.memory
         buffers = [self._by_reference(one) for one in (*arguments, -1)]
-        routine = _address("sd"[self.dtype.itemsize == 8] + name)
+        routine = routines.address("sd"[self.dtype.itemsize == 8] + name)
         table = memory.table(np.array([routine], INT64))  # it differs from process to process
         address = memory.peek(table, 0)
         with contextlib.nullcontext() if finite is None else code.when(self._is_finite(finite)):
@@ -88,7 +77,7 @@ are sound, unless they always are."""
 def _eigh(call: _Calls, node: Node, a: Buffer) -> Any:
     n, triangle = node.inputs[0].shape[-1], "L" if node.params["lower"] else "U"
     job, values = "V" if call.frame.is_read(node.outputs[0]) else "N", call.new(n)
-    room = *call.work(1 + _BLOCK * n + 2 * n * n), *call.work(3 + 5 * n, INT32)
+    room = *call.work(1 + 6 * n + 2 * n * n), *call.work(3 + 5 * n, INT32)
     return (a, values), call("syevd", job, triangle, n, a, n, values, *room)
 
 
