@@ -40,8 +40,9 @@ def without_avx512() -> None:
     from jaxbandits.engine.llvm import cpu
 
     host = cpu.host()
-    features = (f"-{one[1:]}" if "avx512" in one else one for one in host.features.split(","))
-    cpu.host = lambda: host._replace(features=",".join(features))  # type: ignore[assignment]
+    features = [f"-{one[1:]}" if "avx512" in one else one for one in host.features.split(",")]
+    held = host._replace(features=",".join(features))
+    cpu.host = lambda: held  # type: ignore[assignment]
 
 
 def compile_afresh() -> None:

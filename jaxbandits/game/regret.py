@@ -39,9 +39,11 @@ def takes_two_passes(env: Environment, problem: Problem, recorded: int) -> bool:
     """They are also the faster way for changing losses on more contexts than there are rounds."""
     if needs_two_passes(env):
         return True
-    is_possible = env.losses.is_linear and sums_by_context(env) and not env.losses.stationary
+    if not (env.losses.is_linear and sums_by_context(env)) or env.losses.stationary:
+        return False
     is_plain = env.stop is None and recorded <= MOST_COMPARATORS and not env.losses.adaptive
-    return is_possible and is_plain and env.contexts.distinct > max(problem.horizon, _MANY_CONTEXTS)  # type: ignore[attr-defined]
+    least = max(problem.horizon, _MANY_CONTEXTS, recorded * env.contexts.d / 10)  # for memory
+    return is_plain and env.contexts.distinct > least  # type: ignore[attr-defined]
 
 
 def main_metric(env: Environment) -> str:

@@ -99,13 +99,16 @@ def first_fit(problem: Problem, regularisation: Float[ArrayLike, ""]) -> Fit:
     return Fit(jnp.tile(root, (len(thetas), 1, 1)), thetas, thetas, jnp.zeros(2))
 
 
-def keeping(problem: Problem, fit: Fit) -> Fit:
-    """With room for what is `Kept`, if the vectors are fixed, and so many that it saves time."""
+def keeps(problem: Problem) -> bool:
+    """Whether the vectors are fixed, and so many that `Kept` saves time."""
     contexts, (K, m) = problem.contexts, (problem.actions.K, problem.actions.m)
-    is_fixed = isinstance(contexts, ArmFeatures) and contexts.is_fixed
-    if is_fixed and contexts.d >= 16 * m and K * contexts.d**2 >= _MANY_PRODUCTS:
-        return fit._replace(kept=Kept(jnp.zeros(K), jnp.zeros(K), jnp.ones(())))
-    return fit
+    is_fixed = type(contexts) is ArmFeatures and contexts.is_fixed  # a subclass may move them
+    return is_fixed and contexts.d >= 16 * m and K * contexts.d**2 >= _MANY_PRODUCTS
+
+
+def first_kept(problem: Problem) -> Kept | None:
+    zeros = jnp.zeros(problem.actions.K)
+    return Kept(zeros, zeros, age=jnp.ones(())) if keeps(problem) else None
 
 
 def predictions(

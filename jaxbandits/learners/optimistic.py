@@ -87,9 +87,10 @@ class _Optimistic(Learner):
 
 class _Recursive(_Optimistic):
     def init(self, problem: Problem, key: PRNGKeyArray) -> Fit:
-        return embedding.keeping(problem, embedding.first_fit(problem, self.ridge))
+        return embedding.first_fit(problem, self.ridge)._replace(kept=embedding.first_kept(problem))
 
-    revision: ClassVar[int] = 2
+    def revision(self, problem: Problem) -> int:
+        return 2 + embedding.keeps(problem)
 
     def act(self, problem: Problem, state: Fit, round: Round) -> Decision:
         means, squared_widths, _ = embedding.estimates(embedding.vectors(problem, round), state)

@@ -11,6 +11,7 @@ from jaxbandits.engine.llvm.code import Code, Scalar
 from jaxbandits.engine.llvm.loops import Index, Place, Sum
 from jaxbandits.engine.llvm.memory import SHORT_STRIDE
 
+COMBINING = 12  # instructions, to make one number of the lanes
 _BUNDLE = 4  # strips
 
 

@@ -68,7 +68,7 @@ def _strip_axis(code: Code, rows: Array, is_exact: bool) -> int | None:
     for axis, n in enumerate(rows.shape):
         taken[axis] = strips.entry_cost(code, n, cost + strips.read_cost(code, rows.strides[axis]))
     # Strips of one row are then combined, or else written down to be summed in order.
-    ending = 12 / length if is_exact or code.layout is Layout.WITHIN else 2
+    ending = strips.COMBINING / length if is_exact or code.layout is Layout.WITHIN else 2
     taken[-1] = taken.pop(len(shape)) + ending
     return min(taken, key=taken.__getitem__)
 

@@ -18,7 +18,6 @@ from jaxbandits.engine.llvm.rules.tiles import SUMS, Entry, plus_products, tile_
 
 _TURNING = 3  # instructions, to move one entry into a transposed copy
 _ROW_SUMS = 8  # of strips along the summed axis: as many as can be under way at once
-_COMBINING = 10  # instructions, to add up the lanes
 _MOST_TURNED = 2**22  # entries
 
 
@@ -86,7 +85,7 @@ def product(frame: Frame, node: Node, *operands: Array) -> Array | None:
                 (cost + wide.turning(value), partial(_turned, frame, node, left, right, wide))
             )
     if code.layout is Layout.WITHIN and value.dtype != BOOL:
-        cost = strips.entry_cost(code, length, 1.1) + _COMBINING / length
+        cost = strips.entry_cost(code, length, 1.1) + strips.COMBINING / length
         cost += sum(side.turning(value) for side in (left, right) if side.summed_stride > 1)
         if length > code.lanes // 2 and len(left.long) == 1:
             methods.append((cost, partial(_by_sums, frame, node, left, right)))
