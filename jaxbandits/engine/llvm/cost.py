@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from jaxbandits.engine.llvm import plan
+from jaxbandits.engine.llvm import plan, strips
 from jaxbandits.engine.llvm.code import FEWEST_ENTRIES, Layout
 from jaxbandits.engine.llvm.graph import Block, Node, Value
 from jaxbandits.engine.llvm.memory import FEW_ROWS
@@ -19,7 +19,7 @@ _USUAL_TURNS = 8  # of a loop whose length is not known
 _OPERATION, _PRODUCT, _GATHERED, _SCATTERED, _LIBM = 0.4, 0.6, 1.5, 4, 20  # cycles
 _SLOW = {"div": 4, "sqrt": 6, "rem": 20, "exp": 8, "log": 12}
 _RAGGED = 4  # how much of their gain strips lose on a triangle
-_PASS, _COMBINING = 12, 12  # to start a loop of vectors, and to combine the lanes of one
+_PASS = 12  # to start a loop of vectors
 # The cycles to move 64 bytes, while a loop's arrays take at most so many bytes.
 _CACHES = ((2**15, 0.3), (2**20, 0.7), (2**24, 2), (math.inf, 8))
 _LEAST_CYCLES = 2**18  # of a call, below which no other layout could repay its compiling
@@ -30,16 +30,11 @@ _WORTH_COMPILING = 1.5  # the least gain for which a call with few seeds gets co
 
 
 class Forecast(NamedTuple):
-    """The best `layout` for many seeds, and the `cycles` that a call then takes for each.
-
-    Up to a `few` seeds are faster in the layout `IN_ORDER`, where each takes `cycles_if_few`.
-    """
+    """The best `layout` for many seeds. Up to a `few` are faster in the layout `IN_ORDER`."""
 
     layout: Layout
-    cycles: float
     beats_xla: bool
     few: int = 0
-    cycles_if_few: float = 0
 
 
 def forecast(block: Block, is_own: Sequence[bool], lanes: int) -> Forecast:
@@ -47,12 +42,12 @@ def forecast(block: Block, is_own: Sequence[bool], lanes: int) -> Forecast:
     huge = _Model(lanes, Layout.ACROSS, _move_cycles(block, lanes), _is_huge).block(block) / lanes
     is_faster = huge <= across / 2
     if lanes * across < _LEAST_CYCLES:
-        return Forecast(Layout.ACROSS, across, is_faster)
-    if (within := _cycles(block, is_own, lanes, Layout.WITHIN)) < _LEANING * across:
-        return Forecast(Layout.WITHIN, within, is_faster)
+        return Forecast(Layout.ACROSS, is_faster)
+    if _cycles(block, is_own, lanes, Layout.WITHIN) < _LEANING * across:
+        return Forecast(Layout.WITHIN, is_faster)
     in_order = _cycles(block, is_own, lanes, Layout.IN_ORDER)
     few = int(lanes * across / in_order / _WORTH_COMPILING)
-    return Forecast(Layout.ACROSS, across, is_faster, few, in_order)
+    return Forecast(Layout.ACROSS, is_faster, few)
 
 
 def _is_huge(node: Node) -> bool:
@@ -209,7 +204,7 @@ class _Model:
         """The steps for so many rows, with strips along each."""
         if self.layout is Layout.ACROSS or not (may_reorder or self.layout is Layout.WITHIN):
             return rows * length
-        return rows * min(self._vectors(length) + _COMBINING, length)
+        return rows * min(self._vectors(length) + strips.COMBINING, length)
 
     def _reduction(self, node: Node) -> float:
         x, params = node.inputs[0], node.params
