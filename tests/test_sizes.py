@@ -255,6 +255,15 @@ def test_hindsight_regret_on_many_contexts_must_be_asked_for(tmp_path):
     assert_allclose(by_name, finals(asked, "hindsight_regret").mean(), rtol=1e-5)
     with pytest.raises(TypeError, match="hindsight"):
         env.replace(hindsight="yes")
+    with pytest.raises(ValueError, match="hindsight=True needs"):
+        env.replace(hindsight=True, available=0.5)
+
+
+def test_a_search_turns_on_the_hindsight_regret_that_it_names():
+    env = jb.instances.bernoulli_arms(np.linspace(0.1, 0.9, 70))
+    sizes = {"segments": 1, "generations": 1, "candidates": 4, "seeds": 2, "test_seeds": 2}
+    found = jb.worst_case(env, L.Uniform(), horizon=9, metric="hindsight_regret", **sizes)
+    assert_allclose(found.regret, finals(found.result, "hindsight_regret").mean())
 
 
 def test_two_passes_over_many_contexts_give_the_regret_of_their_sums(monkeypatch):

@@ -135,7 +135,7 @@ def worst_case(
         winners, history = _evolve(trial, generations, candidates, seeds, search_seed, progress)
         parameters = _play_off(trial, winners + searched.known(), seeds)
     trial.warn_of_failures()
-    worst = searched.environment(parameters)
+    worst = searched.environment(parameters).measuring(metric)
     options: dict[str, Any] = {"workers": workers, "engine": engine, "device": device}
     options["precision"] = precision
     result = simulate(worst, learner, horizon=horizon, seeds=test_seeds, progress=False, **options)

@@ -63,7 +63,7 @@ class Environment(eqx.Module):
         stop: A JAX function of the metrics so far, by their names. A seed ends after the first
             round in which it returns True.
         hindsight: Measure hindsight regret even where that is slow: with many contexts or
-            sub-actions.
+            sub-actions. Where it is cheap, it is measured in any case.
     """
 
     contexts: Contexts
@@ -127,6 +127,11 @@ class Environment(eqx.Module):
             )
         for name in self.extras.keys() - {"metrics"}:
             self.require_losses(f"An environment's {name}")
+        if hindsight and not self.sums_by_context:
+            raise ValueError(
+                "hindsight=True needs finite contexts, an additive cost, and neither a log nor "
+                "sleeping sub-actions. Leave it out."
+            )
 
     def replace(self, **arguments: Any) -> "Environment":
         """The same environment with some of its arguments changed."""
@@ -160,6 +165,12 @@ class Environment(eqx.Module):
     def log(self) -> Log | None:
         """The logged events, if this environment replays some."""
         return self.losses if isinstance(self.losses, Log) else None
+
+    @property
+    def sums_by_context(self) -> bool:
+        """Whether each context has one best action, which follows from its summed losses."""
+        is_listed = self.contexts.is_finite and self.log is None
+        return is_listed and self.available is None and self.cost.is_additive
 
     @property
     def sleeps(self) -> bool:

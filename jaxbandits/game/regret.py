@@ -24,22 +24,16 @@ _MANY_CONTEXTS = 1000
 _CHEAP_SUBACTIONS, _CHEAP_SUMS = 64, 4096
 
 
-def sums_by_context(env: Environment) -> bool:
-    """Whether each context has one best action, which follows from its summed losses."""
-    is_listed = env.contexts.is_finite and env.log is None
-    return is_listed and env.available is None and env.cost.is_additive
-
-
 def needs_two_passes(env: Environment) -> bool:
     is_linear = env.losses.is_linear and env.cost.is_additive
-    return is_linear and not (env.losses.stationary or sums_by_context(env))
+    return is_linear and not (env.losses.stationary or env.sums_by_context)
 
 
 def takes_two_passes(env: Environment, problem: Problem, recorded: int) -> bool:
     """They are also the faster way for changing losses on more contexts than there are rounds."""
     if needs_two_passes(env):
         return True
-    if not (env.losses.is_linear and sums_by_context(env)) or env.losses.stationary:
+    if not (env.losses.is_linear and env.sums_by_context) or env.losses.stationary:
         return False
     is_plain = env.stop is None and recorded <= MOST_COMPARATORS and not env.losses.adaptive
     least = max(problem.horizon, _MANY_CONTEXTS, recorded * env.contexts.d / 10)  # for memory
@@ -50,13 +44,13 @@ def main_metric(env: Environment) -> str:
     """The default one. If the best policy for changing losses is unknown, so is their regret."""
     if env.log is not None:
         return "loss_per_round"
-    is_known = env.losses.stationary or sums_by_context(env) or needs_two_passes(env)
+    is_known = env.losses.stationary or env.sums_by_context or needs_two_passes(env)
     return "regret" if is_known else "dynamic_regret"
 
 
 def has_hindsight(env: Environment, problem: Problem) -> bool:
     """Whether the best action for the realised losses can be found, in bounded memory."""
-    if not sums_by_context(env) or problem.has_inadmissible_losses:
+    if not env.sums_by_context or problem.has_inadmissible_losses:
         return False
     return env.losses.is_determined or env.contexts.distinct <= MOST_SUMMED_POINTS  # type: ignore[attr-defined]
 
@@ -81,7 +75,7 @@ def metrics(
     found["regret" if env.losses.stationary else "dynamic_regret"] = DynamicRegret()
     if recorded is not None:
         found |= {"regret": TwoPassRegret(problem, recorded), COMPARATOR: SummedTheta(problem)}
-    elif sums_by_context(env) and not env.losses.stationary:
+    elif env.sums_by_context and not env.losses.stationary:
         found["regret"] = RegretByContext(problem, is_realised=False)
     if hindsight:
         by_context = RegretByContext(problem, is_realised=True)

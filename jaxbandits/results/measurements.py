@@ -13,6 +13,12 @@ from jaxbandits.support import labels, text
 
 _NEED_A_STOP = "stopping_time", "simple_regret", "error"
 
+_NO_HINDSIGHT = (
+    "On a large problem, hindsight regret must be asked for before the run: give the environment "
+    "hindsight=True, or run an experiment file that names it as a metric. It also needs finite "
+    "contexts, an additive cost, no sleeping sub-actions, and on Routes no loss below 0."
+)
+
 
 class Curves(NamedTuple):
     """A metric or a trace of some runs. Those in `missing` have no statistics, for that reason.
@@ -95,12 +101,8 @@ class Measurements:
             )
         name = metric if metric in (known := self.metrics) else TRACE + metric
         if self.kept(METRICS) and metric not in (names := known + self.kept(METRICS + TRACE)):
-            raise ValueError(
-                f"metric must be one of {names}, got {metric!r}. Hindsight regret needs finite "
-                "contexts, an additive cost, no sleeping sub-actions, and on Routes no loss below "
-                "0. With many contexts or sub-actions, it also needs env.replace(hindsight=True). "
-                "Traces need traces=True."
-            )
+            hint = _NO_HINDSIGHT if metric == "hindsight_regret" else "Traces need traces=True."
+            raise ValueError(f"metric must be one of {names}, got {metric!r}. {hint}")
         if not allows_arrays and any(self.raw(one, name).ndim > 2 for one in self.records):
             raise ValueError(
                 f"{metric!r} is an array, and statistics need a single number for each seed. Read "
