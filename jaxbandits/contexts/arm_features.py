@@ -99,7 +99,7 @@ class ArmFeatures(Contexts):
 
     @property
     def _draws_together(self) -> bool:
-        return self.fresh and getattr(type(self.features), "sample", None) is Isotropic.sample
+        return self.fresh and getattr(self.features, "has_several", False)
 
     @property
     def revision(self) -> int:

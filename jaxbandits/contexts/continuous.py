@@ -35,6 +35,11 @@ class Isotropic(Contexts):
         normal = randomness.normals(uniforms[:-1])
         return Context(normal * (self.length(uniforms[-1]) / jnp.sqrt(normal @ normal)))
 
+    @property
+    def has_several(self) -> bool:
+        """Whether `several` has the distribution of `sample`, which a subclass may change."""
+        return type(self).sample is Isotropic.sample
+
     def several(self, few: Float[Array, " few"], count: int) -> Float[Array, "count d"]:
         """So many independent draws, keyed by `few`. It is much faster than `sample` for each."""
         pairs = -(-self.d * count // 2)

@@ -44,6 +44,13 @@ class _ScaledContexts(Contexts):
     def sample(self, uniforms: Float[Array, " draws"]) -> Context:
         return Context(self.inner.sample(uniforms).x / self.divisor)
 
+    @property
+    def has_several(self) -> bool:
+        return getattr(self.inner, "has_several", False)
+
+    def several(self, few: Float[Array, " few"], count: int) -> Float[Array, "count d"]:
+        return self.inner.several(few, count) / self.divisor  # type: ignore[attr-defined]
+
 
 class Scaled(LossProcess):
     """The losses that `inner` gives the unscaled `contexts`, over `loss_divisor`."""
