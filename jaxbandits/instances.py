@@ -249,7 +249,7 @@ def bernoulli_arms(means: list[float], m: int = 1, alternate: bool = False) -> E
         m: The number of arms chosen in each round.
         alternate: Whether the means shift between phases, as above. If not, they are constant.
     """
-    coins = losses.Bernoulli(checks.finite_array("means", means, "K")[None])
+    coins = losses.Bernoulli(checks.traceable_array("means", means, "K")[None])
     sets = _sets(1, coins.means.size, m, continuous=False)
     if not alternate:
         return Environment(*sets, coins)
@@ -270,7 +270,7 @@ def bernoulli_grid(side: int = 5, gap: float = 0.2) -> Environment:
     """
     edges, gap = grid_edges(side, side), checks.real_number("gap", gap, 0, 1)
     is_best = np.array([head % side == 0 or tail >= side * (side - 1) for tail, head in edges])
-    means = (1 + np.where(is_best, -gap, gap)) / 2
+    means = (1 + np.where(is_best, -1, 1) * gap) / 2
     return Environment(MHot(1, 1), Paths(edges, 0, side**2 - 1), losses.Bernoulli([means]))
 
 

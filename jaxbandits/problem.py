@@ -15,6 +15,7 @@ from jaxbandits.contexts import Context, Contexts, MHot
 from jaxbandits.costs import Additive, Cost
 from jaxbandits.kernels.randomness import Source
 from jaxbandits.kernels.sampling import forbidding
+from jaxbandits.support.checks import as_float, holds, is_traced, known, larger
 
 _LARGEST = float(np.finfo(np.float32).max)  # a bound past this is infinite once it is traced
 
@@ -55,24 +56,24 @@ class LossBounds(eqx.Module):
         heavy_tails: bool = False,
         usual: "LossBounds | None" = None,
     ) -> None:
-        self.lowest, self.highest = float(lowest), float(highest)
-        self.magnitude = max(-self.lowest, self.highest)
-        self.column_norm = self.magnitude if column_norm is None else float(column_norm)
-        self.matrix_norm = self.magnitude if matrix_norm is None else float(matrix_norm)
+        self.lowest, self.highest = as_float(lowest), as_float(highest)
+        self.magnitude = larger(-self.lowest, self.highest)
+        self.column_norm = self.magnitude if column_norm is None else as_float(column_norm)
+        self.matrix_norm = self.magnitude if matrix_norm is None else as_float(matrix_norm)
         self.has_matrix_norm = matrix_norm is not None
         half_range = (self.highest - self.lowest) / 2
-        self.noise_scale = half_range if noise_scale is None else float(noise_scale)
+        self.noise_scale = half_range if noise_scale is None else as_float(noise_scale)
         self.heavy_tails, self.usual = bool(heavy_tails), usual
-        if not (
-            self.lowest <= self.highest and self.lowest < math.inf and self.highest > -math.inf
-        ):
+        lowest, highest = known((self.lowest, self.highest))
+        is_known = not is_traced(lowest, highest)
+        if is_known and not (lowest <= highest and lowest < math.inf and highest > -math.inf):
             raise ValueError(
                 f"LossBounds needs lowest ≤ highest, with some number between them and no NaN; got "
-                f"lowest = {self.lowest:g} and highest = {self.highest:g}. For a side that has no "
+                f"lowest = {lowest:g} and highest = {highest:g}. For a side that has no "
                 "bound, give -inf or inf."
             )
         for name in ("column_norm", "matrix_norm", "noise_scale"):
-            if not (norm := getattr(self, name)) >= 0:
+            if isinstance(norm := known(getattr(self, name)), float) and not norm >= 0:
                 raise ValueError(f"LossBounds needs a {name} of at least 0, got {norm:g}.")
 
     @property
@@ -82,8 +83,8 @@ class LossBounds(eqx.Module):
 
     @property
     def has_finite_range(self) -> bool:
-        """Whether both ends, and the distance between them, are finite. Not for traced bounds."""
-        return max(self.magnitude, self.highest - self.lowest) <= _LARGEST
+        """Whether both ends, and the distance between them, are finite. Not during a run."""
+        return not holds(larger(self.magnitude, self.highest - self.lowest) > _LARGEST)
 
     def require_finite_range(self, who: str, otherwise: str = "") -> None:
         """Refuse, in the name of `who`, losses that are unbounded on either side."""
@@ -97,7 +98,7 @@ class LossBounds(eqx.Module):
 
     def require_finite_column_norm(self, who: str, otherwise: str = "") -> None:
         """Refuse, in the name of `who`, a Θ whose columns have no bound."""
-        if self.column_norm > _LARGEST:
+        if holds(self.column_norm > _LARGEST):
             raise ValueError(
                 f"{who} needs a finite bound on the columns of Θ, and the loss bounds are "
                 f"[{self.lowest:g}, {self.highest:g}] with column_norm = {self.column_norm:g}. "
@@ -126,9 +127,10 @@ class LossBounds(eqx.Module):
 class Problem(eqx.Module):
     """All that a learner is told in advance.
 
-    In `resolve` every field is concrete. In `init`, `act` and `update` the arrays and floats are
-    traced, the horizon among them, so that one compiled program serves them all; sizes such as
-    `contexts.d`, `actions.K` and `actions.m` stay Python integers.
+    In `resolve` every field is concrete, unless the losses are being differentiated: their bounds
+    are then traced. In `init`, `act` and `update` the arrays and floats are traced, the horizon
+    among them, so that one compiled program serves them all; sizes such as `contexts.d`,
+    `actions.K` and `actions.m` stay Python integers.
 
     Attributes:
         contexts: The distribution of the contexts.
@@ -248,11 +250,15 @@ class Decision(eqx.Module):
             how it breaks ties gives the action itself.
         memo: Any arrays that `update` should get back. Under a delay the state moves on in the
             meantime, so the probability of the draw belongs here.
+        log_probability: For the score-function gradient, that of all this round's random choices
+            which the parameters influence. Leave it out if the action is an arm drawn from the
+            `marginals`, or a sample of one of the action set's own distributions.
     """
 
     action: Float[Array, " K"]
     marginals: Float[Array, " K"] | None = None
     memo: Any = None
+    log_probability: Float[Array, ""] | None = None
 
 
 class Feedback(eqx.Module):

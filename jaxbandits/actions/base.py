@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxbandits.actions.distributions import Distribution, Listed
-from jaxbandits.kernels import designs, probing, sampling
+from jaxbandits.kernels import dataflow, designs, probing, sampling
 from jaxbandits.kernels.separable import Leader, Regulariser
 
 MOST_LISTED_ACTIONS = 10_000
@@ -60,6 +60,7 @@ def checking_costs(minimise: Method) -> Method:
     return cast(Method, checked)
 
 
+@dataflow.continuous()
 def checked_marginals(marginals: Float[Array, " K"], least: int, most: int) -> Float[Array, " K"]:
     """For a set whose actions have from `least` to `most` ones."""
     if not checks_arguments.value:

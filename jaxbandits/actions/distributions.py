@@ -1,6 +1,11 @@
 """Distributions over the actions of a set."""
 
 import abc
+import contextlib
+import contextvars
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -11,6 +16,36 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxbandits.kernels import linalg, sampling
 
 _LARGEST_PAIR_TABLE = 1_000_000
+_SAMPLES: contextvars.ContextVar[list[Any]] = contextvars.ContextVar("samples")
+
+Sample = TypeVar("Sample", bound=Callable[..., Any])
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[list[tuple["Distribution", Array]]]:
+    """Gives the list of the `recorded` samples that are drawn inside, with their distributions."""
+    token = _SAMPLES.set(samples := [])  # type: ignore[var-annotated]
+    try:
+        yield samples
+    finally:
+        _SAMPLES.reset(token)
+
+
+def recorded(sample: Sample) -> Sample:
+    """Lets the score-function rule find the distribution from which a learner drew its action."""
+
+    @functools.wraps(sample)
+    def noted(self: "Distribution", uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
+        action = sample(self, uniforms)
+        _SAMPLES.get([]).append((self, action))
+        return action
+
+    return cast(Sample, noted)
+
+
+def safe_log(p: Float[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
+    """The logarithm of a probability. At 0 it is finite, and has no slope."""
+    return jnp.log(jnp.maximum(p, jnp.finfo(jnp.result_type(float)).tiny))
 
 
 class Distribution(eqx.Module):
@@ -23,6 +58,10 @@ class Distribution(eqx.Module):
     @abc.abstractmethod
     def mean(self) -> Float[Array, " K"]:
         """The marginals E[A]."""
+
+    def log_probability(self, action: Float[Array, " K"]) -> Float[Array, ""]:
+        """That of an action of the set. Only the score-function gradient needs it."""
+        raise NotImplementedError(f"{type(self).__name__} has no log_probability.")
 
     def pair_moments(self) -> Float[Array, " pairs"]:
         """The upper triangle of E[A Aᵀ], row by row. Only full-bandit learners need it."""
@@ -46,6 +85,7 @@ class Mixture(Distribution):
     other: Distribution
     share: Float[Array, ""]
 
+    @recorded
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
         coin, share = uniforms[-1], lax.stop_gradient(self.share)
         is_other = coin < share
@@ -53,6 +93,10 @@ class Mixture(Distribution):
         left = jnp.where(is_other, coin, coin - share) / jnp.where(is_other, share, 1 - share)
         passed = jnp.append(uniforms[:-1], jnp.minimum(left, 1 - jnp.finfo(left.dtype).epsneg))
         return jnp.where(is_other, self.other.sample(passed), self.main.sample(passed))
+
+    def log_probability(self, action: Float[Array, " K"]) -> Float[Array, ""]:
+        main, other = self.main.log_probability(action), self.other.log_probability(action)
+        return jnp.logaddexp(safe_log(1 - self.share) + main, safe_log(self.share) + other)
 
     def mean(self) -> Float[Array, " K"]:
         return (1 - self.share) * self.main.mean() + self.share * self.other.mean()
@@ -71,8 +115,13 @@ class Listed(Distribution):
     def evenly(table: Float[np.ndarray, "N K"]) -> "Listed":
         return Listed(table, np.full(len(table), 1 / len(table)))
 
+    @recorded
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
         return self.table.T @ sampling.categorical(jnp.asarray(self.probabilities), uniforms[0])
+
+    def log_probability(self, action: Float[Array, " K"]) -> Float[Array, ""]:
+        is_same = self.table @ (2 * action - 1) == action.sum()
+        return safe_log(jnp.where(is_same, self.probabilities, 0).sum())
 
     def mean(self) -> Float[Array, " K"]:
         return jnp.asarray(self.table.T @ self.probabilities)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet, checked_marginals, checking_costs
-from jaxbandits.actions.distributions import Distribution, Listed
+from jaxbandits.actions.distributions import Distribution, Listed, recorded, safe_log
 from jaxbandits.kernels import projection, sampling, separable, subsets
 from jaxbandits.support import checks
 
@@ -20,8 +20,14 @@ class Systematic(Distribution):
     marginals: Float[Array, " K"]
     m: int
 
+    @recorded
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
         return sampling.systematic(self.marginals, self.m, uniforms[0])
+
+    def log_probability(self, action: Float[Array, " K"]) -> Float[Array, ""]:
+        # The uniforms that give each partial count of the action form an interval.
+        ahead = jnp.cumsum(self.marginals - action)
+        return safe_log(action @ self.marginals if self.m == 1 else 1 - jnp.ptp(ahead))
 
     def mean(self) -> Float[Array, " K"]:
         return self.marginals
@@ -61,9 +67,15 @@ class Chain(Distribution):
 
     chances: Float[Array, "K m"]
 
+    @recorded
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
         decided = uniforms[: len(self.chances), None] < self.chances
         return subsets.chain_marginals(decided.astype(float))
+
+    def log_probability(self, action: Float[Array, " K"]) -> Float[Array, ""]:
+        left = self.chances.shape[1] - (jnp.cumsum(action) - action)
+        p = (self.chances * (left[:, None] - 1 == jnp.arange(self.chances.shape[1]))).sum(1)
+        return safe_log(jnp.where(action > 0, p, 1 - p)).sum()
 
     def mean(self) -> Float[Array, " K"]:
         return subsets.chain_marginals(self.chances)
@@ -78,9 +90,13 @@ class _UniformSubsets(Distribution):
     K: int
     m: int
 
+    @recorded
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
         p = np.arange(1, self.m + 1) / np.arange(self.K, 0, -1)[:, None]
         return Chain(jnp.asarray(p)).sample(uniforms)
+
+    def log_probability(self, action: Float[Array, " K"]) -> Float[Array, ""]:
+        return jnp.asarray(-math.log(math.comb(self.K, self.m)))
 
     def mean(self) -> Float[Array, " K"]:
         return jnp.full(self.K, self.m / self.K, float)

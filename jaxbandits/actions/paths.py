@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxbandits.actions.base import ActionSet, checked_marginals, checking_costs
-from jaxbandits.actions.distributions import Distribution, Listed
+from jaxbandits.actions.distributions import Distribution, Listed, recorded, safe_log
 from jaxbandits.actions.edges import Edges, plain, read
 from jaxbandits.actions.graph import Graph
 from jaxbandits.kernels import dag, projection
@@ -124,8 +124,12 @@ class Walk(Distribution):
     actions: Paths
     chances: dag.Table
 
+    @recorded
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
         return dag.sample(self.actions.graph.layout, self.chances, uniforms[: self.actions.m])
+
+    def log_probability(self, action: Float[Array, " K"]) -> Float[Array, ""]:
+        return action @ safe_log(self.actions.graph.layout.by_edge(self.chances))
 
     def mean(self) -> Float[Array, " K"]:
         layout = self.actions.graph.layout

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxbandits.actions.base import MOST_SUBACTIONS, ActionSet, checked_marginals, checking_costs
-from jaxbandits.actions.distributions import Distribution
+from jaxbandits.actions.distributions import Distribution, recorded, safe_log
 from jaxbandits.kernels import projection, sampling, separable
 from jaxbandits.kernels.loops import each
 from jaxbandits.support import checks
@@ -126,9 +126,13 @@ class Independent(Distribution):
     actions: Product
     marginals: Float[Array, " K"]
 
+    @recorded
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
         rows = self.actions.as_rows(self.marginals, 0.0)
         return self.actions.from_rows(jax.vmap(sampling.categorical)(rows, uniforms[: len(rows)]))
+
+    def log_probability(self, action: Float[Array, " K"]) -> Float[Array, ""]:
+        return action @ safe_log(self.marginals)
 
     def mean(self) -> Float[Array, " K"]:
         return self.marginals

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxbandits.actions.base import ActionSet, checking_costs
-from jaxbandits.actions.distributions import Distribution, Listed
+from jaxbandits.actions.distributions import Distribution, Listed, recorded, safe_log
 from jaxbandits.actions.edges import Edges, numbered, read
 from jaxbandits.kernels import projection, spanning
 from jaxbandits.support.lazy import scipy
@@ -105,8 +105,13 @@ class Determinantal(Distribution):
     actions: SpanningTrees
     cuts: Float[Array, "m K"]
 
+    @recorded
     def sample(self, uniforms: Float[Array, " draws"]) -> Float[Array, " K"]:
         return spanning.sample(self.actions.ends, self.cuts, uniforms[: self.actions.m])
+
+    def log_probability(self, action: Float[Array, " K"]) -> Float[Array, ""]:
+        factor = jnp.linalg.cholesky((self.cuts * action) @ self.cuts.T)
+        return 2 * safe_log(jnp.diagonal(factor)).sum()
 
     def mean(self) -> Float[Array, " K"]:
         return jnp.square(self.cuts).sum(0)

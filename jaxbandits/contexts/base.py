@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxbandits.kernels.randomness import Source
+from jaxbandits.support import checks
 
 MOST_FEATURES = 2_000
 
@@ -140,7 +141,8 @@ class Contexts(eqx.Module):
         self, low: Float[np.ndarray, "d n"], high: Float[np.ndarray, "d n"]
     ) -> tuple[float, float]:
         """Bounds on xᵀθ over all contexts, and all θ between a column of `low` and of `high`."""
-        reach = self.max_norm * float(np.linalg.norm(np.maximum(-low, high), axis=0).max())
+        squares = (checks.namespace(low, high).maximum(-low, high) ** 2).sum(0)
+        reach = self.max_norm * checks.as_float(largest_norm(squares))
         return -reach, reach
 
     @property
@@ -166,3 +168,9 @@ def _whitener_on_span(covariance: Float[np.ndarray, "d d"]) -> Float[np.ndarray,
     scales[scales == 0] = 1
     sizes, axes = np.linalg.eigh(covariance / np.outer(scales, scales))  # units must not matter
     return (axes / np.sqrt(np.where(sizes > 1e-11, sizes, np.inf))).T / scales
+
+
+def largest_norm(squares: Float[np.ndarray, "*shape"]) -> Any:
+    """From squared norms. Where all are 0, its derivative is 0 and not NaN."""
+    square = squares.max()
+    return (square > 0) * checks.nonzero_or(square, 1.0) ** 0.5

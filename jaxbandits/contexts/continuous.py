@@ -92,8 +92,10 @@ class TruncatedGaussian(Isotropic):
 
     def __init__(self, d: int, std: float | None = None, radius: float = 1.0) -> None:
         d = _dimension(d)
-        self.std = d**-0.5 if std is None else checks.positive_number("std", std)
-        self.radius = checks.positive_number("radius", radius)
+        self.std = (
+            d**-0.5 if std is None else checks.positive_number("std", checks.fixed("std", std))
+        )
+        self.radius = checks.positive_number("radius", checks.fixed("radius", radius))
         half_square = (self.radius / self.std) ** 2 / 2
         inside, wider = scipy.special.gammainc([d / 2, d / 2 + 1], half_square)
         if wider < 1e-280:
@@ -133,7 +135,7 @@ class Simplex(Contexts):
     def loss_range(
         self, low: Float[np.ndarray, "d n"], high: Float[np.ndarray, "d n"]
     ) -> tuple[float, float]:
-        return float(low.min()), float(high.max())
+        return checks.as_float(low.min()), checks.as_float(high.max())
 
 
 class ClippedSquare(Contexts):
@@ -185,7 +187,11 @@ class Sampler(Contexts):
         drawn = draw(jax.random.split(key, self.samples))
         xs = checks.finite_array("function's draws", drawn, "samples, d")
         largest = np.linalg.norm(xs, axis=1).max()
-        bound = largest if max_norm is None else checks.positive_number("max_norm", max_norm)
+        bound = (
+            largest
+            if max_norm is None
+            else checks.positive_number("max_norm", checks.fixed("max_norm", max_norm))
+        )
         if largest > bound * (1 + 1e-5):
             raise ValueError(
                 f"max_norm is {bound:g}, but function drew a norm of {largest:g}. Raise it."

@@ -180,7 +180,7 @@ def loss_range(
     if len(points) * low.shape[1] > MOST_SUMMED_ENTRIES:  # too many to try: bound their envelope
         low, high = low.min(1, keepdims=True), high.max(1, keepdims=True)
     centre, radius = points @ (high + low) / 2, np.abs(points) @ (high - low) / 2
-    return float((centre - radius).min()), float((centre + radius).max())
+    return checks.as_float((centre - radius).min()), checks.as_float((centre + radius).max())
 
 
 def refuse_huge(name: str, count: int, d: int, rows_each: int = 1, is_table: bool = True) -> None:

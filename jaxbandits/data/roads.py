@@ -65,7 +65,9 @@ def from_tntp(
     if flows is None:
         shape = checks.whole_number("conditions", conditions, 1, _MOST_CONDITIONS), routes.K
         generator = np.random.default_rng(checks.whole_number("seed", seed, 0))
-        loads = checks.real_number("congestion", congestion) * generator.random(shape)
+        loads = checks.real_number(
+            "congestion", checks.fixed("congestion", congestion)
+        ) * generator.random(shape)
         traffic = f"Flows are made up: from 0 to {congestion:g} times capacity, with seed {seed}."
     else:
         loads, traffic = _loads(flows, links), "Flows are as given."

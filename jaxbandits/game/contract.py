@@ -44,9 +44,10 @@ def checked_decision(learner: Learner, decision: Decision, problem: Problem) -> 
             f"{learner.name}.act must give K = {K} marginals, or none; got shape "
             f"{jnp.shape(decision.marginals)}."
         )
-    return Decision(
-        lax.stop_gradient(jnp.asarray(decision.action, float)), decision.marginals, decision.memo
-    )
+    if (log_probability := decision.log_probability) is not None:
+        log_probability = checked_number(f"{learner.name}'s log_probability", log_probability)
+    action = lax.stop_gradient(jnp.asarray(decision.action, float))
+    return Decision(action, decision.marginals, decision.memo, log_probability)
 
 
 def checked_state(who: str, before: Any, after: Any) -> Any:

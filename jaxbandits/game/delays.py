@@ -59,7 +59,7 @@ def _distribution(given: Any, least_bytes: int) -> Delay:
         raise ValueError(f"delay is empty, {given!r}: give it at least one number of rounds.")
     name = "a delay's probability"
     p = {checks.whole_number("each delay", n, 0): given[n] for n in given}
-    p = {n: checks.real_number(name, p[n], 0, 1) for n in p}
+    p = {n: checks.real_number(name, checks.fixed(name, p[n]), 0, 1) for n in p}
     if not math.isclose(total := sum(p.values()), 1, rel_tol=1e-6):
         raise ValueError(f"The probabilities in delay must sum to 1, got {total:g}.")
     delays = sorted(n for n in p if p[n] > 0)

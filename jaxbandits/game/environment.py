@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -25,6 +25,7 @@ from jaxbandits.losses.scaled import Scaled, scaled_contexts
 from jaxbandits.metrics import COMPARATOR, TRACE, Metric
 from jaxbandits.problem import Problem
 from jaxbandits.support import checks, parameters, text
+from jaxbandits.support.closures import opened
 
 LONGEST_HORIZON = 2_000_000_000  # rounds are counted in 32 bits
 MOST_COMPARATOR_ENTRIES = 2**21
@@ -78,6 +79,7 @@ class Environment(eqx.Module):
     metrics: dict[str, Metric]
     stop: Stop | None
     hindsight: bool
+    at_most_one: ClassVar[tuple[str, ...]] = ("available",)
 
     def __init__(
         self,
@@ -220,6 +222,7 @@ class Environment(eqx.Module):
     def describe(self, horizon: int, seed: int = 0) -> regimes.Regime:
         """The regime, the smallest gap, the corruption spent, L* and Λ*."""
         self.require_losses("describe")
+        checks.fixed("An environment that is to be described", opened(self))
         number = jnp.asarray(seed_number(seed))
         if self.available is not None or not self.cost.is_additive:
             raise ValueError(
@@ -236,6 +239,7 @@ class Environment(eqx.Module):
         Infinite loss bounds are refused.
         """
         self.require_losses("rescaled")
+        checks.fixed("An environment that is to be rescaled", opened(self))
         if "cost" in self.extras:
             raise ValueError("rescaled cannot scale a cost. Rescale first, and then replace it.")
         bounds, norm = self.problem(horizon).bounds, max(1.0, self.contexts.max_norm)

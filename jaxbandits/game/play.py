@@ -24,6 +24,7 @@ from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
 from jaxbandits.metrics import TRACE, Metric
 from jaxbandits.problem import Capped, Decision, Problem, Round, Step, Truth
+from jaxbandits.support.checks import holds
 from jaxbandits.support.parameters import updated
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -115,7 +116,7 @@ class Game(eqx.Module):
         self.checks_actions = isinstance(learner, FromNumPy) or not is_builtin
         largest_sum = problem.bounds.typical.magnitude * problem.horizon * env.actions.K
         own = parts.user_defined([env.contexts, env.actions, env.losses, env.available, env.cost])
-        self.checks_rounds = bool(own or self.rounds.passes_over or largest_sum > _LARGEST)
+        self.checks_rounds = bool(own) or self.rounds.passes_over or holds(largest_sum > _LARGEST)
         self.has_users_env = bool(parts.user_defined(env))
         self.hindsight = regret.has_hindsight(env, problem) and regret.wants_hindsight(env)
         recorded = np.array([problem.horizon]) if recorded is None else recorded
@@ -222,9 +223,9 @@ class Game(eqx.Module):
             decision = self.learner.act(self.problem, carry.learner, round)
         decision = contract.checked_decision(self.learner, decision, self.problem)
         if step.skipped is not None:
-            given = decision.action, decision.marginals
-            action, marginals = either(step.skipped, jax.tree.map(jnp.zeros_like, given), given)
-            decision = Decision(action, marginals, decision.memo)
+            given = dataclasses.replace(decision, memo=None)
+            given = either(step.skipped, jax.tree.map(jnp.zeros_like, given), given)
+            decision = dataclasses.replace(given, memo=decision.memo)
         with self._environment_only():
             return self.observe(carry, step, decision, uniforms)
 

@@ -54,10 +54,13 @@ def working_in(x64: bool, *code: Any) -> Iterator[None]:
 
 
 class Chooser:
-    """For the runs of one environment. It samples the losses only if there is a doubt."""
+    """For the runs of one environment. It samples the losses only if there is a doubt.
+
+    Losses that are traced are taken to be well scaled, and to have gaps that may be tiny.
+    """
 
     def __init__(self, env: Environment, problem: Problem, wanted: Precision = "auto") -> None:
-        self._env, self._problem = env, problem
+        self._env, self._problem, self._is_traced = env, problem, checks.is_traced(env)
         is_set = checked_precision(wanted) == "auto" and jnp.result_type(float) == np.float64
         self._wanted = "float64" if is_set else wanted
 
@@ -78,7 +81,8 @@ class Chooser:
         # The built-in learners compensate their sums, or add random terms. The user's may not.
         sums_plainly = bool(parts.user_defined(learner)) and not isinstance(learner, FromNumPy)
         is_random = not problem.contexts.is_finite or (
-            self._env.losses.draws(problem) > 0 and problem.bounds.noise_scale > 0
+            self._env.losses.draws(problem) > 0
+            and not checks.holds(problem.bounds.noise_scale == 0)
         )
         safe = _SAFE_ROUNDS_FOR_PLAIN_SUMS if sums_plainly and not is_random else _SAFE_ROUNDS
         if horizon <= safe * min(1, 10 * self._relative_range):
@@ -90,7 +94,7 @@ class Chooser:
     def _relative_range(self) -> float:
         bounds = self._problem.bounds.typical
         width = bounds.highest - bounds.lowest
-        return width / bounds.magnitude if 0 < width < math.inf else 1
+        return width / bounds.magnitude if not self._is_traced and 0 < width < math.inf else 1
 
     @functools.cached_property
     def _is_ill_conditioned(self) -> bool:
@@ -106,6 +110,8 @@ class Chooser:
         contexts, bounds = self._env.contexts, self._problem.bounds.typical
         if contexts.max_norm**2 > _WORST_CONDITION or self._relative_range < _LEAST_SPREAD:
             return True
+        if self._is_traced:
+            return False
         if math.inf > bounds.magnitude > 1e15 or 0 < bounds.magnitude < 1e-15:  # squares must fit
             return True
         if declarations.has_declared_losses(self._env):  # float32 may have made its means equal
@@ -124,7 +130,7 @@ class Chooser:
     @functools.cached_property
     def _relative_gap(self) -> float:
         """The least difference between two mean losses of one round, over the size of a loss."""
-        if not self._env.contexts.is_finite or self._env.log is not None:
+        if not self._env.contexts.is_finite or self._env.log is not None or self._is_traced:
             return 0
         size = self._problem.bounds.typical.magnitude
         size = size if math.isfinite(size) else np.abs(self._means).max()

@@ -22,6 +22,7 @@ from jaxbandits.kernels.trees import as_wide_as, in_working_precision, is_data
 from jaxbandits.losses import LossProcess
 from jaxbandits.losses.base import first_state
 from jaxbandits.problem import Problem
+from jaxbandits.support import checks
 
 _KEPT = 32  # compiled programs
 _MOST_PLAYED = 64  # rounds, to reach a state of an adaptive adversary
@@ -56,6 +57,7 @@ def _built_in(function: Callable[..., Any], structure: Any, leaves: Any) -> Call
 def _traced_anew(function: Callable[[Any], Any], data: Any) -> Any:
     with safe_jit.usual_promotion():
         traced, shapes = jax.make_jaxpr(safe_jit.retraced(function), return_shape=True)(data)
+    checks.refuse_hidden(traced.consts)
     traced = safe_jit.detached(traced)
     untracked: list[str] = []
     key = traces.fingerprint(traced, untracked)

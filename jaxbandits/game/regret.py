@@ -111,9 +111,10 @@ class Loss(Cumulative):
 
     def term(self, env: Environment, step: Step) -> Float[Array, ""]:
         cost = _unless_skipped(step, env.cost.of(step.losses, step.action, step.previous_action))
-        # Marginals that are not finite mean that the draw was garbage: let that fail the seed.
-        marginals = step.decision.marginals
-        return cost if marginals is None else cost + 0 * marginals.sum()
+        # Probabilities that are not finite mean that the draw was garbage: let that fail the seed.
+        for declared in jax.tree.leaves((step.decision.marginals, step.decision.log_probability)):
+            cost = cost + 0 * declared.sum()
+        return cost
 
 
 class SkippedRounds(Cumulative):

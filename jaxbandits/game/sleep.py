@@ -26,8 +26,9 @@ def checked(available: Probabilities | None, K: int) -> Probabilities | None:
         example = "lambda t: jnp.array([1, 1, t > 50])"
         shape = checks.result_shape("available", available, example, np.int32(1))
     else:
-        given = np.full(K, available) if isinstance(available, numbers.Real) else available
-        available = checks.finite_array("available", given, "K")
+        is_one = isinstance(available, numbers.Real) or getattr(available, "ndim", None) == 0
+        given = checks.namespace(available).full(K, available) if is_one else available
+        available = checks.traceable_array("available", given, "K")
         checks.refuse_entries("available", available, (available < 0) | (available > 1), _RULE)
         shape = available.shape
     if shape != (K,):
@@ -43,8 +44,12 @@ def distinct_probabilities(
     """Checks a function in every round, and gives its different values until they pass `most`."""
     if not callable(available):
         return None
+    if checks.is_traced(available):
+        if most:
+            checks.fixed("Beside changing losses, a function given as available", available)
+        return None
     found = None
-    for rounds, p in in_blocks(lambda t: _probabilities(available, t), horizon):
+    for rounds, p in in_blocks(available, horizon):
         if len(bad := np.argwhere(~((p >= 0) & (p <= 1)))):
             row, k = bad[0]
             raise ValueError(

@@ -4,19 +4,17 @@ import dataclasses
 import dis
 import inspect
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core
 
 from jaxbandits.game.play import Carry, Game
-from jaxbandits.kernels import safe_jit
+from jaxbandits.kernels import dataflow, safe_jit
 from jaxbandits.problem import Step
 
-_DIVISORS = {"div": 1, "rsqrt": 0, "triangular_solve": 0, "lu": 0, "cholesky": 0, "svd": 0}
 _PYTHON_DIVISORS = {"/", "/=", "divide", "reciprocal", "inv", "pinv", "solve"}
 _PYTHON_DRAWS = {*dir(np.random.Generator), "choices", "rand", "rvs", "sample"} - {*dir(object)}
 
@@ -40,34 +38,16 @@ def weighs_by_todays_state(game: Game) -> bool:
     acting, (_, step) = jax.make_jaxpr(safe_jit.retraced(act), return_shape=True)(seed, carry)
     state, memo = carry.learner, step.decision.memo
     updating = jax.make_jaxpr(safe_jit.retraced(update))(state, memo, step).jaxpr
-    floats = [jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(state)]
-    memos = [jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(memo)]
-    is_random = _follow(acting.jaxpr, [True])[0][0]
-    by_state = _follow(updating, floats)[1]
-    by_memo = _follow(updating, [False] * len(floats) + memos)[1]
-    return is_random and by_state and not by_memo
-
-
-def _follow(jaxpr: Any, marked: Sequence[bool]) -> tuple[list[bool], bool]:
-    """Which results depend on the first inputs that are `marked`, and whether any divisor does."""
-    reached = {var for var, is_marked in zip(jaxpr.invars, marked, strict=False) if is_marked}
-    divides = False
-
-    def depend(atoms: Sequence[Any]) -> list[bool]:
-        return [isinstance(atom, core.Var) and atom in reached for atom in atoms]
-
-    for eqn in jaxpr.eqns:
-        if not any(inputs := depend(eqn.invars)):
-            continue
-        name, results = eqn.primitive.name, [True] * len(eqn.outvars)
-        divides |= name in _DIVISORS and inputs[_DIVISORS[name]]
-        divides |= name == "integer_pow" and eqn.params["y"] < 0 or name == "pow" and inputs[0]
-        for inner in core.jaxprs_in_params(eqn.params):
-            is_call = name in ("jit", "pjit")  # else a loop or a branch: assume the worst
-            found, inside = _follow(inner, inputs if is_call else [True] * len(inner.invars))
-            results, divides = found if is_call else results, divides or inside
-        reached.update(var for var, result in zip(eqn.outvars, results, strict=True) if result)
-    return depend(jaxpr.outvars), divides
+    acted = dataflow.follow(acting, given := dataflow.inputs(len(acting.in_avals)))
+    is_random = given[0] in dataflow.upstream(acted[:1])
+    updated = dataflow.follow(updating, given := dataflow.inputs(len(updating.invars)))
+    divisors = dataflow.upstream(x.divisor for x in dataflow.upstream(updated) if x.divisor)
+    divides = [
+        value in divisors and jnp.issubdtype(leaf.dtype, jnp.floating)
+        for value, leaf in zip(given, jax.tree.leaves((state, memo)), strict=False)
+    ]
+    count = len(jax.tree.leaves(state))
+    return is_random and any(divides[:count]) and not any(divides[count:])
 
 
 def may_weigh_in_python(kind: type) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -49,7 +50,7 @@ def on_xla(function: Lanes, width: int, shared: Any, own: Own) -> Any:
     """Batches of `width` lanes, one after another."""
     count = math.prod(own.lanes)
     batches = np.resize(np.arange(count, dtype=np.int32), (math.ceil(count / width), width))
-    if not is_traced(own):
+    if not is_traced(shared, own):
         with jax.core.eval_context():
             results = [interruptible(function, shared, own.at(numbers)) for numbers in batches]
         return _joined(results, own.lanes)
@@ -57,24 +58,45 @@ def on_xla(function: Lanes, width: int, shared: Any, own: Own) -> Any:
     return _joined([jax.tree.map(_end_to_end, stacked)], own.lanes)
 
 
-def outside_xla(play: Callable[[Own], Any], shapes: Any, own: Own) -> Any:
-    """`play`, which takes concrete lanes, for any. `shapes` are those of one lane's results."""
-    if not is_traced(own):
-        return play(own)
-
-    def called_back(words: Own) -> Any:
-        return jax.tree.map(_as_words, play(jax.tree.map(_from_words, words, dtypes)))
-
+def outside_xla(play: Callable[[Any, Own], Any], shapes: Any, shared: Any, own: Own) -> Any:
+    """`play`, which takes concrete values, for any. `shapes` are those of one lane's results."""
+    if not is_traced(shared, own):
+        return play(shared, own)
+    traced, fixed = eqx.partition(shared, is_traced)
     # A callback's thread may not know that 64 bits are on, and JAX would round what passes.
-    dtypes = jax.tree.map(lambda x: x.dtype, own)
+    dtypes, lane_axes = jax.tree.map(lambda x: x.dtype, (traced, own)), own.seed.ndim
+
+    def called_back(*words: Any) -> Any:
+        traced, own = jax.tree.map(_from_words, words, dtypes)
+        mapped = own.seed.ndim - lane_axes
+        sizes = np.broadcast_shapes(
+            (1,) * mapped, *(x.shape[:mapped] for x in jax.tree.leaves(traced))
+        )
+        lanes = np.broadcast_shapes((*sizes, *[1] * lane_axes), own.lanes)
+        results = [np.empty((*lanes, *x.shape), x.dtype) for x in jax.tree.leaves(shapes)]
+        for index in np.ndindex(sizes):  # each of the shared values in turn
+            where = tuple(
+                slice(i, i + 1) if n > 1 else slice(None) for i, n in zip(index, sizes, strict=True)
+            )
+            values, some = jax.tree.map(functools.partial(_part, where), (traced, own))
+            values = jax.tree.map(lambda x: x[(0,) * mapped + (...,)], values)
+            found = play(eqx.combine(values, fixed), some)
+            for whole, part in zip(results, jax.tree.leaves(found), strict=True):
+                whole[where] = part
+        return jax.tree.unflatten(jax.tree.structure(shapes), map(_as_words, results))
+
     results = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*own.lanes, *x.shape), x.dtype), shapes)
     words = jax.pure_callback(
         called_back,
         jax.eval_shape(functools.partial(jax.tree.map, _as_words), results),
-        jax.tree.map(_as_words, own),
+        *jax.tree.map(_as_words, (traced, own)),
         vmap_method="expand_dims",  # so each mapped axis is one more axis of lanes
     )
     return jax.tree.map(lambda x, like: _from_words(x, like.dtype), words, shapes)
+
+
+def _part(where: tuple[slice, ...], x: np.ndarray) -> np.ndarray:
+    return x[tuple(one if n > 1 else slice(None) for one, n in zip(where, x.shape, strict=False))]
 
 
 def on_cores(

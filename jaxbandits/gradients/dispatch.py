@@ -5,7 +5,6 @@ import functools
 import math
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbandits.engine import choice, devices
@@ -14,7 +13,7 @@ from jaxbandits.engine.devices import Gpu, Hardware, Kind
 from jaxbandits.gradients import batches
 from jaxbandits.gradients.batches import Own
 from jaxbandits.gradients.programs import Plan, Shared
-from jaxbandits.gradients.rules import Outcome
+from jaxbandits.gradients.rollouts import Outcome
 from jaxbandits.runner import executables, forecast
 from jaxbandits.runner.executables import Executable
 from jaxbandits.runner.forecast import Target
@@ -24,14 +23,16 @@ from jaxbandits.support.checks import is_traced
 
 _XLA_LANES_ON_A_CPU, _XLA_LANES_ON_A_GPU = 64, 1024
 _XLA_BATCH_BYTES = 2**28
-_REVERSE_COST = 4  # plain rounds, for one with its tangent
 
 
 def run(
     plan: Plan, engine: choice.Request, hardware: Hardware, calls: int, shared: Shared, own: Own
 ) -> Outcome:
     """Every lane's outcome, without its state. So many such `calls` will share the compiling."""
-    sample = Data(shared.arrays, [_example(x, own.seed.ndim)[..., None] for x in own.arrays])
+    sample = Data(
+        [_example(x, 0) for x in shared.arrays],
+        [_example(x, own.seed.ndim)[..., None] for x in own.arrays],
+    )
 
     def fallback(gpu: Gpu | None) -> str:
         return executables.compiled(plan, "auto", sample, gpu).planned.fallback
@@ -40,7 +41,7 @@ def run(
         where = target._replace(kind=kind, cpu_reason=cpu_reason or target.cpu_reason)
         return _run_at(where, plan, sample, hardware, shared, own)
 
-    rounds = calls * int(shared.horizon) * (_REVERSE_COST if shared.reverses else 1)
+    rounds = calls * int(shared.horizon) * plan.cost
     work = forecast.Work(plan.program, math.prod(own.lanes), rounds)
     target = forecast.target(work, hardware, engine, fallback)
     return devices.surviving(target.kind, run_on)
@@ -68,18 +69,16 @@ def _run_at(
             on_xla |= chosen.engine == "xla"
         _warn_once(compiled, forecast.warning(target.cpu_reason))
         # A callback must not wait for XLA, so that joins the caller's program, wherever it runs.
-        if on_xla and is_traced(own) and (gpu or is_caller_on_gpu):
+        if on_xla and is_traced(shared, own) and (gpu or is_caller_on_gpu):
             joined = _stateless(compiled.for_gpu)
             return batches.on_xla(joined, _xla_width(plan, own, _XLA_LANES_ON_A_GPU), shared, own)
         if on_xla and gpu is None:
             return batches.on_xla(lanes, _xla_width(plan, own, _XLA_LANES_ON_A_CPU), shared, own)
-    real = jax.dtypes.canonicalize_dtype(float)
     if gpu is None:
-        play = functools.partial(batches.on_cores, lanes, compiled.width, hardware.cores, shared)
+        play = functools.partial(batches.on_cores, lanes, compiled.width, hardware.cores)
     else:
-        play = functools.partial(batches.on_gpus, each, real.itemsize == 8, shared)
-    slopes: Any = [plan.program.shapes[i] for i in (plan.tangent.moving if plan.tangent else ())]
-    return batches.outside_xla(play, Outcome(jax.ShapeDtypeStruct((), real), slopes), own)  # type: ignore[arg-type]
+        play = functools.partial(batches.on_gpus, each, plan.program.x64)
+    return batches.outside_xla(play, plan.outcome_shapes(), shared, own)
 
 
 def _warn_once(compiled: Executable, warning: str) -> None:

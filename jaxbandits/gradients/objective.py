@@ -1,43 +1,62 @@
 """Expected regret as a function that JAX can differentiate."""
 
-from __future__ import annotations
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import inspect
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
-
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxbandits.engine import choice, devices
-from jaxbandits.estimators.summed import Summed
 from jaxbandits.game import declarations, environment, fit, regret
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Game
 from jaxbandits.game.precision import Chooser, Precision, working_in
-from jaxbandits.gradients import differentiable
-from jaxbandits.gradients.tunable import Tunable
+from jaxbandits.gradients import differentiable, risks, rules, tangent
+from jaxbandits.gradients.risks import Risk
+from jaxbandits.gradients.rules import Rule
+from jaxbandits.gradients.runs import Method, Runs, Traced
+from jaxbandits.gradients.tunable import Point, Tunable
 from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.host import on_host
-from jaxbandits.kernels.psi import LARGEST_FACTORED
 from jaxbandits.learners import FromNumPy, Learner
-from jaxbandits.learners.base import EstimatingLearner
-from jaxbandits.learners.one_per_context import as_played
-from jaxbandits.problem import Problem
 from jaxbandits.runner import arguments
 from jaxbandits.support import checks, parameters
-from jaxbandits.support.lazy import pd
+from jaxbandits.support.closures import opened
 
-Rule = Literal["auto", "tangent", "differences"]
 Seeds = int | Iterable[int] | Int[Array, " seeds"]
+GivenRisk = Risk | Callable[[Float[Array, " seeds"]], ArrayLike] | None
 STEP = 0.2
 
 
+class Opened(NamedTuple):
+    """A game at some values of a learner's parameters.
+
+    Attributes:
+        traced: The game's arrays that follow from those values.
+        pull_back: From slopes in those arrays, to slopes in the values.
+    """
+
+    runs: Runs
+    traced: Traced
+    pull_back: Callable[[Traced], tuple[Point]]
+
+    def rules_by_path(self) -> dict[str, str]:
+        """The rule that each of the values gets. Several are joined by "/"."""
+        found: dict[str, list[str]] = {}
+        for rule, places in sorted(rules.chosen(self.runs, tuple(self.traced)).items()):
+            marked = {
+                i: np.full_like(x, np.nan if i in places else 0) for i, x in self.traced.items()
+            }
+            for path, slope in self.pull_back(marked)[0].items():
+                found.setdefault(path, []).extend([rule] * bool(np.isnan(slope).any()))
+        return {path: "/".join(names) for path, names in found.items()}
+
+
 class Objective:
-    """Each seed's regret as a function of a learner like `learner`, with the rest settled once."""
+    """A metric as a function of a learner like `learner`, with the rest settled once."""
 
     @safe_jit.eagerly()
     def __init__(
@@ -45,49 +64,84 @@ class Objective:
         env: Environment,
         learner: Learner,
         horizon: int,
+        *,
+        metric: str | None = None,
+        risk: GivenRisk = None,
         rule: str = "auto",
         step: float = STEP,
+        precision: Precision = "auto",
         engine: str = "auto",
         device: str = "auto",
         calls: int = 1,
-        precision: Precision = "auto",
-        metric: str | None = None,
+        wants_errors: bool = False,
     ) -> None:
         hardware = devices.survey(devices.requested(devices.checked(device)))
         is_set = jax.config.values["jax_enable_x64"]
-        with on_host():
-            self.env = env = environment.checked(env).measuring(metric)
-            self.problem = env.problem(horizon)
+        self.env = env = opened(environment.checked(env).measuring(metric))
+        with on_host(), _explaining_preparation():
+            problem = (known := checks.known(env)).problem(horizon)
             env.require_losses("Expected regret")
-            x64 = Chooser(env, self.problem, precision).needs_float64(_checked(learner, env))
+            learner = _checked(learner, env)
+            x64 = Chooser(known, problem, precision).needs_float64(checks.known(learner))
             with working_in(x64, env):
                 if x64 != is_set:
-                    self.problem = env.problem(horizon)
-                declarations.require_true(env, self.problem)
-            self.learner = _checked(learner, env).resolve(self.problem)
+                    problem = known.problem(horizon)
+                if not checks.is_traced(known):
+                    declarations.require_true(known, problem)
+                self.problem = problem if known is env else env.problem(horizon)
+            self.learner = learner.resolve(self.problem)
             fit.game(env, self.problem, self.learner)
-        asked = checks.one_of("rule", rule, ("auto", "tangent", "differences"))
         metric = metric or regret.main_metric(env)
-        self.method = differentiable.Method(
+        self.method = Method(
             int(self.problem.horizon),
             metric,
-            _rule(env, self.problem, self.learner, metric, asked),
-            checks.positive_number("step", step),
+            risks.checked(risk, env.sign(metric)),
+            rules.checked(rule),
+            checks.positive_number("step", checks.fixed("step", step), 1),
             choice.checked(engine),
             hardware,
             calls,
             x64,
+            wants_errors,
         )
+        if rule == "tangent":
+            lack = None if risk is None else "the mean as its objective, and no risk"
+            if lack := lack or tangent.lack(env, self.problem, self.learner, metric):
+                rules.refuse(rule, lack)
 
-    @safe_jit.eagerly()
-    def regrets(self, seeds: Seeds, learner: Learner | None = None) -> Float[Array, " seeds"]:
+    def runs(self, learner: Learner | None = None) -> tuple[Runs, Traced]:
         """Those of the first learner, unless another is given."""
         env, problem = self.env, self.problem
-        resolved = self.learner if learner is None else _checked(learner, env).resolve(problem)
-        given: Any = seeds
-        numbers = given if isinstance(seeds, jax.core.Tracer) else arguments.seed_numbers(given)
+        with _explaining_preparation():
+            resolved = self.learner if learner is None else _checked(learner, env).resolve(problem)
         game = Game(env, problem, resolved)
-        return differentiable.regrets(self.method, game, numbers.astype(np.uint32))
+        if checks.is_traced(problem.bounds):  # a difference moves the losses without their bounds
+            game = parameters.updated(game, checks_rounds=False)
+        return Runs.of(self.method, game)
+
+    @safe_jit.eagerly()
+    def __call__(self, seeds: Seeds, learner: Learner | None = None) -> Float[Array, ""]:
+        return differentiable.objective(*self.runs(learner), seed_numbers(seeds))
+
+    @safe_jit.eagerly()
+    def per_seed(self, seeds: Seeds, learner: Learner | None = None) -> Float[Array, " seeds"]:
+        return differentiable.per_seed(*self.runs(learner), seed_numbers(seeds))
+
+    @safe_jit.eagerly()
+    def opened_at(self, tunable: Tunable, values: Point) -> Opened:
+        found = []
+
+        def arrays(values: Point) -> Traced:
+            runs, traced = self.runs(tunable.learner_at(values))
+            found.append(runs)
+            return traced
+
+        traced, pull_back = jax.vjp(arrays, values)
+        return Opened(found[0], jax.tree.map(np.asarray, traced), pull_back)
+
+
+def seed_numbers(seeds: Any) -> Any:
+    return (seeds if checks.is_traced(seeds) else arguments.seed_numbers(seeds)).astype(np.uint32)
 
 
 def expected_regret(
@@ -97,6 +151,7 @@ def expected_regret(
     horizon: int,
     seeds: Seeds,
     metric: str | None = None,
+    risk: GivenRisk = None,
     rule: Rule = "auto",
     step: float = STEP,
     per_seed: bool = False,
@@ -106,68 +161,62 @@ def expected_regret(
 ) -> Float[Array, "*seeds"]:
     """The mean regret at the horizon: the value that `simulate` gives, as a pure JAX function.
 
-    It works under `jax.grad`, `jacfwd`, `jit` and `vmap`, with respect to the learner's floats. It
-    is NaN if any seed fails, or has no value because it did not stop.
+    It works under `jax.grad`, `jacfwd`, `jit` and `vmap`, in the floats of the learner and of the
+    losses. It is NaN if any seed fails, or has no value because it did not stop.
 
     Args:
-        env: The environment.
-        learner: A learner, whose hyperparameters may be traced.
+        env: The environment, whose losses may be built from traced values.
+        learner: A learner, whose parameters may be traced.
         horizon: The number of rounds.
         seeds: A count, or the seeds themselves, which may be traced.
         metric: Another metric that is a single number, to take the place of the regret.
-        rule: "tangent" or "differences". By default, the one that `rule_for` names.
-        step: For differences, the step in the logarithm of each hyperparameter.
-        per_seed: Return each seed's regret, so that `jacfwd` gives each seed's gradient.
+        risk: A statistic of the seeds, to take the place of their mean: a `gradients.CVaR`, or a
+            JAX function from their values to one number, which ignores their order.
+        rule: "score", "differences", "directions" or "tangent". By default, each parameter gets one
+            that is valid for it, which `gradients.rule_for` names.
+        step: For differences and directions, the share of its size by which a parameter moves.
+        per_seed: Return each seed's regret. This cannot be differentiated: use `risk`.
         precision: As in `simulate`. The result has JAX's own precision in any case.
         engine: As in `simulate`.
         device: As in `simulate`. Under `jit`, the XLA engine runs where the rest of that does.
     """
-    objective = Objective(env, learner, horizon, rule, step, engine, device, 1, precision, metric)
-    regrets = objective.regrets(seeds)
-    return jnp.asarray(regrets if per_seed else regrets.mean())
+    if per_seed and risk is not None:
+        raise ValueError("Give either per_seed=True for every seed, or risk for one statistic.")
+    objective = Objective(
+        *(env, learner, horizon),
+        metric=metric,
+        risk=risk,
+        rule=rule,
+        step=step,
+        precision=precision,
+        engine=engine,
+        device=device,
+    )
+    return jnp.asarray(objective.per_seed(seeds) if per_seed else objective(seeds))
 
 
-def rule_for(env: Environment, learner: Learner, *, horizon: int, metric: str | None = None) -> str:
-    """The rule used by default: "tangent" where it applies, and else "differences"."""
-    return Objective(env, learner, horizon, metric=metric).method.rule
-
-
-@safe_jit.eagerly()
-def estimate(
+def rule_for(
     env: Environment,
     learner: Learner,
-    names: Sequence[str],
+    names: Sequence[str] | None = None,
     *,
     horizon: int,
-    seeds: int | Iterable[int],
     metric: str | None = None,
-    rule: Rule = "auto",
-    step: float = STEP,
-    precision: Precision = "auto",
-    engine: choice.Request = "auto",
-    device: devices.Request = "auto",
-) -> pd.DataFrame:
-    """For each of `names`: d regret / d ln(value), its standard error, and the rule used."""
-    objective = Objective(env, learner, horizon, rule, step, engine, device, 1, precision, metric)
-    tunable = Tunable(learner, names, objective.problem)
-    start = dict(sorted(tunable.start.items()))
-    flat = np.concatenate([value.ravel() for value in start.values()])
-    with on_host():
-        by_path = jax.jacfwd(lambda at: objective.regrets(seeds, tunable.learner_at(at)))(start)
-    slopes = flat * np.hstack([np.asarray(x).reshape(len(x), -1) for x in by_path.values()])
-    if len(failed := arguments.seed_numbers(seeds)[~np.isfinite(slopes).all(1)]):
-        raise FloatingPointError(
-            f"The gradient is not finite for the seeds {failed[:20].tolist()}. "
-            f"{checks.NON_FINITE_HINT}"
-        )
-    labels = [
-        f"{path}[{i}]" if value.ndim else path
-        for path, value in start.items()
-        for i in range(value.size)
-    ]
-    table = pd.DataFrame({"value": flat, "gradient": slopes.mean(0)}, labels)
-    table["standard_error"] = pd.DataFrame(slopes).sem().values
-    return table.assign(rule=objective.method.rule)
+) -> str:
+    """The default rule for the parameters `names`, or for all the learner's floats.
+
+    If they get several, their names are joined by "/".
+    """
+    objective = Objective(env, learner, horizon, metric=metric)
+    if names is None:
+        runs, _ = objective.runs()
+        floats = (i for i, x in enumerate(runs.program.shapes) if x.dtype.kind == "f")
+        places = tuple(i for i in floats if runs.program.paths[i].startswith("learner."))
+    else:
+        tunable = Tunable(learner, names, objective.problem)
+        runs, traced, _ = objective.opened_at(tunable, tunable.start)
+        places = tuple(traced)
+    return "/".join(sorted(rules.chosen(runs, places))) or "differences"
 
 
 def _checked(learner: Learner, env: Environment) -> Learner:
@@ -177,54 +226,17 @@ def _checked(learner: Learner, env: Environment) -> Learner:
         raise ValueError(
             "A FromNumPy learner cannot be traced, so it has no gradient. Use jb.grid."
         )
-    rates = {
-        path: rate
-        for path, rate in parameters.walk(learner)
-        if path.rpartition(".")[2] in ("eta", "gamma") and inspect.isfunction(rate)
-    }
-    return parameters.replaced(
-        learner, {path: _opened(rate) for path, rate in rates.items()}, checked=False
-    )
+    return opened(learner)
 
 
-class _Opened(eqx.Module):
-    """A schedule whose traced constants are leaves."""
-
-    jaxpr: Any = eqx.field(static=True)
-    constants: list[Array]
-
-    def __call__(self, count: Int[Array, ""]) -> Float[Array, ""]:
-        return jax.core.eval_jaxpr(self.jaxpr, self.constants, jnp.int32(count))[0]
-
-
-def _opened(schedule: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Lets the gradient reach what a schedule, such as one of optax's, has closed over."""
-    traced = jax.make_jaxpr(safe_jit.retraced(schedule))(jnp.int32(0))
-    is_closed = any(isinstance(constant, jax.core.Tracer) for constant in traced.consts)
-    return _Opened(traced.jaxpr, list(traced.consts)) if is_closed else schedule
-
-
-def _rule(env: Environment, problem: Problem, learner: Learner, metric: str, asked: str) -> str:
-    inner: Any
-    inner, seen = as_played(learner, problem)
-    obstacle = None
-    is_smooth = isinstance(inner, EstimatingLearner) and inner.smooth
-    if not (is_smooth and isinstance(inner.estimator, Summed)):
-        obstacle = "a smooth policy with the estimator Exact or PlugIn"
-    elif not env.losses.is_linear or env.losses.adaptive:
-        obstacle = "linear losses that do not adapt to the learner"
-    elif env.extras.keys() - {"metrics"} or learner.stops:
-        obstacle = "the default cost and feedback, and no stopping rule"
-    elif metric not in ("regret", "dynamic_regret"):
-        obstacle = "the regret or the dynamic regret as its metric"
-    elif problem.delay:
-        obstacle = "feedback without a delay"
-    elif inner.solves_psi and _rows_of_psi(inner, seen) > LARGEST_FACTORED:
-        obstacle = f"a Ψ of at most {LARGEST_FACTORED} rows"
-    if obstacle and asked == "tangent":
-        raise ValueError(f'rule="tangent" needs {obstacle}. Use rule="differences".')
-    return "differences" if obstacle or asked == "differences" else "tangent"
-
-
-def _rows_of_psi(learner: Any, problem: Problem) -> int:
-    return learner.estimation_problem(problem).contexts.d * problem.actions.K
+@contextlib.contextmanager
+def _explaining_preparation() -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JAXTypeError as error:
+        raise TypeError(
+            "The run is prepared from a value that jax.grad, vmap or jit has traced, and needs a "
+            "plain number there. If a learner's resolve or a loss process's bounds reads it, use "
+            "jax.numpy in that method, or give the learner the values that it would derive. "
+            "Otherwise keep that value fixed."
+        ) from error

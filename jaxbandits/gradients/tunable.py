@@ -1,93 +1,98 @@
-"""The hyperparameters that a gradient can move, on the scales where any real number is in range."""
+"""The parameters of a learner that a gradient can move, by their paths."""
 
-import math
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxbandits.gradients import scales
+from jaxbandits.identity import parts
 from jaxbandits.kernels import safe_jit
+from jaxbandits.kernels.trees import path_name
 from jaxbandits.learners import Learner, ScheduleOf
 from jaxbandits.problem import Problem
 from jaxbandits.support import parameters
-from jaxbandits.support.checks import namespace
 
 Point = dict[str, Any]
-"""An array of floats for each hyperparameter, by its path."""
-
-
-def ceilings(learner: Learner, paths: Collection[str]) -> list[float]:
-    """1 for a probability or the values of its schedule. Nothing else has an upper limit."""
-    parts = [("", learner), *parameters.walk(learner)]
-    named = (f"{path}.{x}" for path, one in parts for x in getattr(one, "at_most_one", ()))
-    # The argument `corral` of Epochs is its field `base`.
-    probabilities = {x.lstrip(".") for one in named for x in (one, one.replace("corral.", "base."))}
-    schedules = tuple(f"{path}." for path in probabilities)
-    values = [path for path in paths if path.endswith(("value", "values"))]
-    probabilities |= {x for x in values if x.startswith(schedules)}
-    return [1.0 if path in probabilities else math.inf for path in paths]
+"""An array of floats for each parameter, by its path."""
 
 
 def _is_float(leaf: Any) -> bool:
     return isinstance(leaf, float) or eqx.is_inexact_array(leaf)
 
 
+def _trees(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The values to be replaced whole. A learner or a built-in part is opened, as its `resolve`
+    may derive some of its fields from others.
+    """
+    if isinstance(value, Learner) or (
+        isinstance(value, eqx.Module) and parts.is_builtin(type(value))
+    ):
+        for name, child in parameters.children(value).items():
+            yield from _trees(f"{path}.{name}", child)
+    else:
+        yield path, value
+
+
+def _joined(path: str, keys: Any) -> str:
+    return f"{path}.{path_name(keys)}" if keys else path
+
+
 class Tunable:
-    """The floats at or under `names` in a learner, as `problem` resolves them at first."""
+    """The floats at or under `names` in a learner, as `problem` resolves them at first.
+
+    Attributes:
+        start: Their values.
+        scales: What is known of their ranges.
+        in_networks: The paths of those that are arrays within some larger tree.
+    """
 
     @safe_jit.eagerly()
     def __init__(self, learner: Learner, names: Sequence[str] | str, problem: Problem) -> None:
-        resolved = dict(parameters.walk(learner.resolve(problem)))
+        resolved = learner.resolve(problem)
+        values = dict(parameters.walk(resolved))
         self.learner = learner
         self.start: dict[str, np.ndarray] = {}
+        self.in_networks: set[str] = set()
+        self._trees: dict[str, Any] = {}
         for name in [names] if isinstance(names, str) else names:
-            path = parameters.find(learner, name)
-            floats = {
-                p: np.asarray(v, float)
-                for p, v in resolved.items()
-                if f"{p}.".startswith(f"{path}.") and _is_float(v)
-            }
-            if not floats:
-                raise ValueError(f"{name!r} {_why_fixed(resolved[path])}")
-            if zeros := [p for p, value in floats.items() if (value == 0).any()]:
-                raise ValueError(
-                    f"{zeros[0]!r} is 0, and gradients move on a logarithmic scale. Start it from "
-                    "another value."
-                )
-            self.start |= floats
+            found, is_fixed = parameters.find(learner, name), True
+            for path, tree in _trees(found, values[found]):
+                for keys, leaf in jax.tree.leaves_with_path(tree):
+                    if _is_float(leaf):
+                        self.start[_joined(path, keys)] = np.asarray(leaf, float)
+                        self._trees[path], is_fixed = tree, False
+                        if keys and np.ndim(leaf):
+                            self.in_networks.add(_joined(path, keys))
+            if is_fixed:
+                raise ValueError(f"{name!r} {_why_fixed(values[found])}")
         if not self.start:
             raise ValueError('names is empty: list the hyperparameters, as in ["eta", "gamma"].')
-        self._ceilings = dict(zip(self.start, ceilings(learner, self.start), strict=True))
+        self.scales = {path: scales.of(resolved, path) for path in self.start}
 
-    def learner_at(self, values: dict[str, Any]) -> Learner:
-        return parameters.replaced(self.learner, values, checked=False)
+    def learner_at(self, values: Point) -> Learner:
+        def moved(path: str, tree: Any) -> Any:
+            return jax.tree.map_with_path(lambda keys, x: values.get(_joined(path, keys), x), tree)
 
-    def unbounded(self) -> Point:
-        """The start as logits for probabilities, and as logarithms of the size for the rest."""
+        trees = {path: moved(path, tree) for path, tree in self._trees.items()}
+        return parameters.replaced(self.learner, trees, checked=False)
 
-        def free(value: np.ndarray, ceiling: float) -> np.ndarray:
-            capped = np.minimum(value, 0.95)
-            return np.log(capped / (1 - capped) if ceiling == 1 else np.abs(value))
+    def as_given(self, values: Point) -> Point:
+        """Concrete `values`, with the types that the user gave them."""
 
-        return jax.tree.map(free, self.start, self._ceilings)
+        def like(given: Any, value: Any) -> Any:
+            if isinstance(given, jax.Array) and given.ndim:
+                return jnp.asarray(value, given.dtype)
+            return np.asarray(value, float) if np.ndim(value) else float(value)
 
-    @np.errstate(over="ignore")
-    def bounded(self, free: Point) -> Point:
-        xp = namespace(free)
         return {
-            path: xp.exp(-xp.logaddexp(0, -xp.asarray(free[path])))
-            if self._ceilings[path] == 1
-            else np.sign(value) * xp.exp(free[path])
-            for path, value in self.start.items()
-        }
-
-    def unbounded_gradient(self, values: Point, gradient: Point) -> Point:
-        """The gradient on the unbounded scales, from that in the bounded `values`."""
-        return {
-            path: np.asarray(gradient[path]) * value * (1 - value / self._ceilings[path])
-            for path, value in values.items()
+            _joined(path, keys): like(leaf, values[_joined(path, keys)])
+            for path, tree in self._trees.items()
+            for keys, leaf in jax.tree.leaves_with_path(tree)
+            if _is_float(leaf)
         }
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbandits.kernels import sampling
+from jaxbandits.kernels import dataflow, sampling
 from jaxbandits.kernels.loops import each, reduced, unroll
 from jaxbandits.kernels.projection import IMPOSSIBLE, floored_log
 
@@ -143,6 +143,7 @@ def entropic_projection(layout: Layout, scores: Float[Array, " K"]) -> Table:
     return lax.scan(step, (zeros, zeros, table), length=math.ceil(6 * root))[0][2]
 
 
+@dataflow.continuous()
 def with_flow(layout: Layout, flow: Float[Array, " K"]) -> Table:
     """The distribution that leaves each node in proportion to a unit flow."""
     leaving = jnp.append(flow, 0)[layout.edges]

@@ -15,7 +15,7 @@ from jaxbandits.support import checks
 
 # Streams. Stored results depend on these numbers, so they never change.
 CONTEXTS, LOSSES, LEARNER, INSTANCE, LEARNER_INIT, GHOSTS, AVAILABLE, DELAYS = range(8)
-FEEDBACK, RECOMMENDATIONS = 8, 9
+FEEDBACK, RECOMMENDATIONS, SECOND_RUN, DIRECTIONS = range(8, 12)
 
 LARGEST_SEED = 2**32 - 1
 

@@ -76,7 +76,9 @@ def jit(
     def fenced(*arguments: Any) -> Any:
         body = functools.partial(function, *arguments[:static])
         traced, shapes = jax.make_jaxpr(body, return_shape=True)(*arguments[static:])
-        results = core.jaxpr_as_fun(_fenced(traced))(*jax.tree.leaves(arguments[static:]))
+        results = core.jaxpr_as_fun(rewritten(traced, _fenced))(
+            *jax.tree.leaves(arguments[static:])
+        )
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     compiled = functools.partial(jax.jit, static_argnums=range(static))
@@ -99,29 +101,35 @@ def _is_concrete() -> bool:
         return isinstance(trace, type(_PLAIN))
 
 
-def _fenced(value: Any) -> Any:
-    """For a program that another `jit` holds, and that so cannot choose the compiler's options:
-    the same, with an identity that nothing fuses across before each sum, at any depth.
-    """
-    if isinstance(value, core.ClosedJaxpr):
-        return value.replace(jaxpr=_fenced(value.jaxpr))
+def rewritten(value: Any, rewrite: Callable[[core.JaxprEqn], list[core.JaxprEqn]]) -> Any:
+    """A jaxpr, with what `rewrite` gives in place of each equation, at any depth."""
     if isinstance(value, tuple) and any(isinstance(one, core.ClosedJaxpr) for one in value):
-        return getattr(value, "_make", tuple)(map(_fenced, value))
+        return getattr(value, "_make", tuple)(rewritten(one, rewrite) for one in value)
+    if isinstance(value, core.ClosedJaxpr) and value.jaxpr is not value:
+        return value.replace(jaxpr=rewritten(value.jaxpr, rewrite))
     if not isinstance(value, core.Jaxpr):
         return value
     eqns = []
     for eqn in value.eqns:
-        operands: list[Any] = list(eqn.invars)
-        is_sum = eqn.primitive.name in ("reduce_sum", "reduce")
-        for i, atom in enumerate(operands):
-            if is_sum and atom.aval.ndim and jnp.issubdtype(atom.aval.dtype, jnp.floating):
-                kind, operands[i] = jnp.finfo(atom.aval.dtype), core.Var(atom.aval)
-                every_bit = {"exponent_bits": kind.nexp, "mantissa_bits": kind.nmant}
-                identity = lax.reduce_precision_p, every_bit, core.no_effects
-                eqns.append(core.new_jaxpr_eqn([atom], [operands[i]], *identity))
-        params = {name: _fenced(one) for name, one in eqn.params.items()}
-        eqns.append(eqn.replace(invars=operands, params=params))
+        params = {name: rewritten(one, rewrite) for name, one in eqn.params.items()}
+        eqns += rewrite(eqn.replace(params=params))
     return value.replace(eqns=eqns)
+
+
+def _fenced(eqn: core.JaxprEqn) -> list[core.JaxprEqn]:
+    """For a program that another `jit` holds, and that so cannot choose the compiler's options:
+    before a sum, an identity that nothing fuses across.
+    """
+    eqns, operands = [], list(eqn.invars)
+    is_sum = eqn.primitive.name in ("reduce_sum", "reduce")
+    atom: Any
+    for i, atom in enumerate(operands):
+        if is_sum and atom.aval.ndim and jnp.issubdtype(atom.aval.dtype, jnp.floating):
+            kind, operands[i] = jnp.finfo(atom.aval.dtype), core.Var(atom.aval)
+            every_bit = {"exponent_bits": kind.nexp, "mantissa_bits": kind.nmant}
+            identity = lax.reduce_precision_p, every_bit, core.no_effects
+            eqns.append(core.new_jaxpr_eqn([atom], [operands[i]], *identity))
+    return [*eqns, eqn.replace(invars=operands)]
 
 
 def detached(value: Any) -> Any:

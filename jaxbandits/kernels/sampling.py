@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from jaxbandits.kernels import dataflow
+
 # Up to this length, n² comparisons beat a sort.
 _SHORT = 64
 _FEW = 4  # and up to this one, two passes for a minimum
@@ -48,6 +50,7 @@ def systematic(
     return jnp.diff(taken, prepend=0).astype(marginals.dtype)
 
 
+@dataflow.continuous()
 def smallest_values(values: Float[Array, " K"], m: int) -> list[Float[Array, ""]]:
     """The m smallest entries in rising order, ties counted."""
     if len(values) * m > 4 * _SHORT or len(values) > _SHORT:

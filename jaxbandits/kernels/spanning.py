@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbandits.kernels import safe_jit, sampling
+from jaxbandits.kernels import dataflow, safe_jit, sampling
 
 Ends = Int[Array | np.ndarray, "2 K"]
 
@@ -50,6 +50,7 @@ cheapest = safe_jit.jit(_cheapest, static=1)
 """By Prim's method, in O(mK) for m + 1 nodes. Ties go to the smaller uniform, then the first."""
 
 
+@dataflow.continuous()
 def _cuts(m: int, ends: Ends, scores: Float[Array, " K"]) -> Float[Array, "m K"]:
     """Q, for the weights exp(scores), in O(m²K).
 

@@ -24,8 +24,8 @@ class Learner(eqx.Module):
     """An algorithm, written for one seed as three pure functions: `init`, `act` and `update`.
 
     Fields are hyperparameters. Those that are floats or arrays are traced, so changing them
-    compiles nothing. `at_most_one` names the fields that are probabilities, which gradients and
-    tuning then keep in range.
+    compiles nothing. `at_most_one` names the fields that are probabilities, and `above_zero` those
+    that must stay positive. Gradients and tuning then keep them in range.
 
     `feedback` names what it needs from the environment: "semi" for the loss of each sub-action
     played, "full" for only their sum, "graph" for those that a feedback graph reveals,
@@ -57,6 +57,7 @@ class Learner(eqx.Module):
     """
 
     at_most_one: ClassVar[tuple[str, ...]] = ()
+    above_zero: ClassVar[tuple[str, ...]] = ()
     needs: ClassVar[tuple[str, ...]] = ()
     arm_features: ClassVar[FeatureUse] = "used"
     handles_sleep: ClassVar[bool] = True

@@ -50,12 +50,15 @@ class CombLinTS(Learner):
     def resolve(self, problem: Problem) -> Self:
         root, prior, noise = embedding.dimension(problem) ** 0.5, self.prior, self.noise
         if prior is None:
-            prior = (embedding.theta_norm(problem, None, f"{self.name} a prior") or 1) / root
+            prior = (
+                checks.nonzero_or(embedding.theta_norm(problem, None, f"{self.name} a prior"), 1)
+                / root
+            )
         if noise is None:
             noise = embedding.noise_scale(problem, None, f"{self.name} a noise")
             if problem.bounds.has_finite_range:
-                noise = max(noise, _LEAST_NOISE * problem.bounds.magnitude)
-            noise = noise or _LEAST_NOISE
+                noise = checks.larger(noise, _LEAST_NOISE * problem.bounds.magnitude)
+            noise = checks.nonzero_or(noise, _LEAST_NOISE)
         return updated(self, noise=noise, prior=prior)
 
     def broken_assumptions(self, problem: Problem) -> list[str]:

@@ -14,6 +14,7 @@ from jaxbandits.learners.base import FeedbackKind, as_drawn, if_late
 from jaxbandits.learners.exploring import LinearLeader, Tuning
 from jaxbandits.learners.schedules import Rate
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
 from jaxbandits.support.parameters import updated
 
 _DRAWS = 3  # a key of two, and the coin that decides to explore
@@ -81,9 +82,11 @@ class ContextualFTPL(LinearLeader):
 
     def theory(self, problem: Problem) -> Tuning:
         root, beta = math.sqrt(problem.horizon), problem.contexts.max_norm**-2
-        size = problem.bounds.typical.magnitude
+        size = checks.nonzero_or(problem.bounds.typical.magnitude, 1)
         steps = root / (beta * problem.contexts.smallest_eigenvalue)
-        return Tuning(2 / (root * (size if 0 < size < math.inf else 1)), 0.0, beta, steps)
+        return Tuning(
+            2 / (root * (1 if checks.holds(size == math.inf) else size)), 0.0, beta, steps
+        )
 
     def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:
         shares = self._cover.mean(0)

@@ -18,6 +18,7 @@ from jaxbandits.kernels import loops, played, ridge
 from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.kernels.trees import row
 from jaxbandits.problem import Feedback, Problem, Round
+from jaxbandits.support import checks
 
 _MANY_PRODUCTS = 2**16
 _OLDEST = 64  # observations
@@ -53,7 +54,7 @@ def noise_scale(problem: Problem, given: Any, who: str) -> Any:
 
 
 def _finite(value: float, what: str, who: str) -> float:
-    if value > float(jnp.finfo(jnp.float32).max):
+    if checks.holds(value > float(jnp.finfo(jnp.float32).max)):
         raise ValueError(
             f"The problem's LossBounds put no finite bound on {what}. Make the loss process's "
             f"`bounds` give one, or give {who}."

@@ -132,7 +132,7 @@ class OnePerContext(Wrapper):
             decision = self._copy(number).act(self._local(problem, number), own, local)
         if not problem.delay:
             return decision
-        return Decision(decision.action, decision.marginals, (decision.memo, local.t))
+        return dataclasses.replace(decision, memo=(decision.memo, local.t))
 
     def update(self, problem: Problem, state: Copies, round: Round, feedback: Feedback) -> Copies:
         number, own, local = self._turn(problem, state, round)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -13,6 +13,7 @@ from jaxbandits.learners.assumptions import loss_above_one
 from jaxbandits.learners.base import FeedbackKind, as_drawn, if_late
 from jaxbandits.learners.exploring import ExploringLearner, Tuning
 from jaxbandits.problem import Decision, Feedback, Problem, Round
+from jaxbandits.support import checks
 
 
 class RealLinExp3(ExploringLearner):
@@ -46,11 +47,12 @@ class RealLinExp3(ExploringLearner):
     def theory(self, problem: Problem) -> Tuning:
         T, d, N = problem.horizon, problem.contexts.d, problem.actions.count
         size = problem.contexts.max_norm * problem.bounds.column_norm
-        log_term = math.log(max(math.e, T * size**2))
-        gamma = min(1.0, math.sqrt(log_term / T))
+        numbers: Any = jnp if checks.is_traced(size) else math
+        log_term = numbers.log(checks.larger(math.e, T * size**2))
+        gamma = checks.smaller(1.0, numbers.sqrt(log_term / T))
         square = problem.contexts.max_norm**2
         steps = N * square * log_term / (gamma * problem.contexts.smallest_eigenvalue)
-        eta = math.sqrt(math.log(N) / (d * N * T * log_term))
+        eta = numbers.sqrt(math.log(N) / (d * N * T * log_term))
         return Tuning(eta, gamma, 1 / (2 * square), steps)
 
     def exploration_spectrum(self, problem: Problem) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """Rates that change with the round."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -24,12 +24,11 @@ class Schedule(eqx.Module):
     """
 
     values: Float[ArrayLike, " knots"]
+    above_zero: ClassVar[tuple[str, ...]] = ("values",)
 
     def __init__(self, values: Float[ArrayLike, " knots"] | list) -> None:
-        if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values)):
-            values = checks.finite_array("values", values, "knots")
-            checks.refuse_entries("values", values, values <= 0, "must be above 0")
-        self.values = values if isinstance(values, np.ndarray) else jnp.asarray(values)
+        self.values = values = checks.traceable_array("values", values, "knots")
+        checks.refuse_entries("values", values, values <= 0, "must be above 0")
 
     def __call__(self, t: Int[ArrayLike, ""], horizon: Float[ArrayLike, ""]) -> Float[Array, ""]:
         logs = jnp.log(self.values)

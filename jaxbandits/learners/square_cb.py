@@ -56,7 +56,7 @@ class SquareCB(Learner):
         norm = embedding.theta_norm(problem, None, f"{self.name} a gamma")
         numbers: Any = math if isinstance(self.ridge, float) else jnp  # a gradient traces `ridge`
         growth = D * numbers.log1p(T * problem.contexts.max_norm**2 / (self.ridge * D))
-        regret = self.ridge * norm**2 + (bounds.magnitude or 1) ** 2 * growth
+        regret = self.ridge * norm**2 + checks.nonzero_or(bounds.magnitude, 1) ** 2 * growth
         return updated(self, gamma=(problem.actions.K * T / regret) ** 0.5)
 
     def broken_assumptions(self, problem: Problem) -> list[str]:

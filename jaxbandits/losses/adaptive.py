@@ -114,7 +114,7 @@ class Reactive(_Watching):
         noise: GivenNoise = 0.0,
         memory: float = 100.0,
     ) -> None:
-        self.resting = checks.finite_array("theta", theta, "d, K", "d")
+        self.resting = checks.traceable_array("theta", theta, "d, K", "d")
         self.strength, self._most_played = checks.real_number("strength", strength), 1
         self.noise = checked_noise(noise)
         self.memory = checks.real_number("memory", memory, 1)
@@ -128,7 +128,8 @@ class Reactive(_Watching):
     def mean_bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
         entries = contexts.loss_range(np.eye(contexts.d), np.eye(contexts.d))
         low, high = (self.strength * self._most_played * x for x in entries)
-        return bounds_between(self.resting + min(low, 0), self.resting + max(high, 0), contexts)
+        low, high = checks.smaller(low, 0), checks.larger(high, 0)
+        return bounds_between(self.resting + low, self.resting + high, contexts)
 
     def theta(self, state: Past, t: Int[Array, ""]) -> Float[Array, "d *K"]:
         return self.resting + self.strength * state.recent

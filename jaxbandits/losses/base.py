@@ -14,10 +14,12 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
+from jaxbandits.contexts.base import largest_norm
 from jaxbandits.kernels import randomness
 from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.kernels.trees import widened
 from jaxbandits.problem import LossBounds, Problem
+from jaxbandits.support import checks
 
 
 class LossProcess(eqx.Module):
@@ -27,8 +29,11 @@ class LossProcess(eqx.Module):
     `stationary` to say whether they are the same in every round: regret is summed accordingly.
     `sample` must have the expectation `mean`, unless `misreports` says that it is corrupted on
     purpose. All of this is checked before a run, and the bounds and `stationary` during it too.
+
+    `at_most_one` names the fields that are probabilities, which gradients then keep in range.
     """
 
+    at_most_one: ClassVar[tuple[str, ...]] = ()
     misreports: ClassVar[bool] = False
     if TYPE_CHECKING:
         stationary: ClassVar[bool]
@@ -141,12 +146,13 @@ def bounds_between(
     """
     if contexts.per_arm:
         low, high = low[..., None], high[..., None]
-    squares = np.square(np.maximum(-low, high)).sum(-2)
+    xp = checks.namespace(low, high)
     lowest, highest = contexts.loss_range(
-        *(np.moveaxis(x, -2, 0).reshape(contexts.d, -1) for x in (low, high))
+        *(xp.moveaxis(x, -2, 0).reshape(contexts.d, -1) for x in (low, high))
     )
-    norms = squares.max() ** 0.5, squares.sum(-1).max() ** 0.5
-    return LossBounds(lowest, highest, *norms, min(noise_scale, (highest - lowest) / 2))
+    squares = xp.square(xp.maximum(-low, high)).sum(-2)
+    norms = largest_norm(squares), largest_norm(squares.sum(-1))
+    return LossBounds(lowest, highest, *norms, checks.smaller(noise_scale, (highest - lowest) / 2))
 
 
 def first_state(losses: LossProcess, problem: Problem, seed: UInt32[Array, ""]) -> Any:

@@ -43,9 +43,10 @@ class Bernoulli(_CoinFlips):
     """
 
     means: Float[np.ndarray, "d K"]
+    at_most_one: ClassVar[tuple[str, ...]] = ("means",)
 
     def __init__(self, means: Float[ArrayLike, "d K"] | list) -> None:
-        self.means = checks.finite_array("means", means, "d, K")
+        self.means = checks.traceable_array("means", means, "d, K")
         outside = (self.means < 0) | (self.means > 1)
         rule = "must lie in [0, 1] (for other losses use Linear)"
         checks.refuse_entries("means", self.means, outside, rule)
@@ -57,9 +58,8 @@ class Bernoulli(_CoinFlips):
         check_shape("means", self.means.shape, contexts, actions)
 
     def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
-        return bounds_between(
-            np.floor(self.means), np.ceil(self.means), contexts, contexts.max_norm / 2
-        )
+        xp = checks.namespace(means := checks.known(self.means))
+        return bounds_between(xp.floor(means), xp.ceil(means), contexts, contexts.max_norm / 2)
 
 
 class RandomBernoulli(_CoinFlips):
@@ -84,6 +84,7 @@ class RandomBernoulli(_CoinFlips):
     good: float
     bad: float
     shared: bool
+    at_most_one: ClassVar[tuple[str, ...]] = ("good", "bad")
 
     def __init__(
         self, d: int, K: int, m: int, good: float = 0.4, bad: float = 0.5, shared: bool = False
@@ -120,7 +121,9 @@ class RandomBernoulli(_CoinFlips):
             lambda seed: self._choice(randomness.source(seed, randomness.INSTANCE).key()),
             options=safe_jit.HASTY,
         )
-        return Bernoulli(np.where(np.asarray(draw(number)) > 0, self.good, self.bad))
+        with jax.core.eval_context():
+            is_good = np.asarray(draw(number)) > 0
+        return Bernoulli(checks.namespace(self).where(is_good, self.good, self.bad))
 
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
         if contexts.per_arm:

@@ -73,11 +73,13 @@ class Gains(Wrapper):
         lowest, highest = self.offset - gains.highest, self.offset - gains.lowest
         column, matrix = gains.column_norm, gains.matrix_norm if gains.has_matrix_norm else None
         if self.offset:
-            column, matrix = usual.magnitude if usual else max(-lowest, highest), None
+            column, matrix = usual.magnitude if usual else checks.larger(-lowest, highest), None
         if self._ones is not None:
             least = contexts.smallest_eigenvalue  # λ‖θ‖² ≤ E[(xᵀθ)²]
             column = column / math.sqrt(least) if least else math.inf
-            column = min(column, gains.column_norm + np.linalg.norm(self._ones[:, 0]).item())
+            column = checks.smaller(
+                column, gains.column_norm + np.linalg.norm(self._ones[:, 0]).item()
+            )
             matrix = column * math.sqrt(self._ones.shape[1])
         noise = gains.noise_scale, gains.heavy_tails, usual
         return LossBounds(lowest, highest, column, matrix, *noise)

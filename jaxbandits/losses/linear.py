@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
 from jaxbandits.actions import ActionSet
 from jaxbandits.contexts import Context, Contexts
+from jaxbandits.contexts.base import largest_norm
 from jaxbandits.kernels import randomness
 from jaxbandits.kernels.rounds import in_blocks
 from jaxbandits.losses.base import LossProcess, bounds_between, check_shape
@@ -63,7 +64,8 @@ class _Stacked(Noisy):
 
     def _set(self, noise: GivenNoise, **matrices: Any) -> None:
         arrays = {
-            name: checks.finite_array(name, value, "d, K", "d") for name, value in matrices.items()
+            name: checks.traceable_array(name, value, "d, K", "d")
+            for name, value in matrices.items()
         }
         if len({array.shape for array in arrays.values()}) > 1:
             shapes = " and ".join(str(array.shape) for array in arrays.values())
@@ -92,7 +94,7 @@ class Linear(_Stacked):
     _argument: ClassVar[str] = "theta"
 
     def __init__(self, theta: Float[ArrayLike, "d K"] | list, noise: GivenNoise = 0.0) -> None:
-        self._set(noise, theta=checks.finite_array("theta", theta, "d, K"))
+        self._set(noise, theta=checks.traceable_array("theta", theta, "d, K"))
 
     def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d *K"]:
         return jnp.asarray(self.thetas)[0]
@@ -122,7 +124,7 @@ class Shared(Noisy):
         self, theta: Float[ArrayLike, " d"] | list | Contexts, noise: GivenNoise = 0.0
     ) -> None:
         is_drawn = isinstance(theta, Contexts)
-        self.vector = theta if is_drawn else checks.finite_array("theta", theta, "d")  # type: ignore[assignment]
+        self.vector = theta if is_drawn else checks.traceable_array("theta", theta, "d")  # type: ignore[assignment]
         self.noise = checked_noise(noise)
 
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
@@ -172,7 +174,7 @@ class Sequence(_Stacked):
         noise: GivenNoise = 0.0,
         repeat: bool = False,
     ) -> None:
-        self.thetas = checks.finite_array("thetas", thetas, "T, d, K", "T, d")
+        self.thetas = checks.traceable_array("thetas", thetas, "T, d, K", "T, d")
         self.noise, self.repeat = checked_noise(noise), bool(repeat)
 
     def mean_bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
@@ -213,7 +215,7 @@ class Switching(_Stacked):
         every: int | None = None,
         noise: GivenNoise = 0.0,
     ) -> None:
-        self.thetas = checks.finite_array("thetas", thetas, "phases, d, K", "phases, d")
+        self.thetas = checks.traceable_array("thetas", thetas, "phases, d, K", "phases, d")
         self.noise = checked_noise(noise)
         if (after is None) == (every is None):
             raise ValueError("Give either after=[rounds] or every=rounds, to say when to switch.")
@@ -278,7 +280,7 @@ class Corrupted(_Stacked):
             adds none.
     """
 
-    rounds: Int[np.ndarray, ""]
+    rounds: Real[np.ndarray, ""]
     stationary: ClassVar[bool] = False
     _argument: ClassVar[str] = "theta"
 
@@ -292,11 +294,14 @@ class Corrupted(_Stacked):
         self._set(noise, theta=theta, corrupted=corrupted)
         xp = checks.namespace(self.thetas, budget)
         affordable = checks.real_number("budget", budget) / xp.maximum(self._cost(), 1e-30)
-        self.rounds = xp.asarray(xp.minimum(affordable * (1 + 1e-12), _LAST_ROUND), np.int32)
+        rounds = xp.minimum(affordable * (1 + 1e-12), _LAST_ROUND)
+        # As an integer, a traced count would have no derivative.
+        self.rounds = (
+            rounds * (1 + 1e-6) if checks.is_traced(rounds) else np.asarray(rounds, np.int32)
+        )
 
     def _cost(self) -> Any:
-        change = self.thetas[1] - self.thetas[0]
-        return checks.namespace(change).linalg.norm(change, axis=0).max()
+        return largest_norm(((self.thetas[1] - self.thetas[0]) ** 2).sum(0))
 
     def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d *K"]:
         return jnp.where(t <= self.rounds, self.thetas[1], self.thetas[0])
@@ -336,14 +341,15 @@ class Function(Noisy):
     def mean_bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
         """Found by evaluating every round."""
         found = []
-        for rounds, thetas in in_blocks(lambda t: self.theta(None, t), horizon):
-            if not (finite := np.isfinite(thetas).reshape(len(rounds), -1).all(1)).all():
+        for rounds, thetas in in_blocks(self.function, horizon):
+            xp = checks.namespace(thetas)
+            if checks.holds((bad := ~xp.isfinite(thetas).reshape(len(rounds), -1).all(1)).any()):
                 raise ValueError(
-                    f"function(t) must be finite, but is not at t = {rounds[finite.argmin()]}."
+                    f"function(t) must be finite, but is not at t = {rounds[bad.argmax()]}."
                 )
             one = bounds_between(thetas, thetas, contexts)
             found.append((-one.lowest, one.highest, one.column_norm, one.matrix_norm))
-        lowest, *rest = np.max(found, axis=0)
+        lowest, *rest = xp.array(found).max(0)
         return LossBounds(-lowest, *rest)
 
     def theta(self, state: Any, t: Int[Array, ""]) -> Float[Array, "d *K"]:
@@ -352,7 +358,8 @@ class Function(Noisy):
 
 def round_count(name: str, value: Any, low: int = 1) -> Int[np.ndarray, ""]:
     """A count of rounds as an array, so that changing it compiles nothing."""
-    whole = value if checks.is_traced(value) else checks.whole_number(name, value, low, _LAST_ROUND)
+    is_drawn = checks.is_traced(checks.known(value))  # as by a Prior; jax.grad is refused
+    whole = value if is_drawn else checks.whole_number(name, value, low, _LAST_ROUND)
     return checks.namespace(whole).asarray(whole, np.int32)
 
 

@@ -32,7 +32,7 @@ class Misreported(Shared):
 
     def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
         true = self.mean_bounds(contexts, horizon)
-        reach = max(true.magnitude, self.lie)
+        reach = checks.larger(true.magnitude, self.lie)
         return as_noise(self.noise).added_to(
             LossBounds(-reach, reach, true.column_norm, true.matrix_norm)
         )

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jaxbandits.kernels import randomness, safe_jit
+from jaxbandits.kernels import randomness, rounds
 from jaxbandits.problem import LossBounds
 from jaxbandits.support import checks
 
@@ -76,8 +76,10 @@ class StudentT(Noise):
     def __init__(self, df: float, scale: float = 1.0) -> None:
         self.df = checks.positive_number("df", df)
         self.scale = checks.real_number("scale", scale)
-        if isinstance(self.df, float) and self.df <= 1:
-            raise ValueError(f"df must be above 1, or the losses have no mean; got {df!r}.")
+        if checks.holds(self.df <= 1):
+            raise ValueError(
+                f"df must be above 1, or the losses have no mean; got {checks.known(df)!r}."
+            )
 
     def draws(self, K: int) -> int:
         return randomness.draws_to_expand(2 * K)
@@ -88,7 +90,9 @@ class StudentT(Noise):
         return self.scale * jnp.sqrt(square) * jnp.cos(2 * math.pi * turns)
 
     def added_to(self, means: LossBounds) -> LossBounds:
-        widening = math.sqrt(self.df / (self.df - 2)) if self.df > 2 else 1
+        widening = (
+            self.df / checks.namespace(self.df).where(self.df > 2, self.df - 2, self.df)
+        ) ** 0.5
         return _unbounded(means, self.scale * widening, heavy_tails=True)
 
 
@@ -129,20 +133,18 @@ class _Drawn(Noise):
         count = max(_SAMPLES // math.prod(self._shape()), _SAMPLES // 100)
         with jax.core.eval_context():
             keys = jax.random.split(_first_key(), count)
-            drawn = np.reshape(
-                safe_jit.jit(safe_jit.retraced(jax.vmap(self.function)))(keys), (count, -1)
-            )
-        drawn = checks.finite_array("noise's draws", drawn, "samples, K")
+        drawn = rounds.mapped(self.function, keys)(keys).reshape(count, -1)
+        drawn = checks.traceable_array("noise's draws", drawn, "samples, K")
         mean, std = drawn.mean(0), drawn.std(0)
-        if (biased := np.abs(mean) > _SIGMAS * std / math.sqrt(count)).any():
+        if checks.holds((biased := abs(mean) > _SIGMAS * std / math.sqrt(count)).any()):
             raise ValueError(
-                f"noise must have mean 0, but its draws average {mean[biased][0]:.3g}. Subtract "
-                "the mean, and draw only with jax.random from the key that it is given."
+                f"noise must have mean 0, but its draws average {checks.known(mean[biased][0]):.3g}"
+                ". Subtract the mean, and draw only with jax.random from the key that it is given."
             )
         # Noise that the sub-actions have in common adds up, where independent noise cancels.
-        scale = max(std.max(), drawn.sum(1).std() / math.sqrt(drawn.shape[1]))
-        kurtosis = np.mean((drawn - mean) ** 4) / max(np.mean(std**4), 1e-300)
-        return _unbounded(means, float(scale), heavy_tails=kurtosis > _HEAVY_KURTOSIS)
+        scale = checks.larger(std.max(), drawn.sum(1).std() / math.sqrt(drawn.shape[1]))
+        is_heavy = ((drawn - mean) ** 4).mean() > _HEAVY_KURTOSIS * (std**4).mean()
+        return _unbounded(means, checks.as_float(scale), heavy_tails=checks.holds(is_heavy))
 
 
 GivenNoise = float | Noise | Callable[[PRNGKeyArray], Float[ArrayLike, "*K"]]
@@ -173,13 +175,16 @@ def _first_key() -> PRNGKeyArray:
     return jax.random.key(0, impl="threefry2x32")
 
 
-def _widened(means: LossBounds, reach: float, **noise: Any) -> LossBounds:
-    norms = means.column_norm, means.matrix_norm if means.has_matrix_norm else None
-    return LossBounds(means.lowest - reach, means.highest + reach, *norms, **noise)
+def _norms(means: LossBounds) -> tuple[float, float | None]:
+    return means.column_norm, means.matrix_norm if means.has_matrix_norm else None
+
+
+def _widened(means: LossBounds, reach: float, noise_scale: float) -> LossBounds:
+    return LossBounds(means.lowest - reach, means.highest + reach, *_norms(means), noise_scale)
 
 
 def _unbounded(means: LossBounds, scale: float, heavy_tails: bool = False) -> LossBounds:
     usual = _widened(means, _USUAL_SCALES * scale, noise_scale=scale)
-    if scale == 0:
+    if checks.holds(scale == 0):
         return usual
-    return _widened(means, math.inf, noise_scale=scale, heavy_tails=heavy_tails, usual=usual)
+    return LossBounds(-math.inf, math.inf, *_norms(means), scale, heavy_tails, usual)

@@ -47,7 +47,7 @@ class Piecewise(LossProcess):
         after: Iterable[int],
         within: LossBounds,
     ) -> None:
-        self.thetas = checks.finite_array("thetas", thetas, "phases, d, K", "phases, d")
+        self.thetas = checks.traceable_array("thetas", thetas, "phases, d, K", "phases, d")
         self.after = rounds = round_counts(after)
         falls = isinstance(rounds, np.ndarray) and np.any(np.diff(rounds) < 0)
         if len(rounds) != len(self.thetas) - 1 or falls:
@@ -68,7 +68,9 @@ class Piecewise(LossProcess):
             "matrix_norm": (own.matrix_norm, told.matrix_norm, told.has_matrix_norm),
         }
         for name, (found, allowed, side) in pairs.items():
-            if side * (found - allowed) > 1e-6 * max(told.typical.magnitude, own.column_norm):
+            size = checks.larger(told.typical.magnitude, own.column_norm)
+            if checks.holds(side * (found - allowed) > 1e-6 * size):
+                found, allowed = checks.known((found, allowed))
                 raise ValueError(
                     f"thetas reach {found:g}, past the {name} of within, {allowed:g}. Widen it."
                 )

@@ -17,6 +17,7 @@ from jaxbandits.losses.base import LossProcess
 from jaxbandits.losses.wrapper import Wrapper
 from jaxbandits.problem import LossBounds, Problem
 from jaxbandits.support import checks
+from jaxbandits.support.closures import Closure
 from jaxbandits.support.parameters import updated
 
 _TRIED_DRAWS = 16
@@ -52,7 +53,7 @@ class Prior(Wrapper):
         self.function = function
         self.within = checks.instance("within", within, LossBounds, "jb.losses.LossBounds(0, 1)")
         self.process = self._example(0)  # it gives every draw its structure
-        if not eqx.tree_equal(_arrays(self.process), _arrays(self._example(0))):
+        if _differ(self.process, self._example(0)):
             raise TypeError(
                 "The Prior's function draws random numbers outside JAX, so every seed would get "
                 "the same draw. Use jax.random with the key that it is given."
@@ -75,8 +76,7 @@ class Prior(Wrapper):
         prior = updated(self, process=examples[0].fitted_to(contexts, actions))
         for one in examples:
             one.check(contexts, actions)
-            both = prior._with(_arrays(one)), one.fitted_to(contexts, actions)
-            if not eqx.tree_equal(*map(_arrays, both)):
+            if _differ(prior._with(_arrays(one)), one.fitted_to(contexts, actions)):
                 raise ValueError(
                     f"{type(one).__name__}.fitted_to computes numbers from those that the Prior "
                     "draws. Compute them in the Prior's function."
@@ -88,7 +88,11 @@ class Prior(Wrapper):
         return self.within
 
     def _with(self, leaves: dict[str, Any]) -> LossProcess:
-        return jax.tree.map_with_path(lambda path, x: leaves.get(path_name(path), x), self.process)
+        return jax.tree.map_with_path(
+            lambda path, x: leaves.get(path_name(path), x),
+            self.process,
+            is_leaf=lambda x: isinstance(x, Closure),
+        )
 
     def _drawn(self, state: Drawn) -> LossProcess:
         """A function in the process, such as that of `Function`, may have closed over the key."""
@@ -131,3 +135,8 @@ class Prior(Wrapper):
 
 def _arrays(process: LossProcess) -> dict[str, Any]:
     return {path: leaf for path, leaf in by_path(process).items() if is_data(leaf)}
+
+
+def _differ(one: LossProcess, other: LossProcess) -> bool:
+    is_equal = eqx.tree_equal(*checks.known((_arrays(one), _arrays(other))))
+    return not (checks.is_traced(is_equal) or is_equal)

@@ -1,7 +1,7 @@
 """Losses that keep another process's means, and have a noise that depends on them."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from jaxtyping import Array, Float, Int
 
@@ -27,7 +27,8 @@ class CoinFlips(Wrapper):
 
     def bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
         means = self.process.bounds(contexts, horizon)
-        if means.lowest < -1e-6 or means.highest > 1 + 1e-6:
+        if checks.holds((means.lowest < -1e-6) | (means.highest > 1 + 1e-6)):
+            means = checks.known(means)
             raise ValueError(
                 f"process must give probabilities in [0, 1], but its bounds are [{means.lowest:g}, "
                 f"{means.highest:g}]. Scale it, and leave out its noise."
@@ -59,6 +60,7 @@ class Proportional(Wrapper):
     """
 
     noise: float
+    at_most_one: ClassVar[tuple[str, ...]] = ("noise",)
 
     def __init__(self, process: LossProcess, noise: float) -> None:
         self.process = checks.instance("process", process, LossProcess, "Linear(theta)")
@@ -69,7 +71,7 @@ class Proportional(Wrapper):
 
     def _widened(self, given: LossBounds) -> LossBounds:
         def moved(end: float, sign: int) -> float:
-            return end + sign * self.noise * abs(end) if math.isfinite(end) else end
+            return end if checks.holds(abs(end) == math.inf) else end + sign * self.noise * abs(end)
 
         return LossBounds(
             moved(given.lowest, -1),

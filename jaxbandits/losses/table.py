@@ -27,7 +27,7 @@ class Table(LossProcess):
     stationary: ClassVar[bool] = True
 
     def __init__(self, losses: Float[ArrayLike, "C K"] | list) -> None:
-        self.losses = checks.finite_array("losses", losses, "contexts, K")
+        self.losses = checks.traceable_array("losses", losses, "contexts, K")
 
     @property
     def is_determined(self) -> bool:
@@ -38,7 +38,8 @@ class Table(LossProcess):
             return updated(self, _is_determined=True)
         lasts = np.zeros(groups.max() + 1, int)
         lasts[groups] = np.arange(len(groups))
-        return updated(self, _is_determined=np.array_equal(self.losses, self.losses[lasts[groups]]))
+        is_equal = (self.losses == self.losses[lasts[groups]]).all()
+        return updated(self, _is_determined=not checks.is_traced(self) and bool(is_equal))
 
     def check(self, contexts: Contexts, actions: ActionSet) -> None:
         if not contexts.is_finite:

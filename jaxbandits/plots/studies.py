@@ -132,15 +132,31 @@ def _against_size(
 
 
 def descent(history: pd.DataFrame, metric: str, *, ax: Axes | None = None) -> Axes:
-    """For `Tuned.plot`. A schedule is shown by its geometric mean."""
+    """For `Tuned.plot`. An array is shown by its mean: on a logarithmic axis, the geometric one."""
     ax, names = style.axes_or_new(ax), list(history.columns.drop(["regret", "skipped"]))
     ax.plot(history.index, history.regret, color="black", label=metric)
     ax.set_xlabel("Step")
     style.label_metric(ax.yaxis, metric)
-    values = ax.twinx()
-    for name in names:
-        sizes = history[name].map(lambda value: np.exp(np.log(np.abs(value)).mean()))
-        values.plot(history.index, sizes, label=name, **looks.of(names)[name])
-    values.set(yscale="log", ylabel="Value")
+    if not names:
+        return ax
+    values, rows = ax.twinx(), {name: np.stack(history[name].map(np.ravel)) for name in names}
+    is_positive = all((each > 0).all() for each in rows.values())
+    for name, each in rows.items():
+        means = np.exp(np.log(each).mean(1)) if is_positive else each.mean(1)
+        values.plot(history.index, means, label=name, **looks.of(names)[name])
+    values.set(yscale="log" if is_positive else "linear", ylabel="Value")
     legends.add(ax, lines=[*ax.lines, *values.lines])
+    return ax
+
+
+def learning_curves(curve: pd.DataFrame, metric: str, *, ax: Axes | None = None) -> Axes:
+    """For `Tuned.plot_curve`."""
+    ax, labels = style.axes_or_new(ax), [f"Start {i}" for i in curve.start.unique()]
+    for label, (_, own) in zip(labels, curve.groupby("start"), strict=True):
+        ax.plot(own.step, own.regret, label=label, **(look := looks.of(labels)[label]))
+        style.shade(ax, own.step, own.ci_low, own.ci_high, look)
+    ax.set_xlabel("Step")
+    style.label_metric(ax.yaxis, metric)
+    if len(labels) > 1:
+        legends.add(ax)
     return ax

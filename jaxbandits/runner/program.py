@@ -5,7 +5,7 @@ import contextvars
 import functools
 import inspect
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -55,16 +55,19 @@ class Program:
         self.shapes = tuple(filter(_is_shape, self._leaves))
         self.trace_key = object() if is_users else None
         self.x64 = outline.problem.horizon.dtype == np.float64  # type: ignore[attr-defined]
-        self.is_own = is_own
         self._traces = {
             style: tracing.Traces(self.game, self.shapes, self.trace_key, style, self.x64)
             for style in Style
         }
         self.code = tracing.code_of(self.traces(), outline.learner.name) if is_users else None
+        self._identify(is_own)
+
+    def _identify(self, is_own: tuple[bool, ...]) -> None:
+        self.is_own = is_own
         if self.code is None:
             self._identity = (self._structure, is_own, *self._leaves)
         elif self.code.untracked:
-            self._identity = (self.trace_key,)  # compiled, it holds objects that may change
+            self._identity = (self.trace_key, is_own)  # compiled, it holds objects that may change
         else:
             self._identity = (self.code.digest, self.code.carry, self.is_own)
         self._hash = hash(self._identity)
@@ -74,6 +77,13 @@ class Program:
 
     def __hash__(self) -> int:
         return self._hash
+
+    def owning(self, places: Collection[int]) -> "Program":
+        """The same program, in which each lane also has the arrays at these places for itself."""
+        other = object.__new__(Program)  # `copy` would pack it for a worker
+        vars(other).update(vars(self))
+        other._identify(tuple(flag or i in places for i, flag in enumerate(self.is_own)))
+        return other
 
     def traces(self, style: Style = Style.KERNEL) -> tracing.Traces:
         return self._traces[style]
@@ -158,11 +168,10 @@ def _is_shape(leaf: Any) -> bool:
 def _is_own(path: str, array: Any, varying: Sequence[str]) -> bool:
     """So a grid's points, a search's candidates and a gradient's steps can share a batch."""
     is_hyperparameter = array.dtype.kind == "f" and array.size <= _MOST_OWN_HYPERPARAMETERS
-    return (
-        checks.is_traced(array)
-        or (path.startswith("learner.") and is_hyperparameter)
-        or (path.startswith(tuple(varying)) and array.size <= LARGE_TABLE)
-    )
+    if path.startswith("learner.") and is_hyperparameter:
+        return True
+    is_traced = checks.is_traced(array) and not path.startswith("learner.")
+    return (is_traced or path.startswith(tuple(varying))) and array.size <= LARGE_TABLE
 
 
 @functools.lru_cache(maxsize=_MOST_TRACED)

@@ -37,7 +37,9 @@ from jaxbandits.runner.jobs import Job
 from jaxbandits.runner.keys import Keys
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.setups import setup_of
+from jaxbandits.support import checks
 from jaxbandits.support.alerts import AssumptionWarning, warn
+from jaxbandits.support.closures import opened
 
 MOST_RESULT_BYTES = 8 * 2**30
 
@@ -92,6 +94,11 @@ def simulate(
         workers, executor, None if store is None else Store(store), shard, progress, engine, device
     )
     placement.check()
+    if checks.is_traced(opened((env, learners))):
+        raise TypeError(
+            "simulate cannot take values that jax.grad, vmap or jit have traced. Use "
+            "jb.expected_regret there."
+        )
     options = {"traces": traces, "history": history, "final_states": final_states}
     plans = {name: (one, learners) for name, one in arguments.environments(env).items()}
     chosen = options | {"precision": checked_precision(precision)}

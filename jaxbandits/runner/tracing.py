@@ -70,6 +70,7 @@ class Traces:
             safe_jit.trace_key(self._trace_key),
         ):
             jaxpr, shapes = jax.make_jaxpr(step, return_shape=True)(self._shapes, *arguments)
+            checks.refuse_hidden(jaxpr.consts)
             if self.has_users_code:  # every built-in loop has a cap
                 jaxpr = branches.guarded_trace(jaxpr)
         return Traced(safe_jit.detached(jaxpr), shapes)

@@ -31,8 +31,66 @@ def namespace(*values: Any) -> Any:
     return jnp if is_traced(values) else np
 
 
+def known(tree: Any) -> Any:
+    """Under `jax.grad` alone, traced arrays have values. These take their place."""
+
+    def one(leaf: Any) -> Any:
+        if not is_traced(leaf) or is_traced(value := jax.lax.stop_gradient(leaf)):
+            return leaf
+        return np.asarray(value) if np.ndim(value) else np.asarray(value).item()
+
+    return jax.tree.map(one, tree) if is_traced(tree) else tree
+
+
+def holds(condition: Any) -> bool:
+    """Whether it is known to. Under `jit` or `vmap`, a condition on a traced value is not."""
+    condition = known(condition)
+    return not is_traced(condition) and bool(condition)
+
+
+def as_float(value: Any) -> Any:
+    return value if is_traced(value) else float(value)
+
+
+def larger(one: Any, other: Any) -> Any:
+    """`max`, for numbers that may be traced. An infinite one stays a Python float."""
+    if any(not is_traced(x) and x == math.inf for x in (one, other)):
+        return math.inf
+    return jnp.maximum(one, other) if is_traced(one, other) else max(one, other)
+
+
+def smaller(one: Any, other: Any) -> Any:
+    return -larger(-one, -other)
+
+
+def nonzero_or(value: Any, otherwise: Any) -> Any:
+    """`value or otherwise`, for a number that may be traced."""
+    return jnp.where(value == 0, otherwise, value) if is_traced(value) else value or otherwise
+
+
+def fixed(name: str, value: Any) -> Any:
+    """Return `value`, unless it is traced."""
+    if is_traced(value):
+        raise TypeError(
+            f"{name} cannot be traced by jax.grad, vmap or jit, as a run is prepared from its "
+            "value. Give it plain numbers, and compare runs at several values."
+        )
+    return value
+
+
+def refuse_hidden(constants: Any) -> None:
+    """For the constants of a trace of the user's code."""
+    if is_traced(constants):
+        raise TypeError(
+            "Some code of yours reads a traced value that jaxbandits cannot reach, as through a "
+            "global, a plain object or its own jax.jit. Keep the value in a field of your class, "
+            "or let a plain function close over it."
+        )
+
+
 def whole_number(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
     """Return `value` as an int. A float such as 1e5 is accepted when it is whole."""
+    fixed(name, value)
     if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -47,8 +105,12 @@ def whole_number(name: str, value: Any, low: int = 1, high: int | None = None) -
 
 
 def real_number(name: str, value: Any, low: float = 0.0, high: float | None = None) -> Any:
-    """Return `value` as a finite float in range. A traced value passes unchecked."""
+    """Return `value` as a finite float in range. A traced value is checked if it is `known`."""
     if isinstance(value, jax.core.Tracer):
+        if value.ndim:
+            raise TypeError(f"{name} must be a single number, got shape {value.shape}.")
+        if not is_traced(number := known(value)):
+            real_number(name, number, low, high)
         return value
     if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
         value = value.item()
@@ -63,10 +125,10 @@ def real_number(name: str, value: Any, low: float = 0.0, high: float | None = No
 
 
 def positive_number(name: str, value: Any, high: float | None = None) -> Any:
-    """Return `value` as a finite float above zero. A traced value passes unchecked."""
+    """Return `value` as a finite float above zero."""
     number = real_number(name, value, -math.inf)
-    if isinstance(number, float) and number <= 0:
-        raise ValueError(f"{name} must be above 0, got {value!r}.")
+    if holds(number <= 0):
+        raise ValueError(f"{name} must be above 0, got {known(value)!r}.")
     return number if high is None else real_number(name, number, 0, high)
 
 
@@ -99,10 +161,12 @@ def explaining_traces(name: str) -> Iterator[None]:
 
 
 def finite_array(name: str, value: Any, *forms: str) -> np.ndarray:
-    """Return a float64 copy of `value`, whose axes are named by one of `forms`, such as "d, K".
+    """Return a float64 copy of `value`, whose axes are named by one of `forms`, such as "d, K"."""
+    return fixed(name, traceable_array(name, value, *forms))
 
-    Of a traced value, only the shape is checked.
-    """
+
+def traceable_array(name: str, value: Any, *forms: str) -> np.ndarray:
+    """`finite_array`, or a traced one. Unless that is `known`, only its shape is checked."""
     axes = "] or [".join(forms)
     try:
         try:
@@ -123,9 +187,9 @@ def finite_array(name: str, value: Any, *forms: str) -> np.ndarray:
 
 def refuse_entries(name: str, array: np.ndarray, bad: np.ndarray, rule: str) -> None:
     """Raise for the first entry of `array` marked in `bad`."""
-    if not is_traced(bad) and bad.any():
-        place = np.argwhere(bad)[0].tolist()
-        raise ValueError(f"{name} {rule}, but {name}{place} is {array[tuple(place)]:g}.")
+    if holds(bad.any()):
+        place = np.argwhere(known(bad))[0].tolist()
+        raise ValueError(f"{name} {rule}, but {name}{place} is {known(array)[tuple(place)]:g}.")
 
 
 def instance(name: str, value: Any, kind: type, example: str) -> Any:

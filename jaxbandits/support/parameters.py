@@ -36,7 +36,7 @@ def fields(part: eqx.Module) -> dict[str, Any]:
     return {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
 
 
-def _children(value: Any) -> dict[str, Any]:
+def children(value: Any) -> dict[str, Any]:
     if isinstance(value, eqx.Module):
         given = arguments(value)
         return fields(value) if given is None else given
@@ -47,7 +47,7 @@ def _children(value: Any) -> dict[str, Any]:
 
 def walk(part: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Every parameter with its dotted path, such as "base.estimator.steps"."""
-    for name, value in _children(part).items():
+    for name, value in children(part).items():
         yield prefix + name, value
         yield from walk(value, f"{prefix}{name}.")
 
@@ -70,7 +70,7 @@ def replaced(part: Part, values: Mapping[str, Any], checked: bool = True) -> Par
     """`part` with new values at the given paths. If `checked`, constructors see them again."""
     for path, value in values.items():
         name, _, rest = path.partition(".")
-        new = replaced(_children(part)[name], {rest: value}, checked) if rest else value
+        new = replaced(children(part)[name], {rest: value}, checked) if rest else value
         if isinstance(part, dict):
             part = part | {name: new}  # type: ignore[assignment]
         elif checked and (given := arguments(part)) is not None:  # type: ignore[arg-type]
