@@ -123,7 +123,7 @@ def corrupted(
         continuous: Whether contexts are uniform on the simplex. If not, they are one-hot.
     """
     sets, theta = _sets(d, K, m, continuous), _gapped(d, K, m, gap)
-    return Environment(*sets, losses.Corrupted(theta, np.roll(theta, m, axis=1), budget, noise))
+    return Environment(*sets, losses.Corrupted(theta, _rotated(theta, m), budget, noise))
 
 
 def switch(
@@ -148,7 +148,7 @@ def switch(
     """
     sets, theta = _sets(d, K, m, continuous), _gapped(d, K, m, gap)
     after = checks.whole_number("horizon", horizon) // 3
-    phases = [theta, np.roll(theta, m, axis=1)]
+    phases = [theta, _rotated(theta, m)]
     return Environment(*sets, losses.Switching(phases, after, noise=noise))
 
 
@@ -230,7 +230,10 @@ def gaussian_grid(side: int = 31, d: int = 200, prior: float = 10, noise: float 
         noise: The standard deviation of the Gaussian noise.
     """
     edges, d = grid_edges(side, side), checks.whole_number("d", d)
-    prior, reach = checks.positive_number("prior", prior), math.sqrt(d) + 8  # passed once in e^32
+    prior, reach = (
+        checks.positive_number("prior", checks.fixed("prior", prior)),
+        math.sqrt(d) + 8,
+    )  # passed once in e^32
     return Environment(
         ArmFeatures(TruncatedGaussian(d, 1, reach), len(edges), fresh=False),
         Paths(edges, 0, side**2 - 1),
@@ -316,6 +319,10 @@ def _sets(d: int, K: int, m: int, continuous: bool) -> tuple[Contexts, ActionSet
 def _groups(d: int, K: int, m: int) -> np.ndarray:
     """For each context, the sub-actions in blocks of m, counted from that context's best."""
     return (np.arange(K) - m * np.arange(d)[:, None]) % K // m
+
+
+def _rotated(theta: Float[np.ndarray, "d K"], m: int) -> Float[np.ndarray, "d K"]:
+    return checks.namespace(theta).roll(theta, m, axis=1)
 
 
 def _gapped(d: int, K: int, m: int, gap: float) -> Float[np.ndarray, "d K"]:

@@ -11,9 +11,10 @@ from numpy.testing import assert_allclose
 
 import jaxbandits as jb
 from jaxbandits.engine.llvm import Kernel
-from jaxbandits.gradients import estimate, rule_for, rules
-from jaxbandits.gradients.tunable import Tunable, ceilings
-from tests.helpers import ROOT, L, assert_mean, cell, finals, python, quick_and_long, run
+from jaxbandits.gradients import estimate, rollouts, rule_for, scales
+from jaxbandits.gradients.coordinates import Coordinates
+from jaxbandits.gradients.tunable import Tunable
+from tests.helpers import ROOT, L, cell, finals, python, quick_and_long, run
 from tests.test_oracles import environment
 
 ENV, long = cell(3, 2, 3, 1, good=0.2), pytest.mark.long
@@ -37,30 +38,33 @@ def test_the_value_is_the_plain_runs_under_every_transformation():
 @long
 @pytest.mark.parametrize("engine", ["kernel", "xla"])
 def test_checkpointing_changes_no_gradient(monkeypatch, engine):
-    whole = jax.value_and_grad(regret)(0.02, horizon=131, engine=engine)
-    monkeypatch.setattr(rules, "_KEPT_ENTRIES", 0)
-    assert rules.memory(131, np.zeros(1)).rounds == 16  # eight whole blocks, and three rounds
-    in_blocks = jax.value_and_grad(regret)(0.02, horizon=131, engine=engine)
+    whole = jax.value_and_grad(regret)(0.02, horizon=131, engine=engine, rule="tangent")
+    monkeypatch.setattr(rollouts, "_KEPT_ENTRIES", 0)
+    assert rollouts.memory(131, np.zeros(1)).rounds == 16  # eight whole blocks, and three rounds
+    in_blocks = jax.value_and_grad(regret)(0.02, horizon=131, engine=engine, rule="tangent")
     assert_allclose(in_blocks, whole, rtol=1e-4)
 
 
 def test_the_room_for_states_holds_the_run_and_grows_as_its_root():
     for horizon, entries in itertools.product([1, 131, 10**5, 2 * 10**9], [0, 25, 10**6]):
-        rounds, blocks = rules.memory(horizon, np.empty(entries))
+        rounds, blocks = rollouts.memory(horizon, np.empty(entries))
         assert rounds * blocks >= horizon
         assert (rounds + blocks) * entries <= 2**19 + (4 * horizon**0.5 + 16) * entries
 
 
-@pytest.mark.parametrize("rule", quick_and_long(["tangent", "differences"], "differences"))
+@pytest.mark.parametrize(
+    "rule", quick_and_long(["tangent", "differences", "directions"], "differences")
+)
 def test_the_engines_agree(rule):
-    def each_seed(rates, engine):
-        finals = regret(*rates, rule=rule, engine=engine, horizon=40, seeds=11, per_seed=True)
-        return finals, finals
+    def each_seed(engine):
+        both = jax.value_and_grad(
+            lambda rates, seed: regret(*rates, rule=rule, engine=engine, horizon=40, seeds=seed)
+        )
+        return np.column_stack(
+            jax.vmap(both, (None, 0))(jnp.array([0.05, 0.1]), jnp.arange(11)[:, None])
+        )
 
-    kernel, xla = (
-        np.column_stack(jax.jacfwd(each_seed, has_aux=True)(jnp.array([0.05, 0.1]), engine))
-        for engine in ("kernel", "xla")
-    )
+    kernel, xla = each_seed("kernel"), each_seed("xla")
     assert (xla != 0).any(0).all()
     assert_allclose(kernel, xla, rtol=2e-3, atol=2e-3)
 
@@ -96,12 +100,12 @@ def test_a_second_derivative_and_an_unknown_engine_are_refused():
 @pytest.mark.parametrize("rule", ["tangent", "differences"])
 def test_gamma_costs_its_closed_form_once_the_arm_is_known(rule):
     env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[0.0, 1.0]]))
-    slopes = jax.jacfwd(
+    slope = jax.jacfwd(
         lambda gamma: jb.expected_regret(
-            env, L.NCFTRL(50.0, gamma), horizon=4000, seeds=64, rule=rule, per_seed=True
+            env, L.NCFTRL(50.0, gamma), horizon=4000, seeds=64, rule=rule
         )
     )(0.3)
-    assert_allclose(slopes.mean(), 4000 / 2, rtol=0.03)
+    assert_allclose(slope, 4000 / 2, rtol=0.03)
 
 
 SIX = {
@@ -141,7 +145,7 @@ def test_the_tangent_agrees_with_paired_differences(name):
     assert telling.all()  # somewhere, a slope of zero or of half the size would have failed
 
 
-def test_the_rule_follows_the_learner_and_the_losses():
+def test_the_tangent_is_never_a_default_and_needs_linear_losses():
     labelled = jb.data.from_labels(np.eye(3), [0, 1, 2])
     cases = [
         (ENV, L.FTRLLC()),
@@ -149,7 +153,7 @@ def test_the_rule_follows_the_learner_and_the_losses():
         (ENV, L.CO2FTRL(estimator=jb.estimators.MGR())),
         (labelled, L.CO2FTRL()),
     ]
-    assert [rule_for(*case, horizon=10) for case in cases] == ["tangent"] + ["differences"] * 3
+    assert [rule_for(*case, horizon=10) for case in cases] == ["differences"] * 4
     with pytest.raises(ValueError, match="needs linear losses"):
         jb.expected_regret(labelled, L.CO2FTRL(), horizon=10, seeds=1, rule="tangent")
 
@@ -164,9 +168,10 @@ def test_changing_losses_on_continuous_contexts():
     )
     smooth = L.NCFTRL(0.05, 0.1)
     value, slope = jax.value_and_grad(
-        lambda eta: jb.expected_regret(env, L.NCFTRL(eta, 0.1), horizon=200, seeds=16)
+        lambda eta: jb.expected_regret(
+            env, L.NCFTRL(eta, 0.1), horizon=200, seeds=16, rule="tangent"
+        )
     )(0.05)
-    assert rule_for(env, smooth, horizon=200) == "tangent"
     assert_allclose(value, finals(run(env, smooth, 200, 16)).mean(), rtol=1e-5)
     assert abs(slope) > 0
 
@@ -174,16 +179,15 @@ def test_changing_losses_on_continuous_contexts():
 @long
 def test_gradients_reach_optax_schedules():
     def closed(ends):
-        return regret(optax.linear_schedule(ends[0], ends[1], 300))
+        return regret(optax.linear_schedule(ends[0], ends[1], 300), rule="tangent")
 
-    assert_allclose(
-        jax.grad(closed)(jnp.array([0.02, 0.02])).sum(), jax.grad(regret)(0.02), rtol=1e-3
-    )
+    slope = jax.grad(regret)(0.02, rule="tangent")
+    assert_allclose(jax.grad(closed)(jnp.array([0.02, 0.02])).sum(), slope, rtol=1e-3)
     schedule = L.ScheduleOf(
         optax.linear_schedule, init_value=0.02, end_value=0.02, transition_steps=300
     )
-    table = estimate(ENV, L.CO2FTRL(schedule, 0.1), ["eta"], horizon=300, seeds=48)
-    assert_allclose(table.gradient.sum(), 0.02 * jax.grad(regret)(0.02), rtol=1e-3)
+    table = estimate(ENV, L.CO2FTRL(schedule, 0.1), ["eta"], horizon=300, seeds=48, rule="tangent")
+    assert_allclose(table.gradient.sum(), 0.02 * slope, rtol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -201,12 +205,24 @@ def test_what_cannot_be_tuned_is_refused(learner, name, message):
         jb.tune(ENV, learner, [name], horizon=10)
 
 
-def test_the_unbounded_scales_return_to_the_start_and_carry_the_gradient():
-    learner = L.CO2FTRL(L.Schedule([0.1, 3.0]), 0.3)
-    tunable = Tunable(learner, ["eta", "gamma"], ENV.problem(10))
-    values, pull_back = jax.vjp(tunable.bounded, tunable.unbounded())
-    gradient = {"eta.values": jnp.array([2.0, -1.0]), "gamma": jnp.array(5.0)}
-    by_hand = tunable.unbounded_gradient(tunable.start, gradient)
+def test_the_coordinates_return_to_the_start_and_carry_the_gradient():
+    class Holding(L.Wrapper):
+        own: dict
+
+    own = {"signed": -0.2, "zero": 0.0, "matrix": np.eye(2)}
+    learner = Holding(L.CO2FTRL(L.Schedule([0.1, 3.0]), 0.3), own)
+    tunable = Tunable(learner, ["eta", "gamma", "own"], ENV.problem(10))
+    coordinates = Coordinates(tunable)
+    assert [one.kind for one in coordinates.axes.values()] == [
+        "log",
+        "logit",
+        "linear",
+        "sinh",
+        "linear",
+    ]
+    values, pull_back = jax.vjp(coordinates.values, coordinates.start)
+    gradient = jax.tree.map(jnp.cos, values)
+    by_hand = coordinates.gradient(tunable.start, gradient)
     for path, start in tunable.start.items():
         assert_allclose(values[path], start, rtol=1e-5)
         assert_allclose(by_hand[path], pull_back(gradient)[0][path], rtol=1e-5)
@@ -234,6 +250,7 @@ class Eager(Cliff):
 
     size: float = 0.0
     gamma: float = 9.0
+    above_zero = ("gamma",)
 
     def act(self, problem, state, round):
         return L.Decision(jax.nn.one_hot(1 * (round.uniforms[0] > 1 / (1 + self.gamma)), 2))
@@ -248,7 +265,10 @@ def test_only_declared_probabilities_are_kept_under_one():
     with pytest.warns(jb.RunWarning, match="made the regret worse"):
         jb.tune(env, Eager(), ["gamma"], optimizer=optax.sgd(-1.0), **options)
     nested = L.OnePerContext(L.NCFTRL(0.1, L.Schedule([0.1, 0.2])))
-    assert ceilings(nested, ["base.eta", "base.gamma.values"]) == [np.inf, 1]
+    assert [scales.of(nested, x).is_probability for x in ("base.eta", "base.gamma.values")] == [
+        False,
+        True,
+    ]
 
 
 class CallsBack(Eager):
@@ -292,12 +312,8 @@ def test_a_kernel_that_gets_a_users_code_wrong_is_not_used(monkeypatch):
 
 def test_non_finite_steps_are_reported_and_skipped():
     env = jb.Environment(jb.contexts.MHot(1, 1), jb.actions.Arms(2), jb.losses.Linear([[1.0, 0.0]]))
-    assert_mean(
-        jax.jacfwd(
-            lambda size: jb.expected_regret(env, Cliff(size), horizon=200, seeds=64, per_seed=True)
-        )(1.0),
-        -200 / 4,
-    )
+    slope = estimate(env, Cliff(1.0), ["size"], horizon=200, seeds=64).iloc[0]
+    assert abs(slope.gradient + 200 / 4) < 4 * slope.standard_error
     with pytest.warns(jb.RunWarning, match="skipped the steps"):
         tuned = jb.tune(env, Cliff(0.5), ["size"], horizon=200, steps=12, test_seeds=64)
     assert 0 < tuned.history.skipped.sum() < 12
@@ -342,8 +358,11 @@ def test_tune_takes_a_line_search_and_names_an_optimiser_that_it_cannot_take():
 
 def test_the_tangent_is_limited_by_the_features_that_a_learner_sees():
     env = cell(40, 1, 8, 1)
-    learners = L.ComBand(), L.OnePerContext(L.Exp3Tensor()), L.Exp3Tensor()
-    assert [rule_for(env, one, horizon=9) for one in learners] == ["tangent"] * 2 + ["differences"]
+    options = {"horizon": 2, "seeds": 1, "rule": "tangent"}
+    for learner in (L.ComBand(), L.OnePerContext(L.Exp3Tensor())):
+        assert jb.expected_regret(env, learner, **options) >= 0
+    with pytest.raises(ValueError, match="at most 256 rows"):
+        jb.expected_regret(env, L.Exp3Tensor(), **options)
 
 
 @long
@@ -378,7 +397,8 @@ from benchmarks.common import peak_mebibytes
 losses = jb.losses.RandomBernoulli(5, 5, 2)
 env = jb.Environment(jb.contexts.MHot(5, 2), jb.actions.MSets(5, 2), losses)
 def regret(eta):
-    return jb.expected_regret(env, jb.learners.Exp3Tensor(eta, 0.01), horizon=100_000, seeds=16)
+    return jb.expected_regret(env, jb.learners.Exp3Tensor(eta, 0.01), horizon=100_000, seeds=16,
+        rule="tangent")
 slope = jax.grad(regret)(2e-4)
 print(slope, peak_mebibytes() * 2**20)
 """

@@ -54,7 +54,7 @@ def from_tntp(
             flow. The set is then a `Paths`, on which CO2-FTRL and Exp3-Tensor run too.
     """
     links = tntp.read(path := Path(path))
-    noise = checks.real_number("noise", noise, 0, 1)
+    noise = checks.real_number("noise", checks.fixed("noise", noise), 0, 1)
     ends = checks.whole_number("source", source, 0), checks.whole_number("target", target, 0)
     # A closed link keeps its place as a loop at its tail, which no route takes.
     is_open = np.isfinite(links.free_flow_time)

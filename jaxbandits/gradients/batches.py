@@ -21,7 +21,8 @@ from jaxbandits.engine.base import Lanes
 from jaxbandits.kernels.interrupts import cancelling, interruptible
 from jaxbandits.support.checks import is_traced, namespace
 
-_MOST_IN_A_CALL = 256  # lanes of a kernel
+_MOST_IN_A_CALL = 256  # lanes of a kernel, unless a core would then make over so many calls:
+_MOST_CALLS = 64
 
 
 class Own(NamedTuple):
@@ -104,7 +105,7 @@ def on_cores(
 ) -> Any:
     """Whole vectors of lanes, or single ones, on every core."""
     count = math.prod(own.lanes)
-    calls = cores * math.ceil(count / cores / _MOST_IN_A_CALL)
+    calls = cores * min(math.ceil(count / cores / _MOST_IN_A_CALL), _MOST_CALLS)
     width = width_for(math.ceil(count / calls))
     size = width * math.ceil(count / calls / width)
     return _in_threads(lambda _, lanes: interruptible(kernel, shared, lanes), own, size, cores)

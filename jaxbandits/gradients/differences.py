@@ -1,5 +1,6 @@
 """Central differences on shared draws, one number at a time."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -75,42 +76,60 @@ def _intervals(x: Float[Any, "*shape"], scale: Scale, step: float) -> list[Inter
     """Where the size of a parameter's effect is not known: the usual step, two smaller ones, and
     for a number near 0 a last and larger one, which keeps to its side of 0.
     """
-    if scale.is_rate:
-        return [interval(x, scale, step)]
     found = [interval(x, scale, step * share) for share in _SHRINKING]
-    if (x.size > 1 and not scale.is_learners) or holds((abs(x) >= _LEAST_SIZE).all()):
+    has_size = scale.is_rate or (x.size > 1 and not scale.is_learners)
+    if has_size or holds((abs(x) >= _LEAST_SIZE).all()):
         return found
     far = x + namespace(x).where(x < 0, -step, step) * _LEAST_SIZE * (abs(x) < _LEAST_SIZE)
     return [*found, _within(Interval(x, far), scale)]
 
 
-def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) -> tuple[Any, Slopes]:
-    """Each seed's value, and its slopes. All the points are run side by side."""
-    method, xp = runs.method, namespace(traced, seeds)
-    each = {i: _intervals(traced[i], runs.scale(i), method.step) for i in moving}
-    ends = {i: xp.array(each[i]).reshape(len(each[i]), 2, -1) for i in moving}  # [steps, 2, size]
-    counts = [ends[i].size for i in moving]
-    firsts = 1 + np.cumsum([0, *counts])
-    points = {}
-    for i, first in zip(moving, firsts, strict=False):
+def _at_ends(
+    runs: Runs, each: dict[int, list[Interval]], traced: Traced, seeds: Seeds
+) -> tuple[Float[Any, " seeds"], dict[int, Float[Any, "steps 2 size seeds"]]]:
+    """The values where nothing moves, and where one entry is at one end. All run side by side."""
+    xp = namespace(traced, seeds)
+    ends = {i: xp.array(own).ravel() for i, own in each.items()}
+    firsts = 1 + np.cumsum([0, *map(len, ends.values())])
+    spans = dict(zip(ends, itertools.pairwise(firsts), strict=True))
+    points, numbers = {}, np.arange(firsts[-1])[:, None, None]
+    for i, (first, last) in spans.items():
         x = traced[i]
-        entry = np.full(firsts[-1], -1)
-        entry[first : first + ends[i].size] = np.arange(ends[i].size) % x.size
-        moved = xp.pad(ends[i].ravel(), (first, firsts[-1] - first - ends[i].size))[:, None, None]
-        is_other = (np.arange(firsts[-1]) > 0)[:, None, None]
-        rest = x.ravel() + is_other * _jitter(x, runs.scale(i), each[i][-1], i, seeds)
-        rows = xp.where(entry[:, None, None] == np.arange(x.size), moved, rest)
+        is_moved = (first <= numbers) & (numbers < last)
+        is_moved = is_moved & ((numbers - first) % x.size == np.arange(x.size))
+        rest = x.ravel() + (numbers > 0) * _jitter(x, runs.scale(i), each[i][-1], i, seeds)
+        rows = xp.where(
+            is_moved, xp.pad(ends[i], (first, len(numbers) - last))[:, None, None], rest
+        )
         points[i] = rows.reshape(*rows.shape[:2], *x.shape)
-    plan = Plan(runs.program.owning(moving), method.metric)
+    plan = Plan(runs.program.owning(each), runs.method.metric)
     values = runs.at(plan, traced, seeds, points=points).value
+    return values[0], {
+        i: values[slice(*span)].reshape(len(each[i]), 2, traced[i].size, -1)
+        for i, span in spans.items()
+    }
+
+
+def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) -> tuple[Any, Slopes]:
+    """Each seed's value, and its slopes."""
+    xp, scales = namespace(traced, seeds), {i: runs.scale(i) for i in moving}
+    in_problem = not all(scale.is_learners for scale in scales.values())
+    each = {i: _intervals(traced[i], scales[i], runs.method.step) for i in moving}
+    each = {i: own[:1] if scales[i].is_rate and not in_problem else own for i, own in each.items()}
+    values, pairs = _at_ends(runs, each, traced, seeds)
+    widths = {i: xp.array([(x.upper - x.lower).ravel() for x in own]) for i, own in each.items()}
+    steps = {i: _chosen(pairs[i][:, 1] - pairs[i][:, 0], widths[i]) for i in moving}
+    if in_problem:
+        # Bounds and default rates follow the losses, and their slopes cancel only at a like step.
+        usual = len(_SHRINKING)
+        least = xp.max(xp.concatenate([own % usual for own in steps.values()]))
+        steps = {i: xp.where(own < usual, least, own) for i, own in steps.items()}
     found = {}
-    for i, first in zip(moving, firsts, strict=False):
-        pairs = values[first : first + ends[i].size].reshape(*ends[i].shape, -1)
-        widths = ends[i][:, 1] - ends[i][:, 0]
-        chosen = _chosen(pairs[:, 1] - pairs[:, 0], widths), np.arange(widths.shape[1])
-        below, above = (_shares(runs, pairs[:, side][chosen]) for side in (0, 1))
-        found[i] = ((above - below).T / widths[chosen]).reshape(-1, *traced[i].shape)
-    return values[0], found
+    for i, own in steps.items():
+        chosen = own, np.arange(len(own))
+        below, above = (_shares(runs, pairs[i][:, side][chosen]) for side in (0, 1))
+        found[i] = ((above - below).T / widths[i][chosen]).reshape(-1, *traced[i].shape)
+    return values, found
 
 
 def _shares(runs: Runs, rows: Float[Any, "size seeds"]) -> Float[Any, "size seeds"]:

@@ -161,7 +161,7 @@ class Score(Plan):
             (_, costs, _), pull_back = jax.vjp(step, floats(kept), values)
             with_this = ahead + costs[0] - costs[1]
             weight = ahead if self._averages(game) else with_this if self.is_summed else 1.0
-            halves = jnp.full(2, 0.5)
+            halves = jnp.full_like(costs, 0.5)
             earlier, terms = pull_back((later, halves, halves * _SIGNS * weight))
             return earlier, jax.tree.map(jnp.add, total, terms), with_this
 

@@ -39,8 +39,8 @@ class Scored(Wrapper):
         if log_probability is not None:
             with jax.named_scope(DECLARED):
                 log_probability = 1 * jnp.asarray(log_probability, float)
-        elif sampled is not None:
-            marginals, log_probability = sampled.mean(), _of_sample(sampled, action)
+        elif sampled is not None and (log_probability := _of_sample(sampled, action)) is not None:
+            marginals = sampled.mean()
         elif marginals is not None and problem.actions.m == 1:
             nothing = 1 - marginals.sum()  # some sets hold an empty action
             log_probability = safe_log(jnp.where(action.any(), action @ marginals, nothing))
@@ -53,7 +53,7 @@ class Scored(Wrapper):
 def _of_sample(distribution: distributions.Distribution, action: Float[Array, " K"]) -> Any:
     try:
         return distribution.log_probability(action)
-    except NotImplementedError:  # a mixture with one of the user's
+    except NotImplementedError:  # a mixture with a part that can only be sampled
         return None
 
 

@@ -25,7 +25,8 @@ def as_traced(tree: Any) -> Any:
 def in_working_precision(leaf: Any) -> Any:
     array = leaf if isinstance(leaf, jax.core.Tracer) else np.asarray(leaf)
     dtype = jax.dtypes.canonicalize_dtype(float if array.dtype.kind == "f" else array.dtype)
-    return array.astype(dtype, copy=False)
+    is_ready = array.dtype == dtype and not getattr(array, "weak_type", False)
+    return array if is_ready else array.astype(dtype)
 
 
 def path_name(path: Any) -> str:

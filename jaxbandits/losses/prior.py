@@ -68,7 +68,9 @@ class Prior(Wrapper):
     @on_host()
     @safe_jit.eagerly()
     def _example(self, number: int) -> LossProcess:
-        return self._at(jax.random.key(number, impl="threefry2x32"))
+        with jax.core.eval_context():
+            key = jax.random.key(number, impl="threefry2x32")
+        return self._at(key)
 
     def fitted_to(self, contexts: Contexts, actions: ActionSet) -> Self:
         """Only concrete draws can be checked by their constructors, so a few are made here."""

@@ -52,4 +52,9 @@ def _opened(leaf: Any, callers: Sequence[Any]) -> Any:
                 if is_traced(value := opened(cell.cell_contents, callers)):
                     cells[i] = value
         new = Closure(leaf, cells, *opened((leaf.__defaults__, leaf.__kwdefaults__), callers))
-    return new if is_traced(new) else leaf
+    is_held = is_traced(new) and not any(map(_is_key, jax.tree.leaves(new)))  # no run takes a key
+    return new if is_held else leaf
+
+
+def _is_key(leaf: Any) -> bool:
+    return eqx.is_array(leaf) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -11,10 +11,12 @@ import types
 import jax
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 import jaxbandits as jb
 from benchmarks import device as gpu_report
+from benchmarks.gradients import Recurrent, network
 from jaxbandits.engine import devices, on_gpu, xla
 from jaxbandits.engine.base import DeviceFailure
 from jaxbandits.engine.llvm import cuda, driver
@@ -325,6 +327,21 @@ def test_gradients_run_on_the_gpu_also_under_jit(launches):
     launches.clear()
     assert_allclose(jax.jit(slope("gpu"))(0.1), expected, rtol=1e-4)
     assert lanes(launches) == {37}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("engine", ["kernel", "xla"])
+@pytest.mark.parametrize("rule", ["score", "directions"])
+def test_a_networks_gradient_on_the_gpu_is_the_cpus(any_gpu, rule, engine):
+    def regret(net, **where):
+        env, options = jb.instances.bernoulli_arms([0.3, 0.7]), {"horizon": 12, "seeds": 5}
+        return jb.expected_regret(env, Recurrent(net), rule=rule, **options, **where)
+
+    gradient = jax.grad(functools.partial(regret, device="gpu", engine=engine))
+    expected = ravel_pytree(jax.grad(regret)(net := network(4), device="cpu"))[0]
+    assert expected.any()
+    for one in (gradient, jax.jit(gradient)):
+        assert_allclose(ravel_pytree(one(net))[0], expected, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.long
