@@ -495,3 +495,8 @@ def test_a_bad_objective_is_refused(options, message):
 def test_a_level_outside_the_unit_interval_is_refused(level):
     with pytest.raises(ValueError, match="level must"):
         dataclasses.replace(CVaR(), level=level)
+
+
+def test_too_many_slopes_are_refused():
+    with pytest.raises(ValueError, match="past the limit"):
+        jax.grad(recurrent)(benchmark.network(64), seeds=100_000)

@@ -170,7 +170,7 @@ def _whitener_on_span(covariance: Float[np.ndarray, "d d"]) -> Float[np.ndarray,
     return (axes / np.sqrt(np.where(sizes > 1e-11, sizes, np.inf))).T / scales
 
 
-def largest_norm(squares: Float[np.ndarray, "*shape"]) -> Any:
+def largest_norm(squares: Float[Any, "*shape"]) -> Any:
     """From squared norms. Where all are 0, its derivative is 0 and not NaN."""
     square = squares.max()
     return (square > 0) * checks.nonzero_or(square, 1.0) ** 0.5

@@ -11,6 +11,7 @@ from jaxbandits.support import checks
 Rule = Literal["auto", "score", "differences", "directions", "tangent"]
 
 MOST_DIFFERENCED = 16  # numbers
+MOST_SLOPES = 2**28  # one is kept for each number and seed
 _RULES = {"score": score, "differences": differences, "directions": directions, "tangent": tangent}
 
 
@@ -55,7 +56,13 @@ def refuse(rule: str, lack: str) -> None:
 @np.errstate(all="ignore")
 def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) -> tuple[Any, Slopes]:
     """Each seed's value, and its slopes in the arrays that are `moving`."""
-    xp = checks.namespace(traced, seeds)
+    xp, count = checks.namespace(traced, seeds), sum(traced[i].size for i in moving)
+    if count * max(len(seeds), 8 * count * (runs.method.rule == "differences")) > MOST_SLOPES:
+        raise ValueError(
+            f"A gradient in {count:,} numbers on {len(seeds):,} seeds is past the limit of "
+            f"{MOST_SLOPES:,} slopes. Average the gradients of smaller batches of seeds, and for "
+            'so many numbers do not ask for rule="differences".'
+        )
     traced = {i: xp.asarray(x) for i, x in traced.items()}
     values = None
     found: Slopes = {}

@@ -313,10 +313,11 @@ def test_batches_fit_the_gpu_that_runs_them(gpu, launches, monkeypatch):
 
 
 def test_gradients_run_on_the_gpu_also_under_jit(launches):
-    def slope(device, **options):
+    def slope(device):
         def regret(eta):
             learner = L.CO2FTRL(eta, 0.05)
-            return jb.expected_regret(ENV, learner, horizon=40, seeds=37, device=device, **options)
+            options = {"horizon": 40, "seeds": 37, "rule": "tangent", "device": device}
+            return jb.expected_regret(ENV, learner, **options)
 
         return jax.value_and_grad(regret)
 
