@@ -123,11 +123,9 @@ def test_gradients_take_differences_for_what_the_tangent_does_not_know():
     env, learner = plain(*MEANS), L.CO2FTRL(0.1, 0.1)
     priced = env.replace(cost=jb.costs.Switching(1.0))
     others = [priced, env.replace(feedback=jb.feedback.FullInformation())]
-    assert jb.gradients.rule_for(env, learner, horizon=9) == "tangent"
-    assert {jb.gradients.rule_for(one, learner, horizon=9) for one in others} == {"differences"}
-    assert jb.gradients.rule_for(env, learner, horizon=9, metric="loss") == "differences"
-    with pytest.raises(ValueError, match="default cost"):
-        jb.expected_regret(priced, learner, horizon=9, seeds=1, rule="tangent")
+    for one, metric in [*((one, None) for one in others), (env, "loss")]:
+        with pytest.raises(ValueError, match='rule="tangent" needs'):
+            jb.expected_regret(one, learner, horizon=9, seeds=1, metric=metric, rule="tangent")
     steps = jb.grid(learner, eta=0.1 * np.exp([-0.2, 0.2]))
     slope = np.diff(run(priced, steps, 100, 32).summary()["mean"]) / (2 * np.sinh(0.2))
     found = jb.gradients.estimate(priced, learner, ["eta"], horizon=100, seeds=32)

@@ -167,7 +167,7 @@ _uniforms = safe_jit.jit(_drawn, static=1)
 
 
 def _chosen(changes: Float[Any, "steps size seeds"], widths: Any) -> Int[Any, " size"]:
-    """For each number, the largest step whose slope no smaller step contradicts (Lepski 1991).
+    """For each number, the largest step whose slope no smaller step contradicts.
 
     The larger step of a number near 0 counts only if the usual one changes few seeds.
     """
