@@ -250,9 +250,9 @@ class Decision(eqx.Module):
             how it breaks ties gives the action itself.
         memo: Any arrays that `update` should get back. Under a delay the state moves on in the
             meantime, so the probability of the draw belongs here.
-        log_probability: For the score-function gradient, that of all this round's random choices
-            which the parameters influence. Leave it out if the action is an arm drawn from the
-            `marginals`, or a sample of one of the action set's own distributions.
+        log_probability: For the score-function gradient, that of all the discrete random choices
+            of this round which the parameters influence. Leave it out if the action is an arm drawn
+            from the `marginals`, or a sample of one of the action set's own distributions.
     """
 
     action: Float[Array, " K"]

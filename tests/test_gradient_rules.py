@@ -15,7 +15,7 @@ import jaxbandits as jb
 from benchmarks import gradients as benchmark
 from benchmarks.parts import every_kind
 from jaxbandits.actions.distributions import Mixture
-from jaxbandits.gradients import CVaR, estimate, rollouts, rule_for
+from jaxbandits.gradients import CVaR, estimate, risks, rollouts, rule_for
 from tests.helpers import L, finals, quick_and_long, run
 
 A, long = jb.actions, pytest.mark.long
@@ -361,16 +361,116 @@ def test_no_built_in_learner_gets_the_score_for_all_its_parameters():
     assert "score" not in {rule_for(env, one, horizon=9) for one in every_kind()}
 
 
-def test_false_marginals_are_refused():
+def test_false_marginals_are_not_relied_on():
     class Boasting(Leaning):
         def act(self, problem, state, round):
             p = self.probabilities(state, round)
-            return L.Decision(jax.nn.one_hot(p.argmax(), 2), p)
+            return L.Decision(jax.nn.one_hot(jax.random.categorical(round.key, 9 * state), 2), p)
 
-    slope = jax.grad(lambda x: jb.expected_regret(ARMS, Boasting(rate=x), horizon=50, seeds=64))
+    def regret(x, rule):
+        return jb.expected_regret(ARMS, Boasting(rate=x), horizon=50, seeds=64, rule=rule)
+
+    slope = jax.jit(jax.grad(regret), static_argnums=1)
     with pytest.raises(ValueError, match="marginals that it declares"):
-        slope(1.0)
-    assert np.isnan(jax.jit(slope)(1.0))
+        jax.grad(regret)(0.3, "score")
+    assert np.isnan(slope(0.3, "score"))
+    assert slope(0.3, "auto") == slope(0.3, "differences") != 0
+
+
+class Sharp(Leaning):
+    def probabilities(self, state, round):
+        return jax.nn.softmax(1e6 * state)
+
+
+FAILING = {
+    "an expanding recurrence": (Reinforcing(rate=0.5), "rate", 2000),
+    "an action that is never drawn": (Greedy(fade=1.0, explore=0.0), "explore", 50),
+    "an action that is rarely drawn": (Greedy(fade=1.0, explore=1e-6), "explore", 50),
+    "nearly an argmax": (Sharp(first=jnp.array([2.0, 2.5]), fade=0.95), "rate", 50),
+}
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_a_score_that_fails_gives_way_to_differences(name):
+    learner, field, horizon = FAILING[name]
+    assert rule_for(ARMS, learner, [field], horizon=horizon) == "score"
+    default, differences = (
+        estimate(ARMS, learner, [field], horizon=horizon, seeds=1024, rule=rule)
+        for rule in ("auto", "differences")
+    )
+    assert default.equals(differences)
+
+
+class Wide(Reinforcing):
+    rate: jax.Array
+
+    def update(self, problem, state, round, feedback):
+        return Reinforcing(rate=self.rate.mean()).update(problem, state, round, feedback)
+
+
+def test_an_exploding_score_in_many_numbers_gives_way_to_directions():
+    def regret(rate, horizon, rule):
+        return jb.expected_regret(ARMS, Wide(rate=rate), horizon=horizon, seeds=256, rule=rule)
+
+    rates = jnp.full(20, 0.5)
+    for horizon, rule in ((5, "score"), (2000, "directions")):
+        for slope in (jax.grad(regret), jax.jit(jax.grad(regret), static_argnums=(1, 2))):
+            assert_allclose(slope(rates, horizon, "auto"), slope(rates, horizon, rule), rtol=1e-3)
+
+
+class Declaring(Leaning):
+    def act(self, problem, state, round):
+        arm = jax.random.categorical(round.key, state)
+        return L.Decision(jax.nn.one_hot(arm, 2), log_probability=jax.nn.log_softmax(state)[arm])
+
+
+class Restarting(Declaring):
+    def update(self, problem, state, round, feedback):
+        state = super().update(problem, state, round, feedback)
+        return jnp.where(state.min() < -2, 0, state)
+
+
+class Perturbing(Leaning):
+    def act(self, problem, state, round):
+        z = jax.lax.stop_gradient(state + jax.random.normal(round.key, (2,)))
+        density = jax.scipy.stats.norm.logpdf(z, state).sum()
+        return L.Decision(jax.nn.one_hot(z.argmax(), 2), log_probability=density)
+
+
+class Hoarding(Leaning):
+    def init(self, problem, key):
+        return self.first, jax.random.uniform(key, (9,))
+
+    def act(self, problem, state, round):
+        p = jax.nn.softmax(state[0])
+        return L.Decision(jax.nn.one_hot(1 * (state[1][round.t - 1] > p[0]), 2), p)
+
+    def update(self, problem, state, round, feedback):
+        return super().update(problem, state[0], round, feedback), state[1]
+
+
+def test_only_the_draw_of_the_action_is_excused():
+    learners = Declaring(), Restarting(), Perturbing(), Hoarding()
+    rules = [rule_for(ARMS, one, ["rate"], horizon=9) for one in learners]
+    assert rules == ["score"] + ["differences"] * 3
+
+
+@pytest.mark.parametrize("level", [0, 0.5, 0.73, 0.95])
+def test_a_contrast_replaces_each_seed_in_turn(level):
+    first, second = np.random.default_rng(0).integers(6, size=(2, 10)).astype(np.float32)
+    risk = CVaR(level)
+    replaced = [np.where(np.arange(10) == i, second, first) for i in range(10)]
+    expected = [10 * (risk(first) - risk(one)) for one in replaced]
+    for one in (risk, risks.checked(lambda values: risk(values), 1)):
+        assert_allclose(one.contrast(first, second), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("rule", ["auto", "score"])
+def test_ties_do_not_hide_the_slope_of_a_median(rule):
+    learner, options = Leaning(rate=0.1, fade=1.0), {"horizon": 200, "seeds": 8192}
+    table = estimate(ARMS, learner, ["rate"], risk=jnp.median, rule=rule, **options)
+    ends = [finals(run(ARMS, Leaning(rate=0.1 * x, fade=1.0), **options)) for x in (0.8, 1.2)]
+    assert_allclose(table.gradient, np.diff(np.median(ends, -1)[:, 0]) / 0.4, rtol=0.5)
 
 
 class Coin(L.Learner):
@@ -483,12 +583,13 @@ def test_a_risk_is_that_statistic_of_the_seeds():
         ({"risk": np.median}, "NumPy"),
         ({"risk": CVaR(), "per_seed": True}, "either"),
         ({"risk": CVaR(), "rule": "tangent"}, "no risk"),
+        ({"seeds": jax.random.PRNGKey(3)}, "random key"),
         ({"rule": "reinforce"}, "rule must be"),
     ],
 )
 def test_a_bad_objective_is_refused(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        jb.expected_regret(ARMS, L.NCFTRL(), horizon=9, seeds=4, **options)
+        jb.expected_regret(ARMS, L.NCFTRL(), **{"horizon": 9, "seeds": 4} | options)
 
 
 @pytest.mark.parametrize("level", [1, 95, -0.1])

@@ -126,6 +126,17 @@ def test_uniform_play_has_the_closed_form_in_each_mean():
     assert_allclose(jax.grad(uniform)(jnp.array([0.0, 0.01, 1.0])), [-600, 300, 300], rtol=0.01)
 
 
+def test_a_step_in_a_prior_keeps_within_the_gap_however_few_the_seeds():
+    def uniform(mean):
+        def draw(key):
+            return S.Bernoulli(jnp.array([[mean, 0.47]]) + 0.2 * jax.random.uniform(key))
+
+        return jb.expected_regret(arms(S.Prior(draw, UNIT)), L.Uniform(), horizon=1000, seeds=4)
+
+    for slope in (jax.grad(uniform), jax.jit(jax.grad(uniform))):
+        assert_allclose(slope(0.45), -500, rtol=0.05)
+
+
 def test_a_mean_out_of_range_is_refused_or_fails():
     function = functools.partial(regret, "means", L.Uniform(), 4)
     with pytest.raises(ValueError, match=r"means must lie in \[0, 1\].* is 1.2"):
@@ -164,6 +175,7 @@ REFUSED = {
     "graph": (lambda x: jb.feedback.Graph([[1, x], [0, 1]]), "adjacency cannot be traced"),
     "delay": (lambda x: arms(Gap(1.0), delay={0: x, 1: 1 - x}), "cannot be traced"),
     "horizon": (lambda x: brief(I.stochastic(), horizon=x), "horizon cannot be traced"),
+    "count of seeds": (lambda x: brief(I.stochastic(), seeds=x), "A count cannot be traced"),
     "rescaled": (lambda x: I.stochastic(gap=x).rescaled(9), "cannot be traced"),
     "simulate": (lambda x: run(I.stochastic(gap=x), L.Uniform()), "Use jb.expected_regret"),
     "object": (lambda x: brief(arms(S.Function(Holder(x)))), "cannot reach"),

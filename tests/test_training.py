@@ -155,3 +155,17 @@ def test_starts_take_a_curriculum_side_by_side():
 def test_a_bad_curriculum_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         jb.tune(ARMS, Coin(0.5), ["logit"], **options)
+
+
+def test_an_attention_layer_runs_and_keeps_its_dropout():
+    class Attending(eqx.Module):
+        layer: eqx.nn.MultiheadAttention
+
+        def __call__(self, x):
+            return self.layer(*[jnp.stack([x, 1 - x])] * 3)[0]
+
+    learner = Linear(Attending(eqx.nn.MultiheadAttention(1, 3, key=jax.random.key(0))))
+    tuned = jb.tune(jb.instances.stochastic(), learner, ["weights"], horizon=20, test_seeds=64)
+    assert tuned.rule == "score"
+    assert tuned.learner.weights.layer.dropout.p == 0
+    assert tuned.regret < 0.8 * tuned.initial_regret

@@ -19,7 +19,7 @@ from jaxbandits.game.environment import Environment
 from jaxbandits.game.rounds import Uniforms, World
 from jaxbandits.identity import parts
 from jaxbandits.kernels import loops, played, randomness, safe_jit
-from jaxbandits.kernels.trees import either
+from jaxbandits.kernels.trees import either, with_constant_dropout
 from jaxbandits.learners import BestPolicy, FromNumPy, Learner
 from jaxbandits.learners.base import within
 from jaxbandits.metrics import TRACE, Metric
@@ -111,7 +111,9 @@ class Game(eqx.Module):
     ) -> None:
         self.env = updated(env, about="", names=())  # texts that would only cause compiles
         self.problem, self.traced = problem, traced
-        self.learner = learner.slot() if isinstance(learner, FromNumPy) else learner
+        self.learner = (
+            learner.slot() if isinstance(learner, FromNumPy) else with_constant_dropout(learner)
+        )
         is_builtin = all(parts.is_builtin(type(part)) for part in within(learner))
         self.checks_actions = isinstance(learner, FromNumPy) or not is_builtin
         largest_sum = problem.bounds.typical.magnitude * problem.horizon * env.actions.K

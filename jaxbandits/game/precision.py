@@ -13,15 +13,13 @@ from typing import Any, Literal, get_args
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float
 
 from jaxbandits.game import declarations, probes
 from jaxbandits.game.environment import Environment
 from jaxbandits.identity import parts
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.learners.base import within
-from jaxbandits.losses import LossProcess
 from jaxbandits.problem import Problem
 from jaxbandits.support import checks
 
@@ -122,9 +120,8 @@ class Chooser:
 
     @functools.cached_property
     def _means(self) -> Float[np.ndarray, "situations K"]:
-        rounds = probes.spread_rounds(self._problem, self._env.losses, _SITUATIONS)
         with checks.explaining_traces(type(self._env.losses).__name__):
-            means = probes.evaluated(_mean_losses, self._problem, self._env.losses, rounds)
+            means = probes.mean_losses(self._problem, self._env.losses, _SITUATIONS)
         return np.where(np.isfinite(means), means, 0).astype(float)
 
     @functools.cached_property
@@ -137,13 +134,3 @@ class Chooser:
         gaps = np.diff(np.sort(self._means), axis=1)
         gaps = gaps[gaps > 1e-6 * size]  # not those of rounding
         return gaps.min() / size if len(gaps) else 1
-
-
-def _mean_losses(
-    problem: Problem, losses: LossProcess, rounds: Int[Array, " n"]
-) -> Float[Array, "n K"]:
-    def one(point: tuple[Array, Array]) -> Float[Array, " K"]:
-        _, state, context = probes.situation(problem, losses, *point)
-        return losses.mean(state, point[1], context)
-
-    return lax.map(one, (jnp.arange(len(rounds), dtype=jnp.uint32), rounds))

@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
-from jaxtyping import Array, Int, UInt32
+from jaxtyping import Array, Float, Int, UInt32
 
 from jaxbandits.contexts import Context
 from jaxbandits.identity import parts, traces
 from jaxbandits.kernels import branches, randomness, safe_jit
 from jaxbandits.kernels.host import on_host
 from jaxbandits.kernels.interrupts import interruptible
-from jaxbandits.kernels.trees import as_wide_as, in_working_precision, is_data
+from jaxbandits.kernels.trees import as_traced, as_wide_as, in_working_precision, is_data
 from jaxbandits.losses import LossProcess
 from jaxbandits.losses.base import first_state
 from jaxbandits.problem import Problem
@@ -35,7 +35,12 @@ class _Trace:
 
 
 def evaluated(function: Callable[..., Any], *arguments: Any) -> Any:
-    """The results as NumPy arrays. It compiles only if the trace is new, whatever the data."""
+    """The results as NumPy arrays. It compiles only if the trace is new, whatever the data.
+
+    With traced arguments, it joins the caller's trace.
+    """
+    if checks.is_traced(arguments):
+        return function(*as_traced(arguments))
     data, rest = eqx.partition(arguments, is_data)
     data = jax.tree.map(in_working_precision, data)
     with jax.core.eval_context(), on_host(), jax.default_matmul_precision("highest"):
@@ -97,6 +102,21 @@ def situation(
     first = first_state(losses, problem, seed)
     state = lax.fori_loop(jnp.int32(1), t, played, first) if losses.adaptive else first
     return first, state, context(t)
+
+
+def mean_losses(problem: Problem, losses: LossProcess, count: int) -> Float[Any, "count K"]:
+    """In so many situations, over the whole horizon."""
+    return evaluated(_mean_losses, problem, losses, spread_rounds(problem, losses, count))
+
+
+def _mean_losses(
+    problem: Problem, losses: LossProcess, rounds: Int[Array, " n"]
+) -> Float[Array, "n K"]:
+    def one(point: tuple[Array, Array]) -> Float[Array, " K"]:
+        _, state, context = situation(problem, losses, *point)
+        return losses.mean(state, point[1], context)
+
+    return lax.map(one, (jnp.arange(len(rounds), dtype=jnp.uint32), rounds))
 
 
 def each_seed(function: Callable[..., Any], *rows: Any) -> Any:

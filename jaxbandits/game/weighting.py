@@ -43,8 +43,7 @@ def weighs_by_todays_state(game: Game) -> bool:
     updated = dataflow.follow(updating, given := dataflow.inputs(len(updating.invars)))
     divisors = dataflow.upstream(x.divisor for x in dataflow.upstream(updated) if x.divisor)
     divides = [
-        value in divisors and jnp.issubdtype(leaf.dtype, jnp.floating)
-        for value, leaf in zip(given, jax.tree.leaves((state, memo)), strict=False)
+        one in divisors and one.is_float for one in given[: len(jax.tree.leaves((state, memo)))]
     ]
     count = len(jax.tree.leaves(state))
     return is_random and any(divides[:count]) and not any(divides[count:])

@@ -47,7 +47,7 @@ def _objective_jvp(
 def _with_gradient(
     runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds
 ) -> tuple[Float[Array, ""], Traced]:
-    values, slopes = rules.slopes(runs, moving, traced, seeds)
+    values, slopes, _ = rules.gradient(runs, moving, traced, seeds)
     found = runs.method.risk(values), {i: x.mean(0) for i, x in slopes.items()}
     return jax.tree.map(jnp.asarray, found)
 

@@ -14,10 +14,10 @@ import scipy
 from jax import lax
 from jaxtyping import Array, Float, UInt32
 
-from jaxbandits.gradients import differences, rollouts
+from jaxbandits.gradients import rollouts, steps
 from jaxbandits.gradients.programs import Plan, Shared
 from jaxbandits.gradients.rollouts import Outcome
-from jaxbandits.gradients.runs import Runs, Seeds, Slopes, Traced, weighted
+from jaxbandits.gradients.runs import Found, Runs, Seeds, Traced, weighted
 from jaxbandits.gradients.scales import Scale
 from jaxbandits.kernels import randomness
 from jaxbandits.support.checks import is_traced, namespace
@@ -65,7 +65,7 @@ class Directions(Plan):
 
 def _spread(x: Float[Any, "*shape"], scale: Scale, step: float) -> Spread:
     xp = namespace(x)
-    lower, upper = differences.interval(x, scale, step)
+    lower, upper = steps.interval(x, scale, step)
     is_bare = lower == upper  # a single number at 0
     half = xp.where(is_bare, step / 20, abs(upper - lower) / 2)
     centre = xp.where(is_bare, half, (lower + upper) / 2)
@@ -76,8 +76,7 @@ def _spread(x: Float[Any, "*shape"], scale: Scale, step: float) -> Spread:
     return Spread(centre, deviation, xp.minimum(room / deviation * (1 - 1e-6), _MOST_DEVIATIONS))
 
 
-def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) -> tuple[Any, Slopes]:
-    """No values, and each seed's slopes."""
+def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) -> Found:
     method = runs.method
     spreads = [_spread(traced[i], runs.scale(i), method.step) for i in moving]
     ends, normals, _ = runs.at(
@@ -85,7 +84,8 @@ def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) ->
     )
     change = method.risk.contrast(*ends[0].T)
     erf = jax.scipy.special.erf if is_traced(spreads) else scipy.special.erf
-    return None, {
+    found = {
         i: weighted(z[0], change) / (2 * one.deviation * erf(one.limit / math.sqrt(2)))
         for i, z, one in zip(moving, normals, spreads, strict=True)
     }
+    return Found(None, found)

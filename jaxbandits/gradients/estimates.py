@@ -53,14 +53,15 @@ def estimate(
         precision=precision,
         engine=engine,
         device=device,
-        wants_errors=True,
     )
     tunable, numbers = Tunable(learner, names, objective.problem), seed_numbers(seeds)
     with on_host():
         game = objective.opened_at(tunable, tunable.start)
-        values, slopes = rules.slopes(game.runs, tuple(game.traced), game.traced, numbers)
+        values, slopes, by_place = rules.gradient(
+            game.runs, tuple(game.traced), game.traced, numbers
+        )
         (by_path,) = jax.vmap(game.pull_back, axis_size=len(numbers))(slopes)
-        used = game.rules_by_path()
+        used = game.rules_by_path(by_place)
     rows = {path: np.asarray(x, float).reshape(len(numbers), -1) for path, x in by_path.items()}
     if not (finite := np.isfinite(np.column_stack([values, *rows.values()])).all(1)).all():
         raise FloatingPointError(

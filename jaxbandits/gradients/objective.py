@@ -43,12 +43,13 @@ class Opened(NamedTuple):
     traced: Traced
     pull_back: Callable[[Traced], tuple[Point]]
 
-    def rules_by_path(self) -> dict[str, str]:
+    def rules_by_path(self, by_place: dict[int, str]) -> dict[str, str]:
         """The rule that each of the values gets. Several are joined by "/"."""
         found: dict[str, list[str]] = {}
-        for rule, places in sorted(rules.chosen(self.runs, tuple(self.traced)).items()):
+        for rule in sorted({*by_place.values()}):
             marked = {
-                i: np.full_like(x, np.nan if i in places else 0) for i, x in self.traced.items()
+                i: np.full_like(x, np.nan if by_place.get(i) == rule else 0)
+                for i, x in self.traced.items()
             }
             for path, slope in self.pull_back(marked)[0].items():
                 found.setdefault(path, []).extend([rule] * bool(np.isnan(slope).any()))
@@ -73,7 +74,6 @@ class Objective:
         engine: str = "auto",
         device: str = "auto",
         calls: int = 1,
-        wants_errors: bool = False,
     ) -> None:
         hardware = devices.survey(devices.requested(devices.checked(device)))
         is_set = jax.config.values["jax_enable_x64"]
@@ -102,7 +102,6 @@ class Objective:
             hardware,
             calls,
             x64,
-            wants_errors,
         )
         if rule == "tangent":
             lack = None if risk is None else "the mean as its objective, and no risk"
@@ -141,7 +140,14 @@ class Objective:
 
 
 def seed_numbers(seeds: Any) -> Any:
-    return (seeds if checks.is_traced(seeds) else arguments.seed_numbers(seeds)).astype(np.uint32)
+    if not checks.is_traced(seeds):
+        return arguments.seed_numbers(seeds).astype(np.uint32)
+    if getattr(seeds, "ndim", 0) != 1 or not jnp.issubdtype(seeds.dtype, jnp.integer):
+        raise TypeError(
+            "seeds that are traced must be one array of whole numbers, such as "
+            "first + jnp.arange(64). A count cannot be traced, as it sets a shape."
+        )
+    return seeds.astype(np.uint32)
 
 
 def expected_regret(
@@ -205,7 +211,8 @@ def rule_for(
 ) -> str:
     """The default rule for the parameters `names`, or for all the learner's floats.
 
-    If they get several, their names are joined by "/".
+    If they get several, their names are joined by "/". Where it is "score", a gradient that proves
+    too noisy, or that differences contradict, is still replaced.
     """
     objective = Objective(env, learner, horizon, metric=metric)
     if names is None:

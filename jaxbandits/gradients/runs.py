@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -27,6 +27,21 @@ Slopes = dict[int, Float[Any, "seeds *shape"]]
 Seeds = UInt32[Any, " seeds"]
 
 
+class Found(NamedTuple):
+    """What a rule gives.
+
+    Attributes:
+        values: Each seed's metric, if the rule has played the plain run.
+        is_rare: Of differences: the entries whose usual step changed hardly any seed.
+        is_replaced: Of a checked score: the arrays whose slopes are from another rule.
+    """
+
+    values: Float[Any, " seeds"] | None
+    slopes: Slopes
+    is_rare: Traced = {}  # noqa: RUF012 (never changed)
+    is_replaced: Traced = {}  # noqa: RUF012
+
+
 @dataclasses.dataclass(frozen=True)
 class Method:
     """What is measured, and how its gradient is found.
@@ -34,7 +49,6 @@ class Method:
     Attributes:
         calls: How often it will be asked for.
         x64: Whether runs are in float64. What JAX differentiates stays in the caller's precision.
-        wants_errors: Whether the spread of the slopes must give their standard error.
         reversible: The latest tangent routine of each program. It gives plain values too, so a
             tuning compiles no second one.
     """
@@ -48,7 +62,6 @@ class Method:
     hardware: Hardware
     calls: int
     x64: bool
-    wants_errors: bool = False
     reversible: dict[Program, Plan] = dataclasses.field(default_factory=dict)
 
 

@@ -32,7 +32,7 @@ from jaxbandits.game.rollout import Steps
 from jaxbandits.gradients import rollouts, smoothness
 from jaxbandits.gradients.programs import Plan, Shared
 from jaxbandits.gradients.rollouts import Memory, Outcome, floats
-from jaxbandits.gradients.runs import Runs, Seeds, Slopes, Traced, weighted
+from jaxbandits.gradients.runs import Found, Runs, Seeds, Traced, weighted
 from jaxbandits.gradients.scored import scored
 from jaxbandits.kernels import branches, randomness, safe_jit
 from jaxbandits.kernels.trees import either
@@ -188,8 +188,7 @@ def _without_stop(eqn: core.JaxprEqn) -> list[core.JaxprEqn]:
     return [eqn.replace(primitive=lax.copy_p) if eqn.primitive.name == "stop_gradient" else eqn]
 
 
-def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) -> tuple[Any, Slopes]:
-    """No values, and each seed's slopes."""
+def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) -> Found:
     program, method, game = runs.program, runs.method, runs.outline
     room = rollouts.memory(method.horizon, [_kept(game, program.traces().start.shapes)] * 2)
     is_summed = method.risk.is_mean and _summed(game, method.metric) is not None
@@ -198,11 +197,11 @@ def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) ->
     values, gradients, _ = runs.at(plan, traced, seeds)
     (first, second, surprise, square), xp = values[0].T, namespace(values)
     is_false = abs(surprise.sum()) > _SIGMAS * xp.sqrt(square.sum()) + _RARE_EVENTS
-    if holds(is_false):
+    if method.rule == "score" and holds(is_false):
         raise ValueError(
             f"{game.learner.name} does not play its actions with the marginals that it declares, "
-            'so their gradient would be wrong. Correct them, or use rule="differences".'
+            "so their gradient would be wrong. Correct them, or leave rule out."
         )
     weights = xp.ones_like(first) if is_summed else method.risk.contrast(first, second)
     weights = xp.where(is_false, math.nan, weights)
-    return None, {i: weighted(x[0], weights) for i, x in zip(moving, gradients, strict=True)}
+    return Found(None, {i: weighted(x[0], weights) for i, x in zip(moving, gradients, strict=True)})

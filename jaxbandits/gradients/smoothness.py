@@ -33,9 +33,9 @@ _JUMP = (
 _UNUSED = "parameters that act through the declared probabilities, and {} does not reach them"
 _DIRECT = "a metric that depends on {} only through the actions"
 _RANDOM = (
-    "a log_probability in act's Decision, as this learner uses its random numbers for more than "
-    "the draw of the action"
+    "random numbers that serve only to draw the action, and this learner has other uses for them"
 )
+_UNDRAWN = "an action that is drawn with round.uniforms or round.key"
 
 
 class Analysis(NamedTuple):
@@ -117,8 +117,9 @@ def analysis(program: Program, metric: str) -> Analysis:
     one_round = upstream(jax.tree.leaves(round))
     actions = {copy for x in one_round if DRAWN in x.scope.split("/") for copy in _copies(x)}
     is_declared = any(DECLARED in x.scope.split("/") for x in one_round)
-    # The user's log-probability answers for every jump that this round's random numbers reach.
-    draws = {x for x in one_round if is_declared and _jumps(x) and stream in upstream([x])}
+    # The user's log-probability answers for the jumps between the random numbers and the action.
+    drawing = upstream(actions)
+    draws = {x for x in drawing if is_declared and _jumps(x) and stream in upstream([x])}
     for earlier in (_carried(first, own), round.carried):
         dataflow.close_loop(carried, jax.tree.leaves(earlier))
 
@@ -126,10 +127,11 @@ def analysis(program: Program, metric: str) -> Analysis:
         return {*_places(arrays, upstream(jax.tree.leaves(values), actions | draws))}
 
     policy = upstream(jax.tree.leaves((round.log_probability, round.marginals)), actions | draws)
-    is_random = stream in upstream([*policy, *jax.tree.leaves(round.direct)], actions)
-    if is_random and not is_declared:
-        return Analysis(dict.fromkeys(range(len(arrays)), _RANDOM), frozenset(), False)
     lacks = dict.fromkeys({*range(len(arrays))} - reaching(round.log_probability), _UNUSED)
+    if stream in upstream([*policy, *jax.tree.leaves(round.direct)], actions | draws):
+        lacks = dict.fromkeys(range(len(arrays)), _RANDOM)
+    if stream not in drawing:
+        lacks = dict.fromkeys(range(len(arrays)), _UNDRAWN)
     lacks |= dict.fromkeys(reaching(round.direct), _DIRECT)
     lacks |= dict.fromkeys(reaching([x for x in policy if _jumps(x)]), _JUMP)
     weights = [

@@ -21,7 +21,7 @@ from jaxbandits.game.play import Carry
 from jaxbandits.gradients import rollouts
 from jaxbandits.gradients.programs import Plan, Shared
 from jaxbandits.gradients.rollouts import Memory, Outcome, floats
-from jaxbandits.gradients.runs import Runs, Seeds, Slopes, Traced
+from jaxbandits.gradients.runs import Found, Runs, Seeds, Traced
 from jaxbandits.identity import traces
 from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.psi import LARGEST_FACTORED
@@ -126,10 +126,9 @@ def _planned(runs: Runs, moving: tuple[int, ...]) -> Tangent:
     return dataclasses.replace(plan, derivatives=traces.fingerprint(traced, []))
 
 
-def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) -> tuple[Any, Slopes]:
-    """Each seed's value, and its slopes."""
+def slopes(runs: Runs, moving: tuple[int, ...], traced: Traced, seeds: Seeds) -> Found:
     known = runs.method.reversible
     if runs.program not in known or known[runs.program].moving != moving:
         known[runs.program] = _planned(runs, moving)
     values, gradients, _ = runs.at(known[runs.program], traced, seeds, np.True_)
-    return values[0], {i: one[0] for i, one in zip(moving, gradients, strict=True)}
+    return Found(values[0], {i: one[0] for i, one in zip(moving, gradients, strict=True)})

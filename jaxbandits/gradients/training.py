@@ -64,10 +64,10 @@ class Training:
         each = []
         for objective in stage:
             runs, traced, pull_back = objective.opened_at(self.tunable, values)
-            found, slopes = rules.slopes(runs, tuple(traced), traced, seeds)
+            found, slopes, used = rules.gradient(runs, tuple(traced), traced, seeds)
             (gradient,) = pull_back({i: x.mean(0) for i, x in slopes.items()})
             each.append((runs.method.risk(found), gradient))
-            self.rules |= rules.chosen(runs, tuple(traced)).keys()
+            self.rules.update(used.values())
         value, gradient = jax.tree.map(lambda *xs: np.mean(xs, 0), *each)
         return float(value), self.coordinates.gradient(values, gradient)
 

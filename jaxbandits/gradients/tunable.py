@@ -11,7 +11,7 @@ import numpy as np
 from jaxbandits.gradients import scales
 from jaxbandits.identity import parts
 from jaxbandits.kernels import safe_jit
-from jaxbandits.kernels.trees import path_name
+from jaxbandits.kernels.trees import is_data, path_name, with_constant_dropout
 from jaxbandits.learners import Learner, ScheduleOf
 from jaxbandits.problem import Problem
 from jaxbandits.support import parameters
@@ -21,7 +21,7 @@ Point = dict[str, Any]
 
 
 def _is_float(leaf: Any) -> bool:
-    return isinstance(leaf, float) or eqx.is_inexact_array(leaf)
+    return is_data(leaf) and jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
 
 
 def _trees(path: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -34,7 +34,7 @@ def _trees(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         for name, child in parameters.children(value).items():
             yield from _trees(f"{path}.{name}", child)
     else:
-        yield path, value
+        yield path, with_constant_dropout(value)
 
 
 def _joined(path: str, keys: Any) -> str:

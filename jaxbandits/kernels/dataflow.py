@@ -75,9 +75,12 @@ def follow(traced: Any, given: Sequence[Value], is_continuous: bool = False) -> 
     """The results of a jaxpr."""
     jaxpr = getattr(traced, "jaxpr", traced)
     known = dict(zip(jaxpr.invars, given, strict=True))
+    for var, one in known.items():
+        one.is_float = _is_float(var)
 
     def value(atom: Any) -> Value:
-        return Value() if isinstance(atom, core.Literal) else known.setdefault(atom, Value())
+        constant = Value(is_float=_is_float(atom))
+        return constant if isinstance(atom, core.Literal) else known.setdefault(atom, constant)
 
     for eqn in jaxpr.eqns:
         scope = str(eqn.source_info.name_stack)
@@ -85,6 +88,10 @@ def follow(traced: Any, given: Sequence[Value], is_continuous: bool = False) -> 
         results = _results(eqn, [*map(value, eqn.invars)], scope, inside)
         known.update(zip(eqn.outvars, results, strict=True))
     return [*map(value, jaxpr.outvars)]
+
+
+def _is_float(atom: Any) -> bool:
+    return jnp.issubdtype(atom.aval.dtype, jnp.inexact)
 
 
 def _results(eqn: Any, operands: list[Value], scope: str, is_continuous: bool) -> list[Value]:
@@ -106,21 +113,21 @@ def _results(eqn: Any, operands: list[Value], scope: str, is_continuous: bool) -
         sources = [[operands[0], *each] for each in zip(*branches, strict=True)]
     elif name == "scan":
         fixed, carried = scan_counts(params)
-        carry = [Value("carry", [x], x.is_float) for x in operands[fixed : fixed + carried]]
+        carry = [Value("carry", [x]) for x in operands[fixed : fixed + carried]]
         given = [*operands[:fixed], *carry, *operands[fixed + carried :]]
         results = follow(params["jaxpr"], given, is_continuous)
         close_loop(carry, results[:carried])
         sources = [[one] for one in carry + results[carried:]]
     elif name == "while":
         tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-        carry = [Value("carry", [x], x.is_float) for x in operands[fixed:]]
+        carry = [Value("carry", [x]) for x in operands[fixed:]]
         test = follow(params["cond_jaxpr"], operands[:tested] + carry, is_continuous)
         close_loop(
             carry, follow(params["body_jaxpr"], operands[tested:fixed] + carry, is_continuous)
         )
         sources = [[*test, one] for one in carry]
     return [
-        Value(name, list(own), jnp.issubdtype(var.aval.dtype, jnp.inexact), scope, is_continuous)
+        Value(name, list(own), _is_float(var), scope, is_continuous)
         for var, own in zip(eqn.outvars, sources, strict=True)
     ]
 

@@ -12,9 +12,26 @@ from jaxtyping import Array, Bool, Int
 _TWINS = {"float32", "float64"}, {"int32", "int64"}, {"uint32", "uint64"}
 
 
+class Constant(float):
+    """A float that is compiled in."""
+
+
+def with_constant_dropout(tree: Any) -> Any:
+    """Equinox tests a dropout's probability in Python, as in every attention layer."""
+
+    def is_dropout(node: Any) -> bool:
+        return isinstance(node, eqx.nn.Dropout) and isinstance(node.p, float)
+
+    def one(node: Any) -> Any:
+        return eqx.tree_at(lambda x: x.p, node, Constant(node.p)) if is_dropout(node) else node
+
+    has_any = any(map(is_dropout, jax.tree.leaves(tree, is_dropout)))
+    return jax.tree.map(one, tree, is_leaf=is_dropout) if has_any else tree
+
+
 def is_data(leaf: Any) -> bool:
     """Whether a leaf of a part is traced. Its ints, bools and texts are compiled in."""
-    return isinstance(leaf, float) or eqx.is_array(leaf)
+    return (isinstance(leaf, float) and type(leaf) is not Constant) or eqx.is_array(leaf)
 
 
 def as_traced(tree: Any) -> Any:

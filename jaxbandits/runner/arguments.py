@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Int
 
@@ -92,6 +93,11 @@ def _as_grid(name: str, given: Any) -> Grid:
 
 def seed_numbers(seeds: int | Iterable[int]) -> Int[np.ndarray, " seeds"]:
     """Seeds 0 to n − 1 for a count n, or else the seeds themselves."""
+    if isinstance(seeds, jax.Array) and (
+        jax.dtypes.issubdtype(seeds.dtype, jax.dtypes.prng_key)
+        or (seeds.shape == (2,) and seeds.dtype == np.uint32)
+    ):
+        raise TypeError("seeds looks like a random key. Give a count, or a list of whole numbers.")
     if not _is_many(seeds):
         return np.arange(checks.whole_number("seeds", seeds, 1, MOST_SEEDS), dtype=np.int64)
     numbers = _whole_numbers("seeds", seeds, 0, LARGEST_SEED, MOST_SEEDS)

@@ -212,7 +212,7 @@ def split(
     if not (user_defined := parts.user_defined(game)):
         return _first_equal(Program(outline, False, tuple(is_own))), arrays
     leaves, structure = jax.tree.flatten(outline)
-    by_value = (jax.ShapeDtypeStruct, int, str)
+    by_value = (jax.ShapeDtypeStruct, int, float, str)
     key = (
         structure,
         *is_own,
