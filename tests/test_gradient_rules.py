@@ -379,14 +379,14 @@ def test_false_marginals_are_not_relied_on():
 
 class Sharp(Leaning):
     def probabilities(self, state, round):
-        return jax.nn.softmax(1e6 * state)
+        return jax.nn.softmax(1e6 * (state + 2 * jnp.sin(round.t + jnp.array([0, 2]))))
 
 
 FAILING = {
     "an expanding recurrence": (Reinforcing(rate=0.5), "rate", 2000),
     "an action that is never drawn": (Greedy(fade=1.0, explore=0.0), "explore", 50),
     "an action that is rarely drawn": (Greedy(fade=1.0, explore=1e-6), "explore", 50),
-    "nearly an argmax": (Sharp(first=jnp.array([2.0, 2.5]), fade=0.95), "rate", 50),
+    "nearly an argmax": (Sharp(), "rate", 50),
 }
 
 
