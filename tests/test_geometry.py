@@ -211,7 +211,9 @@ def test_regret_has_the_distribution_that_it_has_on_the_listed_set(name, learner
 def test_the_gradient_of_regret_is_that_on_the_listed_set(name, kind):
     def slope(actions):
         def regret(eta):
-            return jb.expected_regret(positive(actions), kind(eta, 0.2), horizon=200, seeds=256)
+            return jb.expected_regret(
+                positive(actions), kind(eta, 0.2), horizon=200, seeds=256, rule="tangent"
+            )
 
         return jax.grad(regret)(0.02)
 

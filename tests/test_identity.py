@@ -216,7 +216,9 @@ def test_a_derivative_of_the_users_own_is_traced_again(monkeypatch):
     for value in (0, 1):
         monkeypatch.setitem(globals(), "ARM", value)
         slopes.append(
-            jb.gradients.estimate(ENV, learner, "eta", horizon=9, seeds=2).gradient.item()
+            jb.gradients.estimate(
+                ENV, learner, "eta", horizon=9, seeds=2, rule="tangent"
+            ).gradient.item()
         )
     assert slopes[1] == pytest.approx(2 * slopes[0])
     assert slopes[0] < 0
