@@ -16,7 +16,9 @@ from jaxbandits.support.checks import is_traced, namespace
 
 _ERRORS, _CURVATURE, _ROUGH = 4, 0.1, 0.5
 _NOISIER_THAN_DIFFERENCES = 16  # in variance
-_NOISE_OF_DIRECTIONS, _LEAST_SPREAD = 8, 0.05
+_NOISE_OF_DIRECTIONS, _LEAST_SPREAD = 6, 0.05  # the variance of a step's change, over the metric's
+# A recurrent network's score has heavy tails, and is then still the better one to train on.
+_NOISIER_THAN_DIRECTIONS = 100
 
 
 def against_differences(score: Found, paired: Found) -> Found:
@@ -46,15 +48,16 @@ def _stands(
 def against_directions(
     runs: Runs, score: Found, moving: tuple[int, ...], traced: Traced, seeds: Seeds, values: Any
 ) -> Found:
-    """The score, unless it is noisier than random directions would be. Only then are those run."""
+    """The score, unless it is far noisier than directions would be. Only then are those run."""
     xp, shares = namespace(traced, seeds), runs.method.risk.shares(values)
     most = _NOISE_OF_DIRECTIONS * xp.maximum(shares.var(), (_LEAST_SPREAD * shares.mean()) ** 2)
+    most *= _NOISIER_THAN_DIRECTIONS
     most = xp.where(most == 0, xp.finfo(most.dtype).max, most)  # directions would see nothing
     noises = []
     for i in moving:
         lower, upper = steps.interval(traced[i], runs.scale(i), runs.method.step)
-        noises.append((score.slopes[i].var(0) * (upper - lower) ** 2).mean())
-    is_replaced = ~(xp.array(noises) <= most).all() & xp.isfinite(most)
+        noises.append((score.slopes[i].var(0) * (upper - lower) ** 2).ravel())
+    is_replaced = ~(xp.concatenate(noises).mean() <= most) & xp.isfinite(most)
     kept = {i: score.slopes[i] for i in moving}
 
     def other() -> Any:

@@ -17,13 +17,13 @@ from jaxbandits.kernels import safe_jit
 
 Objective = Callable[[Point, UInt32[Array, " seeds"]], Float[Array, ""]]
 
-_FIRST_RATE = 0.4
+_FIRST_RATE, _FIRST_ADDITIVE_RATE = 0.4, 0.2
 
 
 def default_optimizer(coordinates: Coordinates, stages: Sequence[tuple[int, int]]) -> Any:
     """Adam, with a rate that falls within each stage: a horizon and its number of steps.
 
-    The n numbers that move additively share the rate as 1/√n, and take less at longer horizons.
+    The n numbers that move additively share a rate as 1/√n, and take less at longer horizons.
     """
     import optax  # slow to import, and needed only here
 
@@ -34,7 +34,7 @@ def default_optimizer(coordinates: Coordinates, stages: Sequence[tuple[int, int]
 
     is_linear = {path: axis.kind == "linear" for path, axis in coordinates.axes.items()}
     count = sum(np.size(coordinates.start[path]) for path in is_linear if is_linear[path])
-    shared = _FIRST_RATE / math.sqrt(max(count, 2))
+    shared = _FIRST_ADDITIVE_RATE / math.sqrt(max(count, 1))
     additive = optax.adam(rates([shared * min(stages[0][0] / T, 1) for T, _ in stages]), b2=0.99)
     by_kind = {
         False: optax.adam(rates([_FIRST_RATE] * len(stages)), b1=0.5, b2=0.8),

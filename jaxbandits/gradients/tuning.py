@@ -112,7 +112,7 @@ def tune(
             raised if it has `higher_is_better`, and otherwise lowered.
         risk: As in `expected_regret`.
         optimizer: Any optax optimiser, with a line search too. By default Adam, with a rate that
-            falls from 0.4, or for n numbers that move additively from 0.4/√n.
+            falls from 0.4, or for n numbers that move additively from 0.2/√n.
         steps: The number of steps at each horizon, or a list with a number for each.
         seeds: How many fresh seeds each step uses.
         test_seeds: How many seeds are held out for the learning curve, and how many others give
