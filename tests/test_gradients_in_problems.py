@@ -176,6 +176,7 @@ REFUSED = {
     "delay": (lambda x: arms(Gap(1.0), delay={0: x, 1: 1 - x}), "cannot be traced"),
     "horizon": (lambda x: brief(I.stochastic(), horizon=x), "horizon cannot be traced"),
     "count of seeds": (lambda x: brief(I.stochastic(), seeds=x), "A count cannot be traced"),
+    "table": (lambda x: jb.data.from_losses(x * jnp.eye(3)), "cannot be traced"),
     "rescaled": (lambda x: I.stochastic(gap=x).rescaled(9), "cannot be traced"),
     "simulate": (lambda x: run(I.stochastic(gap=x), L.Uniform()), "Use jb.expected_regret"),
     "object": (lambda x: brief(arms(S.Function(Holder(x)))), "cannot reach"),

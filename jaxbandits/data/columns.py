@@ -14,7 +14,7 @@ from jaxtyping import Bool, UInt32
 from scipy import sparse
 
 from jaxbandits.contexts.finite import MOST_ENTRIES
-from jaxbandits.support import text
+from jaxbandits.support import checks, text
 from jaxbandits.support.alerts import warn
 
 Names = str | int | Sequence[str | int]
@@ -35,7 +35,9 @@ def frame(name: str, values: Any) -> pd.DataFrame:
     refuse_different_indexes(f"The series in {name}", values)
     pandas_reads = hasattr(values, "iloc") or isinstance(values, dict | list | np.ma.MaskedArray)
     try:
-        table = pd.DataFrame(values if pandas_reads else np.asarray(values), copy=False)
+        table = pd.DataFrame(
+            values if pandas_reads else np.asarray(checks.fixed(name, values)), copy=False
+        )
     except ValueError as error:
         raise ValueError(f"{name} must be a table with a row for each example: {error}") from None
     if not table.columns.is_unique:
