@@ -20,6 +20,14 @@ from jaxbandits.support.alerts import warn
 Names = str | int | Sequence[str | int]
 
 
+def _unlabelled(values: Any) -> Any:
+    """JAX sorts the keys of a dict, which it cannot do for a mix of names and numbers."""
+    if not isinstance(values, dict | list):
+        return values
+    parts = values.values() if isinstance(values, dict) else values
+    return [list(part.values()) if isinstance(part, dict) else part for part in parts]
+
+
 def frame(name: str, values: Any) -> pd.DataFrame:
     """An array, a list, a dictionary, a series or a sparse matrix, as a data frame."""
     if isinstance(values, str | os.PathLike):
@@ -33,11 +41,10 @@ def frame(name: str, values: Any) -> pd.DataFrame:
         )
     values = values.toarray() if sparse.issparse(values) else values
     refuse_different_indexes(f"The series in {name}", values)
+    checks.fixed(name, _unlabelled(values))
     pandas_reads = hasattr(values, "iloc") or isinstance(values, dict | list | np.ma.MaskedArray)
     try:
-        table = pd.DataFrame(
-            values if pandas_reads else np.asarray(checks.fixed(name, values)), copy=False
-        )
+        table = pd.DataFrame(values if pandas_reads else np.asarray(values), copy=False)
     except ValueError as error:
         raise ValueError(f"{name} must be a table with a row for each example: {error}") from None
     if not table.columns.is_unique:
