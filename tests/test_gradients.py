@@ -47,7 +47,7 @@ def test_checkpointing_changes_no_gradient(monkeypatch, engine):
 
 def test_the_room_for_states_holds_the_run_and_grows_as_its_root():
     for horizon, entries in itertools.product([1, 131, 10**5, 2 * 10**9], [0, 25, 10**6]):
-        rounds, blocks = rollouts.memory(horizon, np.empty(entries))
+        rounds, blocks, _ = rollouts.memory(horizon, np.empty(entries))
         assert rounds * blocks >= horizon
         assert (rounds + blocks) * entries <= 2**19 + (4 * horizon**0.5 + 16) * entries
 

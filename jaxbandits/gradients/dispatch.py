@@ -21,8 +21,7 @@ from jaxbandits.runner.program import Data
 from jaxbandits.support.alerts import warn
 from jaxbandits.support.checks import is_traced
 
-_XLA_LANES_ON_A_CPU, _XLA_LANES_ON_A_GPU = 64, 1024
-_XLA_BATCH_BYTES = 2**28
+_XLA_BATCH_ON_A_CPU, _XLA_BATCH_ON_A_GPU = (64, 2**28), (2**14, 2**31)  # the most lanes and bytes
 
 
 def run(
@@ -44,6 +43,11 @@ def run(
     rounds = calls * int(shared.horizon) * plan.cost
     work = forecast.Work(plan.program, math.prod(own.lanes), rounds)
     target = forecast.target(work, hardware, engine, fallback)
+    joins_gpu_program = is_traced(shared, own) and devices.current().platform != "cpu"
+    if joins_gpu_program and hardware.gpu and (target.kind, engine) == ("gpu", "auto"):
+        passed = work.lanes * plan.passed_bytes * calls
+        if forecast.is_faster_within_xla(work, hardware.gpu, hardware.gpus, passed):
+            target = target._replace(engine="xla")
     return devices.surviving(target.kind, run_on)
 
 
@@ -71,9 +75,9 @@ def _run_at(
         # A callback must not wait for XLA, so that joins the caller's program, wherever it runs.
         if on_xla and is_traced(shared, own) and (gpu or is_caller_on_gpu):
             joined = _stateless(compiled.for_gpu)
-            return batches.on_xla(joined, _xla_width(plan, own, _XLA_LANES_ON_A_GPU), shared, own)
+            return batches.on_xla(joined, _xla_width(plan, own, *_XLA_BATCH_ON_A_GPU), shared, own)
         if on_xla and gpu is None:
-            return batches.on_xla(lanes, _xla_width(plan, own, _XLA_LANES_ON_A_CPU), shared, own)
+            return batches.on_xla(lanes, _xla_width(plan, own, *_XLA_BATCH_ON_A_CPU), shared, own)
     if gpu is None:
         play = functools.partial(batches.on_cores, lanes, compiled.width, hardware.cores)
     else:
@@ -91,5 +95,5 @@ def _stateless(lanes: Lanes) -> Lanes:
     return lambda shared, own: lanes(shared, own)._replace(state=None)
 
 
-def _xla_width(plan: Plan, own: Own, most: int) -> int:
-    return equal_part(math.prod(own.lanes), min(most, max(_XLA_BATCH_BYTES // plan.lane_bytes, 1)))
+def _xla_width(plan: Plan, own: Own, most: int, most_bytes: int) -> int:
+    return equal_part(math.prod(own.lanes), min(most, max(most_bytes // plan.lane_bytes, 1)))

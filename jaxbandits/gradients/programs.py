@@ -11,7 +11,7 @@ from jaxbandits.engine.base import Lanes
 from jaxbandits.game.rollout import Steps
 from jaxbandits.gradients import rollouts
 from jaxbandits.gradients.batches import Own
-from jaxbandits.gradients.rollouts import Outcome
+from jaxbandits.gradients.rollouts import Memory, Outcome
 from jaxbandits.kernels import loops, safe_jit
 from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.loops import Style
@@ -35,6 +35,7 @@ class Plan:
 
     Attributes:
         moving: The places, among the game's arrays, of those for which it gives a gradient.
+        room: What it keeps for the way back.
         cost: About how many plain runs it takes.
         value_shape: That of its outcome's value.
     """
@@ -42,13 +43,23 @@ class Plan:
     program: Program
     metric: str
     moving: tuple[int, ...] = ()
+    room: Memory = Memory()
     is_brief: ClassVar[bool] = False
     cost: ClassVar[int] = 1
     value_shape: ClassVar[tuple[int, ...]] = ()
 
     @property
     def lane_bytes(self) -> int:
-        return self.program.traces(Style.XLA).footprint.seed_bytes
+        past = (self.room.rounds + self.room.blocks) * self.room.entries
+        kept = past * (8 if self.program.x64 else 4) + self.passed_bytes
+        return self.program.traces(Style.XLA).footprint.seed_bytes + kept
+
+    @property
+    def passed_bytes(self) -> int:
+        """Of a lane's own arrays, which go in, and of its gradient, which comes out."""
+        shapes = self.program.shapes
+        passed = self.program.parted(shapes).own + [shapes[i] for i in self.moving]
+        return sum(x.size * x.dtype.itemsize for x in passed)
 
     def steps(self, arrays: list[Array], seed: UInt32[Array, ""]) -> Steps:
         return self.program.traces(loops.style.value).steps(arrays, seed)

@@ -39,10 +39,11 @@ class Outcome(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """Room for past states: in every round of one block, and before each block."""
+    """Room for states of so many `entries`: in every round of one block, and before each block."""
 
-    rounds: int
-    blocks: int
+    rounds: int = 0
+    blocks: int = 0
+    entries: int = 0
 
 
 def memory(horizon: int, state: Any) -> Memory:
@@ -50,7 +51,7 @@ def memory(horizon: int, state: Any) -> Memory:
     entries = max(1, sum(leaf.size for leaf in jax.tree.leaves(state)))
     most = _FEW_ROUNDS if horizon <= _FEW_ROUNDS else _MANY_ROUNDS
     rounds = max(_power_of_two(math.sqrt(horizon)), min(_KEPT_ENTRIES // entries, most))
-    return Memory(rounds, max(_power_of_two(horizon / rounds), min(rounds, _LEAST_BLOCKS)))
+    return Memory(rounds, max(_power_of_two(horizon / rounds), min(rounds, _LEAST_BLOCKS)), entries)
 
 
 def _power_of_two(least: float) -> int:

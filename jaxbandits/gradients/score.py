@@ -31,7 +31,7 @@ from jaxbandits.game.play import Carry, Game
 from jaxbandits.game.rollout import Steps
 from jaxbandits.gradients import rollouts, smoothness
 from jaxbandits.gradients.programs import Plan, Shared
-from jaxbandits.gradients.rollouts import Memory, Outcome, floats
+from jaxbandits.gradients.rollouts import Outcome, floats
 from jaxbandits.gradients.runs import Found, Runs, Seeds, Traced, weighted
 from jaxbandits.gradients.scored import scored
 from jaxbandits.kernels import branches, randomness, safe_jit
@@ -80,7 +80,6 @@ class Score(Plan):
         has_marginals: As in `smoothness.Analysis`.
     """
 
-    room: Memory = Memory(1, 1)
     is_summed: bool = True
     has_marginals: bool = True
     cost: ClassVar[int] = 10

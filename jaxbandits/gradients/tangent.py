@@ -20,7 +20,7 @@ from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Carry
 from jaxbandits.gradients import rollouts
 from jaxbandits.gradients.programs import Plan, Shared
-from jaxbandits.gradients.rollouts import Memory, Outcome, floats
+from jaxbandits.gradients.rollouts import Outcome, floats
 from jaxbandits.gradients.runs import Found, Runs, Seeds, Traced
 from jaxbandits.identity import traces
 from jaxbandits.kernels import safe_jit
@@ -60,7 +60,6 @@ class Tangent(Plan):
         derivatives: A hash of those of the user's code, which may have rules of its own.
     """
 
-    room: Memory = Memory(1, 1)
     derivatives: str = ""
     cost: ClassVar[int] = 4
 

@@ -21,6 +21,7 @@ _KERNEL_START, _XLA_START = 2.0, 5.0  # seconds more than on the CPU, to compile
 _ROUND, _OPERATION, _LOOPED_OPERATION = 2.5e-5, 4e-8, 2e-7  # seconds of XLA's launches
 _ENTRY, _PRODUCT = 4e-11, 3e-10  # seconds of one multiprocessor under XLA
 _CORE_PRODUCT = 3e-11  # seconds
+_HOST_BYTE = 2.5e-9  # seconds, between a program of XLA's and a kernel
 
 
 class Work(NamedTuple):
@@ -83,6 +84,15 @@ def on_gpu_xla(work: Work, gpu: Gpu, gpus: int) -> float:
     lane = _ENTRY * (size.fixed + work.turns * size.looped) + _PRODUCT * size.products
     busy = work.lanes * lane / (gpus * gpu.multiprocessors)
     return _XLA_START + work.rounds * (_ROUND + launches + busy)
+
+
+def is_faster_within_xla(work: Work, gpu: Gpu, gpus: int, passed: int) -> bool:
+    """Within a user's compiled program, where a kernel's `passed` bytes go through the host.
+
+    That program is made to be called often, so the times to start do not count.
+    """
+    kernel = on_gpu_kernel(work, gpu, gpus) - _KERNEL_START + passed * _HOST_BYTE
+    return on_gpu_xla(work, gpu, 1) - _XLA_START < kernel
 
 
 def target(

@@ -21,6 +21,7 @@ from jaxbandits.engine import devices, on_gpu, xla
 from jaxbandits.engine.base import DeviceFailure
 from jaxbandits.engine.llvm import cuda, driver
 from jaxbandits.engine.llvm.rules import GPU_RULES
+from jaxbandits.gradients import dispatch
 from jaxbandits.runner import forecast, placement
 from jaxbandits.runner.study import Study
 from tests.gpu import emulator
@@ -155,6 +156,32 @@ def test_a_round_too_large_for_a_thread_goes_to_xla(gpu):
     large = cell(12, 3, 8, 3), L.Exp3Tensor(0.01, 0.01), 1000, 10**5
     assert target(*large) == ("gpu", "xla")
     assert target(*large, "kernel") == ("gpu", "kernel")
+
+
+def test_under_jit_a_networks_slopes_stay_on_the_gpu_and_a_rates_runs_on_the_kernel(
+    gpu, monkeypatch
+):
+    class Chosen(Exception):
+        pass
+
+    def stop(target, *_):
+        raise Chosen(target.engine)
+
+    def engine(regret, at):
+        with pytest.raises(Chosen) as caught:
+            jax.jit(jax.grad(regret))(at)
+        return caught.value.args[0]
+
+    seen = types.SimpleNamespace(
+        **vars(devices) | {"current": lambda: types.SimpleNamespace(platform="gpu")}
+    )
+    monkeypatch.setattr(dispatch, "devices", seen)
+    monkeypatch.setattr(dispatch, "_run_at", stop)
+    regret = functools.partial(jb.expected_regret, horizon=200, seeds=8192, device="gpu")
+    arms, net = jb.instances.bernoulli_arms([0.3, 0.7]), network(23)
+    assert engine(lambda net: regret(arms, Recurrent(net)), net) == "xla"
+    assert engine(lambda net: regret(arms, Recurrent(net), engine="kernel"), net) == "kernel"
+    assert engine(lambda eta: regret(ENV, L.CO2FTRL(eta, 0.05)), 0.02) == "auto"
 
 
 @pytest.fixture
