@@ -44,9 +44,9 @@ def run(
     work = forecast.Work(plan.program, math.prod(own.lanes), rounds)
     target = forecast.target(work, hardware, engine, fallback)
     joins_gpu_program = is_traced(shared, own) and devices.current().platform != "cpu"
-    if joins_gpu_program and hardware.gpu and (target.kind, engine) == ("gpu", "auto"):
-        passed = work.lanes * plan.passed_bytes * calls
-        if forecast.is_faster_within_xla(work, hardware.gpu, hardware.gpus, passed):
+    if joins_gpu_program and (target.kind, engine) == ("gpu", "auto"):
+        one_run = work._replace(rounds=int(shared.horizon))
+        if forecast.is_faster_within_xla(one_run, plan.cost, plan.passed_bytes, hardware):
             target = target._replace(engine="xla")
     return devices.surviving(target.kind, run_on)
 

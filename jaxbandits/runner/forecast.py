@@ -21,7 +21,8 @@ _KERNEL_START, _XLA_START = 2.0, 5.0  # seconds more than on the CPU, to compile
 _ROUND, _OPERATION, _LOOPED_OPERATION = 2.5e-5, 4e-8, 2e-7  # seconds of XLA's launches
 _ENTRY, _PRODUCT = 4e-11, 3e-10  # seconds of one multiprocessor under XLA
 _CORE_PRODUCT = 3e-11  # seconds
-_HOST_BYTE = 2.5e-9  # seconds, between a program of XLA's and a kernel
+_HOST_BYTE = 5e-9  # seconds, between a program of XLA's and a kernel
+_XLA_GRADIENT = 2  # plain runs on a GPU, where the time is mostly launches: one way and back
 
 
 class Work(NamedTuple):
@@ -86,13 +87,16 @@ def on_gpu_xla(work: Work, gpu: Gpu, gpus: int) -> float:
     return _XLA_START + work.rounds * (_ROUND + launches + busy)
 
 
-def is_faster_within_xla(work: Work, gpu: Gpu, gpus: int, passed: int) -> bool:
-    """Within a user's compiled program, where a kernel's `passed` bytes go through the host.
+def is_faster_within_xla(run: Work, cost: int, passed_bytes: int, hardware: Hardware) -> bool:
+    """Whether XLA beats the kernel inside a user's compiled program, at `cost` times a plain `run`.
 
-    That program is made to be called often, so the times to start do not count.
+    A kernel passes so many bytes a lane through the host. Such a program is made to be called
+    often, so the times to start do not count.
     """
-    kernel = on_gpu_kernel(work, gpu, gpus) - _KERNEL_START + passed * _HOST_BYTE
-    return on_gpu_xla(work, gpu, 1) - _XLA_START < kernel
+    assert hardware.gpu
+    kernel = cost * (on_gpu_kernel(run, hardware.gpu, hardware.gpus) - _KERNEL_START)
+    plain = min(cost, _XLA_GRADIENT) * (on_gpu_xla(run, hardware.gpu, 1) - _XLA_START)
+    return plain < kernel + run.lanes * passed_bytes * _HOST_BYTE
 
 
 def target(

@@ -180,6 +180,7 @@ def test_under_jit_a_networks_slopes_stay_on_the_gpu_and_a_rates_runs_on_the_ker
     regret = functools.partial(jb.expected_regret, horizon=200, seeds=8192, device="gpu")
     arms, net = jb.instances.bernoulli_arms([0.3, 0.7]), network(23)
     assert engine(lambda net: regret(arms, Recurrent(net)), net) == "xla"
+    assert engine(lambda net: regret(arms, Recurrent(net), seeds=256), net) == "xla"
     assert engine(lambda net: regret(arms, Recurrent(net), engine="kernel"), net) == "kernel"
     assert engine(lambda eta: regret(ENV, L.CO2FTRL(eta, 0.05)), 0.02) == "auto"
 
