@@ -23,7 +23,8 @@ TRACED_VALUE_HINT = (
 
 
 def is_traced(*values: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+    kinds = set(map(type, jax.tree.leaves(values)))  # a table can be a list of millions
+    return any(issubclass(kind, jax.core.Tracer) for kind in kinds)
 
 
 def namespace(*values: Any) -> Any:
