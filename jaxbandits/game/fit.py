@@ -13,7 +13,7 @@ from jaxbandits.game import delays, weighting
 from jaxbandits.game.environment import Environment
 from jaxbandits.game.play import Game
 from jaxbandits.kernels import safe_jit
-from jaxbandits.kernels.trees import as_traced
+from jaxbandits.kernels.trees import as_traced, size_in_bytes
 from jaxbandits.learners import FromNumPy, Learner
 from jaxbandits.learners.base import within
 from jaxbandits.learners.one_per_context import as_played
@@ -138,8 +138,7 @@ def game(
                 "True."
             )
         ring = jax.eval_shape(safe_jit.retraced(as_traced(made).start), np.uint32(0)).pending
-    round_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(ring))
-    delays.require_room(problem.delay, round_bytes // (problem.delay + 1))
+    delays.require_room(problem.delay, size_in_bytes(ring) // (problem.delay + 1))
     return made
 
 

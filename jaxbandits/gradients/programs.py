@@ -15,6 +15,7 @@ from jaxbandits.gradients.rollouts import Memory, Outcome
 from jaxbandits.kernels import loops, safe_jit
 from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.loops import Style
+from jaxbandits.kernels.trees import size_in_bytes
 from jaxbandits.runner.program import Data, Program
 from jaxbandits.runner.tracing import ROUND, SEED
 
@@ -58,8 +59,7 @@ class Plan:
     def passed_bytes(self) -> int:
         """Of a lane's own arrays, which go in, and of its gradient, which comes out."""
         shapes = self.program.shapes
-        passed = self.program.parted(shapes).own + [shapes[i] for i in self.moving]
-        return sum(x.size * x.dtype.itemsize for x in passed)
+        return size_in_bytes(self.program.parted(shapes).own + [shapes[i] for i in self.moving])
 
     def steps(self, arrays: list[Array], seed: UInt32[Array, ""]) -> Steps:
         return self.program.traces(loops.style.value).steps(arrays, seed)

@@ -55,6 +55,10 @@ def by_path(tree: Any) -> dict[str, Any]:
     return {path_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
+def size_in_bytes(shapes: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
 def blank_rows(count: int, shapes: Any) -> Any:
     return jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), shapes)
 

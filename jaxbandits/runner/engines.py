@@ -21,6 +21,7 @@ from jaxbandits.game.rollout import Chunk
 from jaxbandits.kernels import loops
 from jaxbandits.kernels.interrupts import interruptible
 from jaxbandits.kernels.loops import Style
+from jaxbandits.kernels.trees import size_in_bytes
 from jaxbandits.runner import executables
 from jaxbandits.runner.executables import Executable
 from jaxbandits.runner.footprint import Footprint
@@ -200,7 +201,7 @@ class _Gpu(_Compiled):
 
     @property
     def _copied_bytes(self) -> int:
-        return 2 * _bytes(self.carry) + self._table_bytes
+        return 2 * size_in_bytes(self.carry) + self._table_bytes
 
     def batch_size(self, demand: Demand) -> int:
         most = min(self.executable.on_gpu.most, max(_COPIED_BYTES // self._copied_bytes, 1))  # type: ignore[union-attr]
@@ -260,8 +261,5 @@ def _playing(
 
 
 def _table_bytes(traces: Traces, history: int) -> int:
-    return history * _bytes(traces.round.shapes[1]) + STOPS * _bytes(traces.read.shapes)
-
-
-def _bytes(shapes: Any) -> int:
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+    a_round, a_reading = size_in_bytes(traces.round.shapes[1]), size_in_bytes(traces.read.shapes)
+    return history * a_round + STOPS * a_reading
