@@ -24,11 +24,14 @@ class Cost(eqx.Module):
 
     @property
     def is_additive(self) -> bool:
-        """Whether, movement aside, the best action for many rounds follows from summed losses."""
+        """Whether the cost, apart from movement, is a sum of losses with the default `best`.
+
+        The best action over many rounds then follows from the summed losses.
+        """
         return type(self).of is Cost.of and type(self).best is Cost.best
 
     def check(self, lowest: float, highest: float) -> None:
-        """Raise if it cannot take losses with these bounds."""
+        """Raise if this cost does not allow losses with these bounds."""
 
     def movement(
         self, action: Float[Array, " K"], previous_action: Float[Array, " K"]
@@ -46,7 +49,7 @@ class Cost(eqx.Module):
         return losses @ action + self.movement(action, previous_action)
 
     def best(self, actions: ActionSet, means: Float[Array, " K"]) -> Float[Array, " K"]:
-        """The action of least cost at these mean losses. A sleeping sub-action's is very large."""
+        """The cheapest action at these mean losses. Sleeping sub-actions have very large means."""
         return actions.minimise(means)
 
     def gap(
@@ -69,8 +72,9 @@ class Additive(Cost):
 class Multiplicative(Cost):
     """The product of the losses played, which must lie in [0, 1].
 
-    If each is the event that an item is not clicked, this is the event that none is. Regret takes
-    the product of the means, which is the mean cost only if the losses played are independent.
+    If each loss is 1 when an item is not clicked, the product is 1 when no item is clicked. Regret
+    takes the product of the means, which is the mean cost only if the losses played are
+    independent.
     """
 
     def check(self, lowest: float, highest: float) -> None:

@@ -18,8 +18,8 @@ __all__ = ["Cascade", "Duel", "FeedbackModel", "FullInformation", "Graph", "Semi
 class FeedbackModel(eqx.Module):
     """The base class of feedback models. Set `kinds`, and define `observe`.
 
-    A learner names the kind of feedback that it needs in its attribute `feedback`. It can play
-    only where that is among the model's `kinds`. A kind may be any text.
+    A learner names the kind of feedback that it needs in its attribute `feedback`. It can play only
+    under a model whose `kinds` include that kind. A kind may be any string.
     """
 
     if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class FeedbackModel(eqx.Module):
         kinds: eqx.AbstractVar[tuple[str, ...]]
 
     def kinds_on(self, actions: ActionSet) -> tuple[str, ...]:
-        """The kinds that it serves on this action set. It raises if it does not fit the set."""
+        """The kinds offered on this action set. Raises if the model does not fit the set."""
         return self.kinds
 
     def public(self, actions: ActionSet) -> Any:
@@ -47,7 +47,7 @@ class FeedbackModel(eqx.Module):
 
 
 class SemiBandit(FeedbackModel):
-    """The loss of each sub-action played. This is the default, which "semi" also names."""
+    """The loss of each sub-action played. This is the default, also written "semi"."""
 
     kinds: ClassVar[tuple[str, ...]] = ("semi", "full")
 
@@ -61,9 +61,9 @@ class SemiBandit(FeedbackModel):
 
 
 class Sum(SemiBandit):
-    """Only the sum of the losses played: full-bandit feedback, which "full" also names.
+    """Only the sum of the losses played: full-bandit feedback, also written "full".
 
-    Where an action has a single sub-action, that is semi-bandit feedback too.
+    If each action is a single sub-action, the model offers semi-bandit feedback too.
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("full",)
@@ -73,7 +73,7 @@ class Sum(SemiBandit):
 
 
 class _SideObservations(SemiBandit):
-    """A learner that asks for "semi" or "full" still sees only what it played."""
+    """Reveals extra losses. A learner that asks for "semi" or "full" sees only what it played."""
 
     @abc.abstractmethod
     def revealed(self, action: Float[Array, " K"]) -> Bool[Array, " K"]:
@@ -170,7 +170,7 @@ class Cascade(FeedbackModel):
 
 
 class Duel(FeedbackModel):
-    """Which of two arms won, by the probabilities of `jb.losses.Preferences`.
+    """Which of two arms won a duel, drawn with the probabilities of `jb.losses.Preferences`.
 
     The actions must be `Product([K, K])`. For a learner with `feedback = "duel"`, `feedback.loss`
     is 1 at the sub-action that lost, and 0 elsewhere.

@@ -24,7 +24,7 @@ class Metric(eqx.Module):
     """The base class of metrics: three pure functions, written for one seed.
 
     Each is given the `Environment` as `env`. Set `higher_is_better = True` for a metric such as a
-    reward, which `best`, `tune` and `worst_case` then treat the other way round.
+    reward, so that `best`, `tune` and `worst_case` treat larger values as better.
     """
 
     higher_is_better = False
@@ -101,7 +101,7 @@ class Sum(_OfStep, Cumulative):
 
 
 class Last(_OfStep):
-    """A function of the latest round. If it gives True or False, its mean is a rate.
+    """A function of the latest round. If it returns True or False, its mean is a rate.
 
     Args:
         function: A JAX function of a `Step`, which returns a number or an array.

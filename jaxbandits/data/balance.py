@@ -1,8 +1,9 @@
-"""Tests whether a log's actions bear out its propensities.
+"""Tests whether a log's actions are consistent with its propensities.
 
-Where arm k is on offer, the weight [k was played]/p has the mean 1, in any group of events that was
-settled before the actions. Too much weight means wrong propensities. Too little may also mean that
-the arm's propensity was tiny there, if only those of the played arms are known.
+Where arm k is available and has propensity p, the weight [k was played]/p has mean 1, in any group
+of events that does not depend on the actions. Too much weight means that the propensities are
+wrong. If only the played arms' propensities are known, too little weight may also mean that the
+arm's propensity was tiny in that group.
 """
 
 import math
@@ -32,8 +33,9 @@ def lacking(
     names: list[str],
     is_given: bool,
 ) -> str:
-    """Raises if the propensities are wrong. Otherwise says where the log lacks some arm, if it
-    does: replay must then refuse, but a policy that avoids that arm can still be evaluated.
+    """Raises if the propensities are wrong. Otherwise says where some arm is missing, if any is.
+
+    A log with a missing arm cannot be replayed, but it can evaluate a policy that avoids that arm.
     """
     excess, shortfall = _misfits(policy, features, titles, names)
     shortfall = _absence(policy, names) or shortfall
@@ -53,7 +55,7 @@ def lacking(
 
 
 def _least(policy: LoggingPolicy) -> float:
-    """Of the propensities, but for the zeros that a few forced events imply."""
+    """The smallest propensity, ignoring the zeros that a few forced events imply."""
     return policy.least or float(policy.propensities.min())
 
 
@@ -63,8 +65,10 @@ def _misfits(
     titles: Sequence[str],
     names: list[str],
 ) -> tuple[str, str]:
-    """The worst excess and the worst shortfall, among all events, in each part of the log, and for
-    the low, middle and high values of each feature.
+    """Describes the worst excess and the worst shortfall of any arm's weighted count.
+
+    It looks at all events, at each part of the log, and at the low, middle and high values of each
+    feature.
     """
     count, K = len(policy.played), len(names)
     low, middle, high = np.quantile(features[:: -(-count // 10_000)], [0.25, 0.5, 0.75], axis=0)

@@ -17,7 +17,7 @@ _MONTH = r"\d{4}[-/ ]?(-\d\d|[QW]\d{1,2})"
 
 
 def found(name: str, table: pd.DataFrame, given: Bool[np.ndarray, " columns"]) -> np.ndarray:
-    """Which columns hold categories: those `given`, and those of words."""
+    """Which columns hold categories: those that are `given`, and those that hold text."""
     is_category = [is_given or _is_words(name, table, k) for k, is_given in enumerate(given)]
     return np.array(is_category, bool)
 
@@ -58,7 +58,7 @@ def _is_words(name: str, table: pd.DataFrame, k: int) -> bool:
 
 
 def holds_dates(column: pd.Series) -> bool:
-    """Or times: as pandas' types, or as text."""
+    """Whether the column holds dates or times, either as pandas types or as text."""
     if pd.api.types.is_numeric_dtype(column):
         return False
     cells = column.iloc[:1000].astype(str).str.strip()
@@ -66,7 +66,7 @@ def holds_dates(column: pd.Series) -> bool:
 
 
 def holds_words(column: pd.Series) -> bool:
-    """And nothing that could stand for a number, such as 5%, yes or a spreadsheet's error."""
+    """Whether it holds only words: nothing like 5%, yes or #DIV/0!, which may mean a number."""
     cells = column[~gaps.in_column(column)].drop_duplicates().astype(str).str.strip()
     could_be = cells.str.fullmatch(rf"(?is).*\d.*|y|n|yes|no|[-+]?inf|{_NO_WORD}")
     return len(cells) > 0 and not could_be.any()

@@ -1,4 +1,4 @@
-"""A file's rows and columns that hold anything, indexed by line number."""
+"""A file's non-empty rows and columns, indexed by line number."""
 
 import csv
 import dataclasses
@@ -69,7 +69,7 @@ class File:
         return formats.csv_cells(self.path, self.encoding, **options)
 
     def _lines(self, count: int, skipped: int = 0, **options: Any) -> pd.DataFrame:
-        """With a spare column for a trailing separator."""
+        """Reads `count` lines, with a spare column in case they end with a separator."""
         names = range(self._width + 1)
         return self._read(skipped, names=names, nrows=count, skip_blank_lines=False, **options)
 
@@ -101,9 +101,10 @@ class File:
         return self._tidied(cells, self.skip_rows, 0)
 
     def body(self, line: int, numerical: Collection[int], decimal: str) -> pd.DataFrame | None:
-        """From that `line` on, with floats for some columns, as text would be slow and large.
+        """The rows from `line` on, with the `numerical` columns as floats.
 
-        It is None if one of those holds anything but numbers and empty cells.
+        Reading those columns as text would be slow and large. The result is None if one of them
+        holds anything but numbers and empty cells.
         """
         types = {k: float if k in numerical else str for k in range(self._width + 1)}
         empty = dict.fromkeys(numerical, [""])

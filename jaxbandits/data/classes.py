@@ -1,4 +1,4 @@
-"""Reads a column of labels as classes. Two spellings never become one class."""
+"""Reads a column of labels as classes. Different spellings are never merged into one class."""
 
 import re
 import unicodedata

@@ -71,7 +71,7 @@ def is_name(value: Any) -> bool:
 
 
 def index_digest(*tables: Any) -> UInt32[np.ndarray, " 2"] | None:
-    """Of the first that has a pandas index."""
+    """A hash of the index of the first table that has a pandas index."""
     for table in tables:
         if isinstance(table, pd.DataFrame | pd.Series):
             hashes = pd.util.hash_pandas_object(table.index).to_numpy().tobytes()
@@ -80,7 +80,7 @@ def index_digest(*tables: Any) -> UInt32[np.ndarray, " 2"] | None:
 
 
 def refuse_different_indexes(name: str, *tables: Any) -> None:
-    """Rows are paired by position, which is sure to be meant only if their indexes agree."""
+    """Raises if the pandas indexes differ, as pairing the rows by position may then be wrong."""
     indexes = [
         part.index
         for table in tables
@@ -114,7 +114,7 @@ def named(table: pd.DataFrame, argument: str, wanted: Names) -> list[Any]:
 
 
 def chosen(table: pd.DataFrame, use: Names | None, drop: Names, others: Sequence[Any] = ()) -> Any:
-    """The names of the columns to `use`, by default all, but for those to `drop` and `others`."""
+    """The names of the columns in `use`, by default all, except those in `drop` and `others`."""
     unused = {*others, *named(table, "drop", drop)}
     wanted = table.columns if use is None else named(table, "use", use)
     if not (kept := [name for name in wanted if name not in unused]):
@@ -130,13 +130,13 @@ def vouched(table: pd.DataFrame, use: Names | None) -> list[Any]:
 
 
 def is_index(table: pd.DataFrame) -> Bool[np.ndarray, " columns"]:
-    """Which are leading columns with no name, as pandas and R write the row labels."""
+    """Marks the leading columns that have no name, which is how pandas and R write row labels."""
     is_unnamed = [bool(re.match(r"Unnamed: \d", str(title))) for title in table.columns]
     return np.logical_and.accumulate(is_unnamed, dtype=bool)
 
 
 def without_index(name: str, table: pd.DataFrame) -> pd.DataFrame:
-    """The other columns. Warns of an index that is neither text nor distinct whole numbers."""
+    """Drops an unnamed index. Warns if that is neither text nor distinct whole numbers."""
     if (is_unnamed := is_index(table)).all():
         raise ValueError(f"{name} has no column left to use.")
     for title, column in table.loc[:, is_unnamed].items():

@@ -1,4 +1,4 @@
-"""Tells from a text file's first lines how its columns are parted, or that it is no table."""
+"""Detects a text file's column separator from its first lines, or that the file is not a table."""
 
 import csv
 import re
@@ -49,7 +49,7 @@ def refuse_other_formats(path: Path, lines: Sequence[str]) -> None:
 
 
 def separator(path: Path, lines: Sequence[str]) -> str:
-    """The one that gives the first line and most others the same number of columns."""
+    """The separator that gives the first line and most others the same number of columns."""
     lines = [line for line in lines if line.strip()] or [""]
 
     def widths(mark: str) -> list[int]:

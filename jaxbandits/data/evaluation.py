@@ -22,21 +22,23 @@ _DEVIATIONS, _MOST_UNSEEN = 5, 0.1  # by which the mean weight may miss 1
 def evaluate(log: Environment, target: Any, *, confidence: float = 0.95) -> pd.DataFrame:
     """The mean loss of a fixed policy, estimated in three ways from every event of a log.
 
-    With the weight w = π(a|x)/p of an event whose arm a had the propensity p and lost ℓ:
+    Take an event with context x, whose arm a had propensity p and loss ℓ. Its weight under the
+    target policy π is w = π(a|x)/p. The estimates are inverse propensity scoring, its
+    self-normalised version, and the doubly robust estimate:
 
         ips    mean(w ℓ)                                     Horvitz and Thompson (1952)
         snips  sum(w ℓ) / sum(w)                             Swaminathan and Joachims (2015)
         dr     mean(Σ_k π(k|x) q(x, k) + w (ℓ − q(x, a)))    Dudík, Langford and Li (2011)
 
     q is a ridge regression for each arm. It is cross-fitted: each fifth of the events is predicted
-    from the other four. Intervals are Student's, for "snips" by the delta method, and widen as
-    docs/logs.md says where the losses are skewed or the weights do not average 1.
+    from the other four. The intervals are Student's t intervals, for "snips" by the delta method.
+    They widen if the losses are skewed or the weights do not average 1, as docs/logs.md describes.
 
     Args:
         log: What `from_log` returned.
         target: The policy's probability of each arm: a row for each event, in the order given to
-            `from_log`, or one row for all. Columns go by name, or in the order of `log.names`. It
-            must not have been fitted to this log's losses.
+            `from_log`, or one row for all. Columns are matched by name, or taken in the order of
+            `log.names`. The policy must not have been fitted to this log's losses.
         confidence: The level of the intervals.
 
     Returns:
@@ -79,7 +81,7 @@ def evaluate(log: Environment, target: Any, *, confidence: float = 0.95) -> pd.D
 
 
 def _policy(target: Any, events: Log, names: list[str]) -> Float[np.ndarray, "events K"]:
-    """In the log's own order."""
+    """The target's probabilities, checked, with the events in the log's own order."""
     if isinstance(target, pd.Series | dict):  # an arm that is left out is never played
         target = {str(name): value for name, value in target.items()}
         target = pd.DataFrame([dict.fromkeys(names, 0) | target])
@@ -128,7 +130,7 @@ def _policy(target: Any, events: Log, names: list[str]) -> Float[np.ndarray, "ev
 
 
 def _imbalance(weights: Float[np.ndarray, " events"], confidence: float) -> tuple[float, float]:
-    """By how much the mean weight may be below 1, and above it, if it is shown to be either."""
+    """How far the mean weight may be below 1, and above 1. Each is 0 unless it is significant."""
     mean, error = weights.mean(), weights.std() / np.sqrt(len(weights))
     if abs(mean - 1) > max(_DEVIATIONS * error, _MOST_UNSEEN):
         cause = "The log hardly ever played as target does, or the" if mean < 1 else "The"

@@ -18,9 +18,9 @@ _FIX = "Fix it, or name the column in drop. If it holds categories, name it in c
 
 
 class Features(NamedTuple):
-    """The `numbers` and `indicators` of those `rows` that are kept, and what was done.
+    """The numerical and one-hot features of the `rows` that are kept, and a note on them.
 
-    `titles` names the column from which each of them came.
+    `titles` names the column from which each feature came.
     """
 
     numbers: Float[np.ndarray, "kept numeric"]
@@ -43,7 +43,7 @@ class Features(NamedTuple):
 
 
 def read(parsed: numerals.Parsed, declared: Sequence[Any], missing: gaps.Missing) -> Features:
-    """The `declared` columns hold categories."""
+    """Reads a table as features. The `declared` columns are known to hold categories."""
     name, table, values = parsed
     is_category = categories.found(name, table, table.columns.isin(declared))
     # Unless gaps are to be dropped or imputed, an answer of "?" is a category like any other.
@@ -83,7 +83,7 @@ def _some(names: list[str]) -> str:
 def _prepared(
     raw: Float[np.ndarray, "rows features"], whiten: bool
 ) -> Float[np.ndarray, "rows rank"]:
-    """docs/your-data.md gives the steps, and how they were chosen."""
+    """Centres and scales the features. docs/your-data.md gives the steps, and the reasons."""
     ranges = np.ptp(raw, axis=0)
     is_varying, mean = ranges > 0, raw.mean(0)
 
@@ -107,7 +107,7 @@ def _prepared(
 def _independent(
     indicators: Bool[np.ndarray, "rows categories"], numbers: Float[np.ndarray, "rows numeric"]
 ) -> Bool[np.ndarray, "rows fewer"]:
-    """Without those that earlier columns determine, so that estimators can invert Σ."""
+    """Drops the indicators that earlier columns determine, to keep the covariance invertible."""
     basis, kept = np.linalg.qr(numbers)[0] if indicators.size else numbers, []
     for k, column in enumerate(1.0 * one for one in indicators.T):
         rest = column - basis @ (basis.T @ column)

@@ -1,4 +1,4 @@
-"""Files as tables and as environments. Where one is ambiguous, the error names what to set."""
+"""Files as tables and as environments. If a file is ambiguous, the error says what to set."""
 
 import os
 from collections.abc import Callable
@@ -31,7 +31,7 @@ def read_csv(
 ) -> pd.DataFrame:
     """The cells of a file as text, indexed by line number, without empty rows and columns.
 
-    It may be a .zip, a .gz or an .xlsx. An unnamed index column is left out.
+    The file may also be a .zip, a .gz or an .xlsx. An unnamed index column is left out.
 
     Args:
         path: The file to read.
@@ -40,7 +40,8 @@ def read_csv(
         skip_rows: How many lines stand above the header.
         encoding: The file's encoding.
         header: True if the first row names the columns. If it is data: False, which names them "1",
-            "2" and so on, or a list of names. With None, a doubtful first row is reported.
+            "2" and so on, or a list of names. With None, a first row that might be data is an
+            error.
         skip_footer: How many rows to leave off the end, not counting empty ones.
         check_totals: Whether to refuse a row whose label says that it summarises the others.
         sheet: The name of a workbook's sheet, if several hold data.
@@ -78,31 +79,40 @@ def from_csv(
 
     Columns are named in any letter case, and `*` stands for any text, as in "Class*".
 
+    A file that can be read in two ways is refused, and the error names the argument to set:
+
+    - The first row might be data if it holds numbers, or words that recur in their columns. Set
+      `header`.
+    - `1.234` might have a decimal point or a thousands mark. If commas or blanks separate the
+      columns, it is a decimal point. If semicolons, tabs or bars do, the marks are inferred from
+      other cells, such as `0,5`. If no cell settles it, set `thousands`.
+
     Args:
         path: The CSV file, or the .xlsx workbook.
         labels: The column of classes, or the columns of 0/1 labels.
-        kind: "losses" or "gains", if the columns are recorded rounds of those.
-        use: The columns of features, or of losses. By default all the others, but for row
-            numbers, dates and the like: those are left out where that is certain, or else refused.
+        kind: "losses" or "gains", if each row holds one round's losses or gains.
+        use: The columns of features, or of losses. By default all except the labels. Row numbers,
+            dates and the like are then left out or refused, as `help(jb.data)` describes.
         drop: Columns to leave out, such as a date.
-        m: How many sub-actions to pick. By default 1, or for 0/1 labels their mean number a row.
+        m: How many sub-actions to pick. By default 1, or for 0/1 labels the mean number per row.
         prepare: Whether to prepare the features, or to rescale the losses.
         repeat: Whether recorded losses start again after the last row.
         separator: The character between columns, or " " for any run of blanks. By default, the
             one that fits the file.
-        decimal: The decimal mark. By default "." if commas or blanks part the columns, and
+        decimal: The decimal mark. By default "." if commas or blanks separate the columns, and
             otherwise the one that fits the numbers.
         skip_rows: How many lines stand above the header.
         encoding: The file's encoding.
-        header: True if the first row names the columns. If it is data: False, which names them
-            "1", "2" and so on, or a list of names. By default, a doubtful first row is reported.
+        header: True if the first row names the columns. If it is data: False, which names them "1",
+            "2" and so on, or a list of names. By default, a first row that might be data is an
+            error.
         thousands: The mark between groups of three digits, or "" if there is none.
         skip_footer: How many rows to leave off the end, not counting empty ones.
         check_totals: Whether to refuse a row that summarises the others.
         sheet: The name of a workbook's sheet, if several hold data.
         categorical: The features whose numbers are codes. Columns of words need not be named.
-        missing: "drop" or "impute", for a file with gaps.
-        replace: Whether labelled rows are drawn with replacement, or met in one pass.
+        missing: "drop" or "impute", for a file with missing values.
+        replace: Whether labelled rows are drawn with replacement, or seen in one pass.
     """
     if (labels is None) == (kind is None):
         raise ValueError(
@@ -140,7 +150,7 @@ def from_csv(
 
 
 def _ways(file: File, decimal: str | None, thousands: str | None) -> list[Marks]:
-    """How its numbers may be written. Spreadsheets choose the marks by their country."""
+    """The decimal and thousands marks that the file may use. They differ between countries."""
     checks.one_of("decimal", decimal, (None, ".", ","))
     checks.one_of("thousands", thousands, (None, "", *numerals.GROUP_MARKS))
     if file.is_workbook or file.separator in (",", dialects.BLANKS):

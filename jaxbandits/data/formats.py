@@ -43,7 +43,7 @@ def ragged(path: Path, detail: str) -> ValueError:
 
 @contextlib.contextmanager
 def _unzipped(path: Path) -> Iterator[Path | IO[bytes]]:
-    """pandas opens compressed files, but not a zip to which macOS has added hidden ones."""
+    """pandas opens compressed files, but not a zip to which macOS has added hidden files."""
     if path.suffix.lower() != ".zip":
         yield path
         return

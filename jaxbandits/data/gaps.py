@@ -1,4 +1,4 @@
-"""Cells without a value: finding them, and dropping their rows or filling them in."""
+"""Missing values, or gaps: finding them, and dropping their rows or filling them in."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
@@ -33,9 +33,10 @@ def in_column(column: pd.Series, marks: str = _MARKS) -> Bool[np.ndarray, " rows
 def in_table(
     table: pd.DataFrame, declared: Sequence[Any] = (), worded: Sequence[Any] = ()
 ) -> Bool[np.ndarray, "rows columns"]:
-    """Among words that are `declared` categories, or are pandas', NA may well be North America.
+    """Marks the missing cells of a table.
 
-    In the `worded` columns, `?` is a category.
+    In a text column that is `declared` categorical, or has pandas' categorical type, only empty
+    cells are missing, as NA may well be North America. In the `worded` columns, `?` is a category.
     """
 
     def marks(title: Any, column: pd.Series) -> str:
@@ -74,7 +75,7 @@ def kept_rows(
 
 
 def filled(values: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows columns"]:
-    """With its column's median for each NaN."""
+    """Replaces each NaN by its column's median."""
     is_gap = np.isnan(values)
     return np.where(is_gap, np.nanmedian(values, 0), values) if is_gap.any() else values
 
@@ -91,7 +92,7 @@ def about(table: pd.DataFrame, is_gap: Bool[np.ndarray, "rows columns"], missing
 
 
 def _void_rows(is_gap: Bool[np.ndarray, "rows columns"]) -> Bool[np.ndarray, " rows"]:
-    """Those with no value in any of several columns, such as a footer."""
+    """Marks the rows with no value at all, such as a footer, if there are several columns."""
     return np.logical_and(is_gap.all(1), is_gap.shape[1] > 1)
 
 

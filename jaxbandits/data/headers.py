@@ -1,4 +1,4 @@
-"""Names the columns of a file, and objects to a first row that may be data."""
+"""Names the columns of a file, and refuses a first row that might be data."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ _NO_VALUE = r"(?i)#?n\.?/?a\.?|nan|null|none|missing|-?inf"
 
 
 def named(path: Path, cells: pd.DataFrame, header: Header) -> pd.DataFrame:
-    """The rows of data, under their names."""
+    """The rows of data, with their columns named."""
     if not (header is None or isinstance(header, bool | list | tuple)):
         raise TypeError(f"header must be True, False or a list of names, got {header!r}.")
     has_header = header is None or header is True
@@ -68,7 +68,7 @@ def _object_to_data(path: Path, first: pd.Series, body: pd.DataFrame) -> None:
 
 
 def _are_unlike(numbers: pd.Series, body: pd.DataFrame) -> bool:
-    """Whether these cannot be a row of `body`: it has no row of whole numbers, or none so large."""
+    """Whether `numbers` cannot be data, as `body` has no row of whole numbers or none so large."""
     values = np.fmin(numerals.read(body), numerals.read(body, ","))
     is_larger = numbers.max() > np.nanmax(np.abs(values), initial=0) * 1.5
     return bool(is_larger or not (values % 1 == 0).all(1).any())

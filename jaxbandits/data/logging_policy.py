@@ -1,4 +1,4 @@
-"""What a log says of the policy that made it: the propensities, and the arms on offer."""
+"""What a log says of the policy that made it: the propensities, and the available arms."""
 
 from typing import Any, NamedTuple
 
@@ -13,8 +13,8 @@ from jaxbandits.support import checks
 class LoggingPolicy(NamedTuple):
     """For each event: the arm `played`, its propensity, and the arms `offered`, if not all were.
 
-    `floors` has the least propensity of an arm on offer. If only the played arm's is known, it is
-    the most that this can be.
+    `floors` holds each event's smallest propensity among the available arms. If only the played
+    arm's propensity is known, it holds an upper bound on that.
     """
 
     played: Int[np.ndarray, " events"]
@@ -38,7 +38,7 @@ def require_length(name: str, given: Any, count: int) -> None:
 
 
 def by_arm(name: str, given: Any, names: list[str]) -> Any:
-    """A data frame's columns in the order of the arms. If those are numbered, it may be so."""
+    """Puts a data frame's columns in the order of the arms. Numbered arms may go by position."""
     if sparse.issparse(given):
         return given.toarray()
     if not isinstance(given, pd.DataFrame):

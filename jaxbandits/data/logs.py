@@ -39,30 +39,31 @@ def from_log(
 ) -> Environment:
     """An environment that replays logged events (Li, Chu, Langford and Wang 2011).
 
-    A learner is shown events until it plays the logged arm, and learns from that one alone. If the
+    A learner is shown events until it plays the logged arm, and learns only from that event. If the
     events are independent, its rounds then have the distribution that they would have had live. A
-    result gives the loss, and no regret. `env.about` and `env.log.rounds` say how long a horizon
-    the log can fill. For a fixed policy, `evaluate` needs no replay.
+    result gives the loss, and no regret. `env.about` and `env.log.rounds` give the longest horizon
+    that the log supports. For a fixed policy, `evaluate` needs no replay.
 
     Args:
         features: An array, data frame or sparse matrix with a row for each event, as for
             `from_labels`; or None.
-        actions: Each event's arm, as a whole number or a name. Like the next two, it may be the
-            name of a column of `features`, which is then no feature.
+        actions: Each event's arm, as a whole number or a name. Like `losses` and `propensities`, it
+            may be the name of a column of `features`, which is then not used as a feature.
         losses: What that arm lost. For a reward r in [0, 1], give 1 − r.
-        propensities: The probability with which the log played that arm, or a row with that of
-            every arm, by name or in the order of `env.names`. One number or row may stand for
-            all events. By default the log played uniformly among the arms on offer.
-        available: A row for each event, with True for each arm that was on offer. Its columns go
-            like those of `propensities`. By default, all arms always were.
+        propensities: The probability with which the log played that arm, or a row with every arm's
+            probability, by name or in the order of `env.names`. One number or row may stand for all
+            events. By default, the log is assumed to have played uniformly among the available
+            arms.
+        available: A row for each event, with True for each arm that could be played. Its columns
+            are matched like those of `propensities`. By default, every arm was always available.
         arms: All the arms, in the order wanted. By default, those that were played, sorted.
-        use: The columns of features. By default all, but for row numbers and the like.
+        use: The columns of features. By default all, except row numbers and the like.
         drop: Columns to leave out.
         prepare: Whether to centre and scale the features, as `from_labels` does, or "whiten".
         categorical: The columns whose numbers are codes for categories.
-        missing: What to do with a gap in the features: "error" refuses it, "drop" leaves out the
-            event, and "impute" fills it as `from_labels` does.
-        shuffle: Whether each seed meets the events in an order of its own, or in the log's.
+        missing: What to do with a missing feature: "error" refuses it, "drop" leaves out the event,
+            and "impute" fills it as `from_labels` does.
+        shuffle: Whether each seed sees the events in an order of its own, or in the log's order.
 
     >>> import jaxbandits as jb
     >>> env = jb.data.from_log(None, actions=[0, 1] * 500, losses=[1.0, 0.0] * 500)
@@ -143,7 +144,7 @@ def from_log(
 
 
 def _different(table: np.ndarray) -> tuple[Int[np.ndarray, " different"], Int[np.ndarray, " rows"]]:
-    """A place of each different row, and which of them each row is."""
+    """An index of each distinct row, and for each row the number of the distinct row it equals."""
     count, groups = grouped(table)
     groups = np.arange(count) if groups is None else groups
     places = np.empty(count, int)
@@ -166,7 +167,7 @@ def _order(count: int) -> tuple[Int[np.ndarray, " events"], Int[np.ndarray, " st
 def _arms(
     actions: Any, arms: Sequence[Any] | None, *by_arm: Any
 ) -> tuple[Int[np.ndarray, " events"], list[str]]:
-    """Each event's arm, and their names. Tables `by_arm` may show some that were never played."""
+    """Each event's arm, and the arms' names. The tables `by_arm` may add arms never played."""
     table = columns.frame("actions", actions)
     if table.shape[1] > 1 or len(table) > MOST_EVENTS:
         raise ValueError(

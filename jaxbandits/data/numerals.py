@@ -89,7 +89,7 @@ class Marks(NamedTuple):
 
 
 def possible(decimal: str | None, thousands: str | None) -> list[Marks]:
-    """The ways that agree with what is given. None leaves a mark open."""
+    """The pairs of marks that agree with the arguments. None allows any mark."""
     return [
         Marks(point, group)
         for point in (".," if decimal is None else decimal)
@@ -99,7 +99,7 @@ def possible(decimal: str | None, thousands: str | None) -> list[Marks]:
 
 
 def fitting(table: pd.DataFrame, ways: Sequence[Marks]) -> list[Marks]:
-    """Those `ways` that read the most of a table's text. A cell that none reads is named later."""
+    """The `ways` that parse the most cells. A cell that none of them parses is reported later."""
     misses = np.zeros(len(ways), int)
     for _, column in table.select_dtypes(exclude="number").items() if len(ways) > 1 else ():
         cells = column.drop_duplicates()
@@ -111,7 +111,7 @@ def fitting(table: pd.DataFrame, ways: Sequence[Marks]) -> list[Marks]:
 
 
 def settled(name: str, table: pd.DataFrame, ways: Sequence[Marks]) -> Marks:
-    """The way to read a table. Raises if two fit it, and give different numbers."""
+    """The marks to read a table with. Raises if two choices fit, but give different numbers."""
     ways = fitting(table, ways)
     others = [one for one in ways if one.decimal != ways[0].decimal]
     for k, (_, column) in enumerate(table.items() if others else ()):

@@ -37,24 +37,33 @@ def from_labels(
 ) -> Environment:
     """Each round shows a random row. A sub-action loses 0 if it is a label of that row, else 1.
 
-    No linear model is true of real data, so regret is against the best action for each row: for
-    class labels, it is the number of mistakes. `env.about` says so, and what was done to the
-    features; `env.names` lists the sub-actions.
+    Real data does not follow a linear model, so regret is measured against the best action for each
+    row. For class labels, that is the number of mistakes. `env.about` says what was done to the
+    features, and `env.names` lists the sub-actions.
+
+    Different spellings are never merged into one class. Labels that include both `cat` and `Cat`,
+    both `cat` and `cat.`, or both `1` and `1.0` are refused. Codes such as `038` and `38` are two
+    classes, with a warning.
 
     Args:
         features: An array, data frame or sparse matrix with a row for each example. A column of
-            words, or of pandas' categories, becomes an indicator for each of its values.
+            text, or of pandas' categorical type, is one-hot encoded.
         labels: A class for each row, as numbers or text, which gives arms; or a 0/1 matrix with a
             column for each label, which gives m-sets; or the name of such a column of `features`.
-        m: How many labels to pick. By default 1 for classes, or a matrix's mean number a row.
+        m: How many labels to pick. By default 1 for classes, or a matrix's mean number per row.
         prepare: Whether to centre the features, divide them by their ranges, add a constant, and
-            scale each row to norm 1. "whiten" also makes them uncorrelated, which raises λ.
+            scale each row to norm 1. "whiten" also makes them uncorrelated, which raises the
+            smallest eigenvalue of their covariance. With False, the one-hot features come after the
+            numerical ones, and redundant one-hot features are left out.
         check_totals: Whether to refuse a data frame's row that summarises the others.
-        categorical: The columns whose numbers are codes, or that are categories despite their look.
-        missing: "drop" leaves out a row with a gap. "impute" fills a gap among numbers with their
-            median, and makes one among categories a category. Both drop a row without its label.
-        use: The columns of features. By default all, but for row numbers and the like: those are
-            left out where that is certain, and otherwise refused.
+        categorical: The columns whose numbers are codes, or that hold categories although they look
+            like something else.
+        missing: What to do with a missing value. "error" refuses it, and "drop" leaves out its row.
+            "impute" replaces a missing number by its column's median, and makes a missing category
+            a category of its own. Both "drop" and "impute" leave out a row that has no label, or no
+            value at all.
+        use: The columns of features. By default all. Row numbers and the like are then left out or
+            refused, as `help(jb.data)` describes.
         drop: Columns to leave out.
         replace: Whether rows are drawn with replacement. If not, each seed makes one pass over
             them, in an order of its own.
@@ -172,19 +181,20 @@ def from_losses(
 ) -> Environment:
     """Row t of `table` holds the K losses or gains of round t. There is no context.
 
-    Regret is against the best fixed action.
+    Regret is measured against the best fixed action.
 
     Args:
         table: An array or data frame with a column for each sub-action.
-        kind: Whether large numbers are "losses" or "gains". There is no default.
+        kind: Whether the numbers are "losses" or "gains". There is no default.
         m: How many sub-actions to pick.
         repeat: Whether to start again after the last row.
         rescale: Whether to divide by the largest absolute value, so that losses lie in [−1, 1].
         check_totals: Whether to refuse a data frame's row that summarises the others, and to look
             for such a column.
-        missing: "drop" leaves out a round with a gap, and "impute" gives it the column's median.
-        use: The columns of sub-actions. By default all, but for dates, totals and the like: those
-            are left out where that is certain, and otherwise refused.
+        missing: What to do with a missing value. "error" refuses it, "drop" leaves out its round,
+            and "impute" replaces it by its column's median.
+        use: The columns of sub-actions. By default all. Dates, totals and the like are then left
+            out or refused, as `help(jb.data)` describes.
         drop: Columns to leave out.
     """
     given = columns.frame("table", table)

@@ -36,8 +36,9 @@ def from_tntp(
 
         free-flow time × (1 + B (flow / capacity)^power)
 
-    times a factor that is uniform on 1 ± `noise`. Losses are those times over a divisor, which
-    `env.about` states and which keeps them within [0, 1].
+    times a factor that is uniform on 1 ± `noise`. B and the power are the link's own parameters in
+    the file. The losses are these travel times, divided by a constant that keeps them within [0,
+    1]. `env.about` states that constant.
 
     Args:
         path: The `_net.tntp` file.
@@ -49,7 +50,8 @@ def from_tntp(
         noise: The half-width of the random factor on each link's time, in [0, 1].
         seed: The seed from which the made-up flows are drawn.
         flows: Your own flows, of shape [conditions, K], in place of the made-up ones.
-        continuous: Whether a context is a uniform mixture of the conditions, whose times it mixes.
+        continuous: Whether each context is a uniformly drawn mixture of the conditions. The travel
+            times are then mixed in the same proportions.
         acyclic: Whether to keep only the routes that always move nearer to the target, at free
             flow. The set is then a `Paths`, on which CO2-FTRL and Exp3-Tensor run too.
     """
@@ -110,7 +112,7 @@ def _loads(flows: Float[ArrayLike, "d K"] | list, links: tntp.Links) -> Float[np
 
 
 def _rounded_up(value: float) -> float:
-    """To two digits, so that what `about` states is exact."""
+    """Rounds up to two digits, so that what `about` states is exact."""
     if value == 0:
         return 1.0
     exponent = math.floor(math.log10(value)) - 1

@@ -1,6 +1,7 @@
 """Finds the columns that are neither arms nor features: row numbers, dates, totals and labels.
 
-One that is certainly such is left out, and `env.about` says so. One that only may be is refused.
+A column that is certainly one of these is left out, and `env.about` says so. A column that only
+might be is refused. The docstring of `jaxbandits.data` lists the rules.
 """
 
 import re
@@ -28,7 +29,7 @@ _TIME = (
 
 
 class Finding(NamedTuple):
-    """What a column does, as the words that follow its name."""
+    """A suspect column. `words` says why, as the text that follows its name in a message."""
 
     place: int
     words: str
@@ -42,9 +43,11 @@ def features(
     what: str,
     is_outcome: bool = False,
 ) -> tuple[Parsed, str]:
-    """`answers` are `what` a learner must predict. `vouched` columns are taken as they are.
+    """Screens the feature columns, except the `vouched` ones, which are taken as they are.
 
-    An answer that `is_outcome` of an action cannot be told from a feature that was known before.
+    `answers` holds what a learner must predict, and `what` names it in messages. `is_outcome` says
+    that the answer is the outcome of an action. A feature that reveals it is then suspect, as the
+    feature cannot have been known before the action.
     """
     found = [*_of_rows(parsed), *_dates(parsed), *_leaks(parsed, answers, what)]
     if is_outcome and parsed.table.shape[1] > 1:
@@ -87,7 +90,7 @@ def _screened(
 
 
 def _each(parsed: Parsed) -> Iterator[tuple[int, str, Column]]:
-    """Each column's place and name, and those of its cells that are numbers."""
+    """Each column's position and name, and those of its cells that are numbers."""
     for k, (title, column) in enumerate(zip(parsed.table.columns, parsed.values.T, strict=True)):
         yield k, str(title).strip(), column[np.isfinite(column)]
 
@@ -133,7 +136,7 @@ def _dates(parsed: Parsed) -> Iterator[Finding]:
 
 
 def _are_dates(x: Column) -> bool:
-    """Written as yyyymmdd."""
+    """Whether the numbers are dates written as yyyymmdd."""
     if not (len(x) and x.min() > 1800_00_00 and x.max() < 2200_00_00 and _is_whole(x)):
         return False
     days = np.unique(x).astype(int).astype(str)
@@ -141,7 +144,7 @@ def _are_dates(x: Column) -> bool:
 
 
 def _clocks(parsed: Parsed) -> Iterator[Finding]:
-    """The columns of recorded rounds that say when, or for whom, and not how much."""
+    """The columns of a table of losses that hold times or identifiers, and not losses."""
     numbers = [x for _, _, x in _each(parsed) if len(x)]
     sizes = sorted(size for x in numbers if (size := np.abs(x).max())) or [np.inf]
     usual, are_all_sorted = sizes[(len(sizes) - 1) // 2], all(map(_is_sorted, numbers))
@@ -167,7 +170,10 @@ def _is_long(x: Column) -> bool:
 
 
 def _counts_up(x: Column, is_large: bool) -> bool:
-    """Like hours, which start again; or, if it `is_large`, like months, which also stand still."""
+    """Whether the column mostly rises in equal steps, like hours, which also start again.
+
+    If it `is_large`, it may also repeat its values, like months.
+    """
     steps = np.diff(x)
     sizes, counts = np.unique(steps[steps != 0] if is_large else steps, return_counts=True)
     if not _is_whole(x) or len(np.unique(x)) < (4 if is_large else _ROWS_TO_COUNT):
@@ -201,7 +207,7 @@ def _leaks(parsed: Parsed, answers: pd.DataFrame, what: str) -> Iterator[Finding
 
 
 def _thresholds(values: Float[np.ndarray, "rows columns"], losses: Column) -> Iterator[Finding]:
-    """The columns whose size tells which of two losses it was, as revenue tells a click."""
+    """The columns from which a threshold predicts a two-valued loss, as revenue reveals a click."""
     is_low = losses == losses.min()
     if (is_low | (losses == losses.max())).all():
         for k, x in enumerate(values.T):
@@ -212,7 +218,7 @@ def _thresholds(values: Float[np.ndarray, "rows columns"], losses: Column) -> It
 
 
 def _follows(codes: np.ndarray, classes: np.ndarray) -> bool:
-    """Whether each class has one code, but for a minority of gaps, which are −1."""
+    """Whether each class has one code, apart from a minority of missing values, coded as −1."""
     is_known = (codes >= 0) & (classes >= 0)
     codes, classes, by_class = codes[is_known], classes[is_known], np.zeros(len(codes), int)
     by_class[classes] = codes
@@ -222,8 +228,10 @@ def _follows(codes: np.ndarray, classes: np.ndarray) -> bool:
 def _recodings(
     sample: list[np.ndarray], is_fixed: Bool[np.ndarray, " columns"], classes: np.ndarray
 ) -> list[int]:
-    """Of the columns that the class decides: any that tells all classes apart, or else a set of
-    indicators that does. A lone one, such as "has feathers", may be a true feature.
+    """The columns that encode the class, among those that the class determines.
+
+    These are any that tell all classes apart, or else a set of indicators that does. A single
+    indicator, such as "has feathers", may be a real feature.
     """
     count, places = classes.max() + 1, np.flatnonzero(is_fixed).tolist()
     if len(classes) - np.bincount(classes + 1).max() < _ROWS_TO_COUNT:  # rare ones may coincide

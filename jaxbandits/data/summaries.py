@@ -1,4 +1,4 @@
-"""Objects to a row or a column that summarises the others, such as a total or an average."""
+"""Refuses a row or a column that summarises the others, such as a total or an average."""
 
 import functools
 import re
@@ -53,7 +53,7 @@ def refuse(
     values: Float[np.ndarray, "rows used"],
     classes: pd.Series | None = None,
 ) -> None:
-    """Raises for a summary among the `values` of the `used` columns. The others may label it."""
+    """Raises if a row of `values` is a summary. Columns that are not `used` may hold its label."""
     is_data = ~columns.is_index(table[used])
     others = table.drop(columns=used[np.isfinite(values).all(0) & is_data])
     values = values if is_data.all() else values[:, is_data]
@@ -79,9 +79,10 @@ def refuse(
 def of_columns(
     titles: pd.Index, values: Float[np.ndarray, "rows K"]
 ) -> Iterator[tuple[int, str, bool]]:
-    """Each column that summarises the others: its place, in what way, and whether that is certain.
+    """Each column that summarises the others: its position, how, and whether that is certain.
 
-    It is certain if its name says so too. A mean alone may be an arm, such as an even portfolio.
+    It is certain if its name says so too. A column that merely equals the mean of the others may be
+    a real arm, such as an equally weighted portfolio.
     """
     names = [str(title).strip().casefold() for title in titles]
     words = [name.replace("_", " ") for name in names]
@@ -126,8 +127,8 @@ def _statistic(
 ) -> str | None:
     """The statistic of `body` that the row equals in every column, up to rounding.
 
-    Only those that the `label` suggests are tried, and without one only the sum. As in a
-    spreadsheet, gaps do not count.
+    Only those that the `label` suggests are tried, and without a label only the sum. As in a
+    spreadsheet, missing values are skipped.
     """
     filled = np.isfinite(row) & (np.isfinite(body).sum(0) > 1)
     row, body = row[filled], np.where(np.isfinite(body), body, np.nan)[:, filled]

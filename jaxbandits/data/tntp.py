@@ -15,7 +15,7 @@ _LARGEST_FILE = 2**26  # bytes
 
 
 class Links(NamedTuple):
-    """In the file's order. Nodes below `first_thru_node` may only start or end a route.
+    """The links, in file order. Nodes below `first_thru_node` may only start or end a route.
 
     A closed link has an infinite free-flow time.
     """
@@ -29,7 +29,7 @@ class Links(NamedTuple):
 
 
 def read(path: Path) -> Links:
-    """Columns go by their place, as files name them in many ways. `~` starts a comment."""
+    """Reads the columns by position, as their names vary between files. `~` starts a comment."""
     tags: dict[str, str] = {}
     rows: list[list[float]] = []
     widths: dict[int, int] = {}

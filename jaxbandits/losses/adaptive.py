@@ -18,13 +18,13 @@ from jaxbandits.support.parameters import updated
 
 
 class Past(NamedTuple):
-    """What an adversary remembers. All is zero before round 1.
+    """What an adversary remembers. Every field is zero before round 1.
 
     Attributes:
         last_action: The action of the round before.
         counts: How often each sub-action was played.
-        recent: The mean of x Aᵀ, with weights that fall off over `memory` rounds. On arm
-            features, that of the summed vectors played.
+        recent: A moving average of x Aᵀ, for context x and action A, with weights that decay over
+            `memory` rounds. On arm features, it averages the sum of the feature vectors played.
     """
 
     last_action: Float[Array, " K"]
@@ -91,7 +91,9 @@ class Adaptive(_Watching):
 
 
 class Reactive(_Watching):
-    """Punishes habits: Θ_t = `theta` + `strength` × the recent mean of x Aᵀ.
+    """An adversary that raises the losses of the sub-actions that were played recently.
+
+    Θ_t = `theta` + `strength` × the recent mean of x Aᵀ, for context x and action A.
 
     Args:
         theta: Θ before anything has been played, of shape [d, K], or [d] on arm features.

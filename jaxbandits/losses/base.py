@@ -26,9 +26,10 @@ class LossProcess(eqx.Module):
     """What the environment hides: the K losses of each context in each round.
 
     Define `theta` if the mean losses are linear in the context, and otherwise `mean`. Set
-    `stationary` to say whether they are the same in every round: regret is summed accordingly.
-    `sample` must have the expectation `mean`, unless `misreports` says that it is corrupted on
-    purpose. All of this is checked before a run, and the bounds and `stationary` during it too.
+    `stationary` to say whether the mean losses are the same in every round, which decides how
+    regret is summed. `sample` must have the expectation `mean`, unless `misreports` says that it is
+    corrupted on purpose. All of this is checked before a run. The bounds and `stationary` are also
+    checked during the run.
 
     `at_most_one` names the fields that are probabilities, which gradients then keep in range.
     """
@@ -47,7 +48,7 @@ class LossProcess(eqx.Module):
 
     @property
     def is_linear(self) -> bool:
-        """Whether it has a Θ."""
+        """Whether the mean losses are linear, that is, whether the process defines `theta`."""
         return type(self).theta is not LossProcess.theta
 
     @property
@@ -180,7 +181,7 @@ def first_state(losses: LossProcess, problem: Problem, seed: UInt32[Array, ""]) 
 def summed_theta(
     losses: LossProcess, state: Any, horizon: Any, phase: Callable[[Array], Array] | None = None
 ) -> Float[Array, "..."] | None:
-    """A positive multiple of an oblivious Σ_t Θ_t; None for stationary losses without a Θ.
+    """A positive multiple of Σ_t Θ_t, for oblivious losses. None for stationary ones with no Θ.
 
     If `phase(t)` marks one of several phases, the result has the sum of each along its first axis.
     """

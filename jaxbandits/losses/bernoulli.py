@@ -63,7 +63,7 @@ class Bernoulli(_CoinFlips):
 
 
 class RandomBernoulli(_CoinFlips):
-    """The random instances of Zierahn et al. (2023), Section 6, drawn afresh for each seed.
+    """The random instances of Zierahn et al. (2023), Section 6, drawn separately for each seed.
 
     Each of the `d` features picks `m` of the `K` sub-actions at random. Their entries of Θ_t are
     Bernoulli with mean `good`, and the rest with mean `bad`. To give every seed the same instance,

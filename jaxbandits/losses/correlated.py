@@ -15,7 +15,7 @@ from jaxbandits.support.lazy import scipy
 
 
 class SharedNoise(LossProcess):
-    """Θ_t = clip(1/2 − ε A* + ζ_t, 0, 1), with one ζ_t ~ N(0, std²) a round for all entries.
+    """Θ_t = clip(1/2 − ε A* + ζ_t, 0, 1), where all entries share one ζ_t ~ N(0, std²) per round.
 
     Each seed draws the best action A*: one for all features if `shared`, or else one for each.
     """

@@ -30,7 +30,8 @@ class Gains(Wrapper):
         process: The loss process whose values are read as rewards.
 
     Attributes:
-        offset: That 1 or 0, once an `Environment` holds this process.
+        offset: The constant in the loss `offset` − g, which is 1 or 0. It is set when an
+            `Environment` takes this process.
     """
 
     offset: int

@@ -64,7 +64,7 @@ class GaussianProcess(LossProcess):
         return self.covariance.amplitude
 
     def fitted_to(self, contexts: Contexts, actions: ActionSet) -> Self:
-        """Cholesky's factor with pivoting, as a smooth kernel's matrix is nearly singular."""
+        """Uses a pivoted Cholesky factor, as a smooth kernel's matrix is nearly singular."""
         points = fixed_table(contexts, "GaussianProcess", MOST_POINTS)
         matrix = Covariance(self.lengthscale, self.kernel, 1.0).matrix(points)
         factor, order, rank, _ = scipy.linalg.lapack.dpstrf(matrix, _NEGLIGIBLE, lower=True)

@@ -1,6 +1,6 @@
 """Losses xᵀΘ_t with additive noise, for sequences Θ_t that are fixed in advance.
 
-On arm features, a vector θ stands wherever a matrix Θ does.
+On arm features, a vector θ takes the place of each matrix Θ.
 """
 
 import abc
@@ -267,9 +267,10 @@ class Drifting(_Stacked):
 
 
 class Corrupted(_Stacked):
-    """`corrupted` stands in for `theta` from round 1, for as long as the `budget` lasts.
+    """`corrupted` replaces `theta` from round 1, for as long as the `budget` lasts.
 
-    As in Kuroki et al. (2023), a round costs the largest norm of a column of their difference.
+    As in Kuroki et al. (2023), each corrupted round uses up an amount of the budget equal to the
+    largest norm of a column of `corrupted` − `theta`.
 
     Args:
         theta: The true Θ, of shape [d, K], or [d] on arm features.
@@ -339,7 +340,7 @@ class Function(Noisy):
         check_shape("function(t)", shape, contexts, actions)
 
     def mean_bounds(self, contexts: Contexts, horizon: int) -> LossBounds:
-        """Found by evaluating every round."""
+        """The bounds without the noise, found by evaluating every round."""
         found = []
         for rounds, thetas in in_blocks(self.function, horizon):
             xp = checks.namespace(thetas)
@@ -357,7 +358,7 @@ class Function(Noisy):
 
 
 def round_count(name: str, value: Any, low: int = 1) -> Int[np.ndarray, ""]:
-    """A count of rounds as an array, so that changing it compiles nothing."""
+    """A count of rounds as an array, so that changing it does not recompile."""
     is_drawn = checks.is_traced(checks.known(value))  # as by a Prior; jax.grad is refused
     whole = value if is_drawn else checks.whole_number(name, value, low, _LAST_ROUND)
     return checks.namespace(whole).asarray(whole, np.int32)

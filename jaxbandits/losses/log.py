@@ -1,4 +1,4 @@
-"""Logged events, in which only the played arm's loss is known, and a seed's way through them."""
+"""Logged events, in which only the played arm's loss is known, and how a seed replays them."""
 
 import math
 from typing import Any, ClassVar, NamedTuple, cast
@@ -21,8 +21,9 @@ _DEVIATIONS = 4  # below the expected number of matches: about one seed in 30,00
 
 
 BLOCKS, BY_BLOCK, TREND = 32, "loss_by_block", "loss_trend"
-"""Two metrics tell how much a seed's loss owes to the luck of the log: that loss in each of so
-many random blocks of the events, and how it changed as the learner learnt.
+"""Two metrics measure how much a seed's loss depends on which events the log happens to hold. One
+is the loss in each of `BLOCKS` random blocks of events. The other is how the loss changed as the
+learner learnt.
 """
 
 
@@ -36,7 +37,7 @@ class Cursor(NamedTuple):
 
 
 class LossByBlock(Metric):
-    """For each block of events, the loss of its rounds less what as many average rounds lost."""
+    """For each block of events, the loss of its rounds minus that of as many average rounds."""
 
     def init(self, env: Any) -> Float[Array, "2 2 blocks"]:
         return jnp.zeros((2, 2, BLOCKS))
@@ -52,8 +53,9 @@ class LossByBlock(Metric):
 
 
 class LossTrend(Metric):
-    """The loss with each round weighted by its number, less the plain loss. For a learner with no
-    state, which learns nothing, it is 0.
+    """The loss with each round weighted by its number, minus the plain loss.
+
+    It is 0 for a learner with no state, which learns nothing.
     """
 
     def init(self, env: Any) -> Float[Array, "2 3"]:
@@ -69,7 +71,7 @@ class LossTrend(Metric):
 
 
 class Offers(NamedTuple):
-    """The different sets of arms that were on offer, and which of them each event had."""
+    """The distinct sets of available arms, and which of them each event had."""
 
     sets: Bool[np.ndarray, "different K"]
     which: Int[np.ndarray, " n"]
@@ -78,15 +80,15 @@ class Offers(NamedTuple):
 class Log(LossProcess):
     """What `jb.data.from_log` makes, for the replay of Li, Chu, Langford and Wang (2011).
 
-    Event i shows the context `rows[i]`. It counts as a round if the learner plays `arms[i]`, and
-    is otherwise passed over unseen. Before that it is kept only with the probability
-    `least`/`propensities[i]`, so that any learner matches any event with the probability `least`.
+    Event i shows the context `rows[i]`. It counts as a round if the learner plays `arms[i]`, and is
+    otherwise skipped. Before that, rejection sampling keeps the event with probability
+    `least`/`propensities[i]`, so that any learner matches any event with probability `least`.
 
-    A seed meets each event at most once: from a random one on, in steps of one of the `strides`,
-    which have no factor in common with the number of events. With no strides, it goes in order.
+    A seed sees each event at most once. It starts at a random event, and moves in steps of one of
+    the `strides`, which are coprime to the number of events. With no strides, it goes in order.
 
     Attributes:
-        least: The least propensity of any arm on offer, played or not, as far as it is known.
+        least: The smallest propensity of any available arm, played or not, as far as it is known.
         places: Each event's row in the user's table, which had `given` rows.
         index: A hash of that table's pandas index, if it had one.
     """
@@ -112,7 +114,7 @@ class Log(LossProcess):
 
     @property
     def rounds(self) -> int:
-        """The longest horizon that it all but surely fills."""
+        """The longest horizon for which the log is almost certain to have enough matches."""
         margin = _DEVIATIONS * math.sqrt(self.expected_rounds * (1 - self.least))
         return max(0, math.floor(self.expected_rounds - margin))
 
@@ -157,7 +159,7 @@ class Log(LossProcess):
         return jnp.asarray(self.offers.sets)[jnp.asarray(self.offers.which)[cursor.event]]
 
     def mean(self, state: Cursor, t: Int[Array, ""], context: Context) -> Float[Array, " K"]:
-        """The logged loss for the logged arm, and NaN once the log is spent. The rest are 0."""
+        """The logged loss for the logged arm, or NaN once the log runs out. Other arms get 0."""
         loss = jnp.where(self.is_spent(state), jnp.nan, jnp.asarray(self.losses)[state.event])
         return loss * self._action(state)
 

@@ -1,4 +1,4 @@
-"""The corruption of He, Zhou, Zhang and Gu (2022), which changes what is seen and not the truth."""
+"""The corruption of He, Zhou, Zhang and Gu (2022), which changes only the observed losses."""
 
 from typing import Any, ClassVar
 

@@ -1,4 +1,4 @@
-"""Losses that jump between a few Θ, inside bounds that are stated and not derived."""
+"""Losses that jump between a few matrices Θ, within bounds that the user states."""
 
 from collections.abc import Iterable
 from typing import Any, ClassVar
@@ -18,10 +18,11 @@ from jaxbandits.support import checks
 class Piecewise(LossProcess):
     """Θ_t moves to the next of `thetas` after each of the rounds `after`.
 
-    Learners are told the bounds `within`, which also set the noise. With μ = xᵀΘ_t, a coin of mean
-    μ lands on one end of their range, and the loss is μ + s (coin − μ), where s ≤ 1 is their
-    `noise_scale` over half the range. So on [0, 1] the losses are by default Bernoulli. Under
-    unbounded noise, the range is the `usual` one.
+    Learners are told the bounds `within`, which also set the noise. Let μ = xᵀΘ_t, and let c be a
+    random variable with mean μ that equals either the lowest or the highest bound. The loss is μ +
+    s (c − μ), where s ≤ 1 is the bounds' `noise_scale` divided by half their range. So on [0, 1]
+    the losses are Bernoulli by default. If the bounds allow unbounded noise, the range is that of
+    `within.usual`.
 
     Args:
         thetas: One Θ for each phase, of shape [phases, d, K], or [phases, d] on arm features.

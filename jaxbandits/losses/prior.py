@@ -35,13 +35,14 @@ class Drawn(NamedTuple):
 class Prior(Wrapper):
     """Each seed draws its own loss process, so the mean regret over the seeds is the Bayes regret.
 
-    All learners meet the same draws, and `result.instances` holds them.
+    All learners face the same draws, and `result.instances` holds them. `function` always runs in
+    float32, so that a seed draws the same problem in either precision.
 
     Args:
         function: A JAX function from a random key to a loss process. Only the numbers in that
             process may depend on the key, and not its class or its shapes.
         within: Bounds that hold for every draw. Learners are told these, as a draw's own bounds
-            would give it away.
+            would reveal something about the draw.
     """
 
     function: Callable[[PRNGKeyArray], LossProcess]
@@ -60,7 +61,10 @@ class Prior(Wrapper):
             )
 
     def _at(self, key: PRNGKeyArray) -> LossProcess:
-        """In float64 `jax.random` draws other numbers, and learners may differ in precision."""
+        """The process for this key, always drawn in float32.
+
+        In float64 `jax.random` draws other numbers, and learners may differ in precision.
+        """
         with jax.enable_x64(False), checks.explaining_traces("The Prior's function"):
             made = self.function(key)
         return checks.instance("What function returns", made, LossProcess, _EXAMPLE)

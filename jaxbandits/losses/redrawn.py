@@ -1,4 +1,4 @@
-"""Losses that keep another process's means, and have a noise that depends on them."""
+"""Losses that keep another process's means, with noise that depends on those means."""
 
 import math
 from typing import Any, ClassVar
@@ -52,7 +52,9 @@ class CoinFlips(Wrapper):
 
 
 class Proportional(Wrapper):
-    """Each loss of `process` times its own factor, uniform on 1 ± `noise`. None changes sign.
+    """Multiplies each loss of `process` by its own factor, which is uniform on 1 ± `noise`.
+
+    No loss changes its sign.
 
     Args:
         process: The loss process whose losses are multiplied.

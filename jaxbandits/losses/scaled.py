@@ -53,7 +53,7 @@ class _ScaledContexts(Contexts):
 
 
 class Scaled(LossProcess):
-    """The losses that `inner` gives the unscaled `contexts`, over `loss_divisor`."""
+    """The losses that `inner` gives the unscaled `contexts`, divided by `loss_divisor`."""
 
     inner: LossProcess
     contexts: Contexts

@@ -12,7 +12,7 @@ from jaxbandits.support.parameters import updated
 
 
 class Wrapper(LossProcess):
-    """It is `process` in all that a subclass does not change."""
+    """Forwards to `process` everything that a subclass does not override."""
 
     process: LossProcess
 

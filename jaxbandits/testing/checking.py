@@ -49,9 +49,10 @@ class LearnerError(AssertionError):
 def check_actions(actions: ActionSet) -> None:
     """Raise an `ActionSetError` for the first method that disagrees with the others.
 
-    `minimise` must compile, and lose to no action known. Each distribution's draws must be
-    actions, with the moments that it states, and each projection must be stationary. A set that
-    lists its actions, or has at most 12 sub-actions, is held to enumeration too.
+    `minimise` must compile, and no known action may cost less than the one that it returns. Each
+    distribution's draws must be actions, and have the moments that the distribution states. Each
+    projection must be a stationary point of its objective. If the set lists its actions, or has at
+    most 12 sub-actions, the results are also compared with enumeration.
     """
     checks.instance("actions", actions, ActionSet, "jb.actions.Oracle(K, m, minimise)")
     subject = sets.Subject(actions)
@@ -61,10 +62,10 @@ def check_actions(actions: ActionSet) -> None:
 
 
 def check_environment(env: Environment, *, horizon: int = 1000) -> None:
-    """Raise a `ValueError` for the first thing that `env` declares, and does not keep to.
+    """Raise a `ValueError` if `env` violates something that it declares.
 
-    On 32 times as many draws as `simulate` tries before a run, it checks the loss bounds, the norms
-    and the noise's scale, `stationary`, and that `sample` agrees with `mean`. It also plays at
+    It checks the loss bounds, the norms, the noise's scale, `stationary`, and that `sample` agrees
+    with `mean`. It uses 32 times as many draws as `simulate` does before a run. It also plays at
     random for `horizon` rounds. That finds a part that reads more uniforms than its `draws` asks
     for, numbers that are not finite, and a minimiser that is not exact.
     """
@@ -80,7 +81,7 @@ def check_environment(env: Environment, *, horizon: int = 1000) -> None:
 
 
 class _AtRandom(Idle):
-    """It needs only `minimise`, so it plays on every set."""
+    """A learner that plays at random. It needs only `minimise`, so it works on every action set."""
 
     handles_delay: ClassVar[bool | None] = True
 
@@ -108,10 +109,11 @@ def check_learner(learner: Learner, env: Environment | None = None, *, horizon: 
 
     It looks for Python control flow on traced values, random numbers from outside JAX, a state that
     changes shape or dtype, an action outside the set, NaN in the state, more uniforms read than
-    `draws` asks for, and marginals that disagree with the draws. By default the environment has
-    four arms and five contexts, or none for a learner that recommends, and the feedback that the
-    learner needs. Pass your own to try others. If that one fails itself, the error is a
-    `FloatingPointError`.
+    `draws` asks for, and marginals that disagree with the draws.
+
+    The default environment has four arms, and offers the feedback that the learner needs. It has
+    five contexts, or no context if the learner defines `recommend`. Pass `env` to try another
+    environment. If the environment itself fails, the error is a `FloatingPointError`.
     """
     checks.instance("learner", learner, Learner, "MyLearner()")
     env = _small_environment(learner) if env is None else environment.checked(env)

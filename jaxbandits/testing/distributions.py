@@ -80,7 +80,7 @@ def _require_mass(subject: Subject, method: str, dist: _Draws, logs: np.ndarray,
 def _require_stationary(
     subject: Subject, method: str, point: np.ndarray, slopes: np.ndarray, objective: str
 ) -> None:
-    """A convex function is least over the hull where no action lies downhill."""
+    """Raises unless `point` minimises a convex objective: no action may lie downhill from it."""
     rivals = subject.table
     if subject.actions.negative_costs:
         rivals = np.concatenate([rivals, subject.minimise(slopes[None])])

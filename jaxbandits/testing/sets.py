@@ -32,8 +32,8 @@ class Subject:
     """A set under test, and the actions that it is known to have.
 
     Attributes:
-        table: Its list, or else all that `minimise` has returned.
-        is_whole: Whether that is every action.
+        table: The actions that the set lists, or else all those that `minimise` has returned.
+        is_whole: Whether `table` holds every action.
     """
 
     def __init__(self, actions: ActionSet) -> None:
@@ -62,7 +62,7 @@ class Subject:
         return not self.actions.offers("count") or self.actions.count <= MOST_LISTED_ACTIONS
 
     def _probes(self) -> Table:
-        """Of both signs, of one sign, with ties, and with some sub-actions forbidden."""
+        """Test costs: of both signs, of one sign, with ties, and with forbidden sub-actions."""
         normal = self.rng.normal(size=(_PROBES, self.K))
         tied = self.rng.integers(-1, 3, normal.shape)
         forbidding = np.where(self.rng.random(normal.shape) < 0.2, _FORBIDDING, normal)

@@ -31,7 +31,7 @@ def run_eagerly(
     """Play one seed with concrete values, so that `print` and breakpoints work in the learner.
 
     It returns a `Step` for each round, until the seed stops. The draws are those of `simulate`.
-    It takes milliseconds a round: `rounds` stops it early.
+    Each round takes milliseconds, so give `rounds` to stop early.
     """
     problem = environment.checked(env).problem(horizon)
     env.require_losses("run_eagerly")
@@ -70,7 +70,7 @@ def _steps(
 
 @contextlib.contextmanager
 def _without_jit() -> Iterator[None]:
-    """The user's own jit, cond or scan would hide values, and could reuse an older trace."""
+    """Disables jit, as the user's own jit, cond or scan would hide values or reuse an old trace."""
     with safe_jit.eagerly(), jax.disable_jit():
         yield
 
@@ -100,13 +100,13 @@ def replay(
     """Feed a recorded history to a learner, and return its marginals before each round.
 
     Args:
-        env: Gives the problem. Its loss process is not drawn from.
+        env: The environment that defines the problem. No losses are drawn from it.
         learner: Any learner whose decisions carry marginals.
         contexts: Each round's context: a vector, or on arm features a table [K, d].
         actions: Each round's action, played in place of the learner's own choice.
         losses: Each round's K losses. The learner sees only what the feedback model reveals.
-        draws: Each round's uniforms for the learner, or only enough for one action. By default,
-            and for the rest, those of `seed`.
+        draws: Each round's uniforms for the learner, or only enough for one action. Any that are
+            not given come from `seed`.
         horizon: The horizon that the learner is tuned for. By default, the history's length.
         seed: The seed of the learner's own randomness.
     """
