@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint test-long test-slice test-oldest example-oldest test-arm notebooks benchmarks
-.PHONY: test-gpu gpu-report gpu-code api recent-python
+.PHONY: test-gpu gpu-report gpu-code api league recent-python
 
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
@@ -65,8 +65,12 @@ test-arm: $(VENV)/.base $(ARM)/.base
 notebooks: $(VENV)/.notebooks
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
 
+# The built-in learners' results that come with the package. Leave the machine idle: it times them.
+league: $(VENV)/.base
+	$(BIN)/python -m jaxbandits.leagues
+
 benchmarks: $(VENV)/.benchmarks
-	for name in six_points large engines first_plot rivals structures parts gradients scaling workers worst_case stopping field; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in six_points large engines first_plot rivals structures parts gradients scaling workers worst_case stopping field search league; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 # Where NVIDIA's driver is installed, a GPU that JAX cannot see is an error.
 HAS_GPU := $(shell command -v nvidia-smi)
@@ -84,7 +88,7 @@ gpu-code:
 	JAX_PLATFORMS=cpu .venv-cross/bin/pytest -m long -k h100 tests/gpu
 
 api: $(VENV)/.dev
-	$(BIN)/pdoc --docformat google --output-directory build/api jaxbandits jaxbandits.adversary jaxbandits.engine jaxbandits.plots jaxbandits.reference
+	$(BIN)/pdoc --docformat google --output-directory build/api jaxbandits jaxbandits.adversary jaxbandits.engine jaxbandits.leagues jaxbandits.plots jaxbandits.reference
 
 # That of the environment, if there is one already.
 recent-python:

@@ -18,9 +18,11 @@ from jaxbandits import (
 from jaxbandits import engine as engine
 from jaxbandits.game.environment import Environment
 from jaxbandits.learners.grids import grid
+from jaxbandits.learners.searches import search
 from jaxbandits.result import Result
 from jaxbandits.runner.inspection import ptx as _ptx
-from jaxbandits.runner.study import simulate
+from jaxbandits.runner.simulation import simulate
+from jaxbandits.runner.sweeps import sweep
 from jaxbandits.support.alerts import AssumptionWarning, RunWarning
 from jaxbandits.support.version import __version__ as __version__
 
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from jaxbandits import plots as plots
     from jaxbandits.adversary import worst_case
     from jaxbandits.gradients import expected_regret, tune
+    from jaxbandits.leagues import league
 
 __all__ = [
     "AssumptionWarning",
@@ -46,10 +49,13 @@ __all__ = [
     "grid",
     "instances",
     "kernels",
+    "league",
     "learners",
     "losses",
     "metrics",
+    "search",
     "simulate",
+    "sweep",
     "testing",
     "tune",
     "worst_case",
@@ -59,7 +65,12 @@ engine.ptx = _ptx  # type: ignore[attr-defined]  # it needs the runner, which th
 
 # Loaded on first use, as a simulation needs none of them and they are slow to import.
 _LATE_MODULES = ("data", "gradients", "plots", "testing")
-_LATE_FUNCTIONS = {"expected_regret": "gradients", "tune": "gradients", "worst_case": "adversary"}
+_LATE_FUNCTIONS = {
+    "expected_regret": "gradients",
+    "tune": "gradients",
+    "worst_case": "adversary",
+    "league": "leagues",
+}
 
 
 def __getattr__(name: str) -> Any:

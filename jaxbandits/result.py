@@ -18,9 +18,10 @@ from jaxbandits.results import (
     result_file,
     statistics,
     summaries,
+    sweeps,
     tables,
 )
-from jaxbandits.results.measurements import Measurements
+from jaxbandits.results.measurements import Measurements, among
 from jaxbandits.results.records import INSTANCE, Manifest, Record
 from jaxbandits.results.store import Store
 from jaxbandits.support import checks, disk, text
@@ -41,11 +42,14 @@ class Result:
 
     A seed is NaN from where it failed, and its run then has no statistics, but see `survivors`. In
     a `partial` result, what has not been computed is NaN too, and is left out of the statistics. A
-    learner without some grid axis is repeated along it.
+    learner without some grid axis is repeated along it. The settings of a search lie along one
+    dimension, `point`, in the order of their `runs`.
 
     A study of several environments has `environment` as the first dimension of its arrays, and the
     first level of its tables' rows. Its plots are figures with a panel for each, and take as `ax`
-    as many axes. `result[name]` is one of them alone.
+    as many axes. `result[name]` is one of them alone. A sweep has its own dimensions and levels in
+    place of `environment`. If it sweeps the horizon, each curve is NaN at the rounds that only
+    other horizons recorded, and `final` gives the values at each one's own horizon.
 
     A `metric` may be any of the `metrics` that is a single number. By default it is "regret". It is
     "dynamic_regret" where the best policy is not known, and "loss_per_round" on a log.
@@ -82,6 +86,8 @@ class Result:
             name: Measurements(manifest.part(name), [records[i] for i in places], of_survivors)
             for name, places in self._places.items()
         }
+        named = self.provenance.get("environments", {})
+        self._swept = {name: one["sweep"] for name, one in named.items() if "sweep" in one}
 
     @property
     def environments(self) -> list[str]:
@@ -109,9 +115,15 @@ class Result:
     def _each(self, function: Callable[..., Any], *arguments: Any) -> dict[Any, Any]:
         return {name: function(one, *arguments) for name, one in self._parts.items()}
 
+    def _array(self, parts: Mapping[Any, Any]) -> Any:
+        return sweeps.unstacked(labelled.stacked(parts), self._swept)
+
+    def _table(self, parts: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:
+        return sweeps.with_levels(summaries.stacked(parts), self._swept)
+
     def _curves(self, name: str) -> Any:
         """None if no environment keeps that metric."""
-        return labelled.stacked(self._each(labelled.kept_curves, name))
+        return self._array(self._each(labelled.kept_curves, name))
 
     def _named(self, function: Callable[[Measurements], dict[str, Any]]) -> dict[str, Any]:
         parts = self._each(function).items()
@@ -125,6 +137,10 @@ class Result:
         own = {one.metric for one in self._parts.values()}
         return given or max(own, key=["regret", "dynamic_regret", "loss_per_round"].index)
 
+    def _goal(self, given: str | None, part: Measurements) -> str:
+        """The metric by which points are ranked."""
+        return self._metric(given or part.searched_for)
+
     @functools.cached_property
     def metrics(self) -> dict[str, xr.DataArray]:
         """Every metric, built in or your own, by its name. An array has further dimensions."""
@@ -137,7 +153,7 @@ class Result:
     def instances(self) -> dict[str, xr.DataArray] | None:
         """Under a `Prior`, the arrays of the loss process that each seed drew, by their names."""
         names = dict.fromkeys(name for one in self._parts.values() for name in one.kept(INSTANCE))
-        return {x: labelled.stacked(self._each(labelled.instance, x)) for x in names} or None
+        return {x: self._array(self._each(labelled.instance, x)) for x in names} or None
 
     @functools.cached_property
     def regret(self) -> xr.DataArray:
@@ -179,14 +195,21 @@ class Result:
     @functools.cached_property
     def traces(self) -> xr.Dataset:
         """With `traces=True`, the learners' inner quantities; NaN for a learner without one."""
-        return labelled.stacked(self._each(labelled.traces))
+        return self._array(self._each(labelled.traces))
 
     @functools.cached_property
     def history(self) -> xr.Dataset | None:
         """With `history=True`, each round's `context`, `action` and K-vector `loss`, and
         `available` if sub-actions can sleep.
         """
-        return labelled.stacked(self._each(labelled.history))
+        return self._array(self._each(labelled.history))
+
+    def final(self, metric: str | None = None) -> xr.DataArray:
+        """A metric at the horizon, for each learner and seed."""
+        name = self._metric(metric)
+        if (array := self._array(self._each(labelled.final, name))) is None:
+            raise ValueError(f"metric must be one of {list(self.metrics)}, got {name!r}.")
+        return array
 
     @property
     def final_states(self) -> dict[str, Any] | None:
@@ -231,7 +254,7 @@ class Result:
         for 0.95 and `median` for 0.5.
         """
         options = self._metric(metric), confidence, np.ravel(quantiles).tolist()
-        return summaries.stacked(self._each(summaries.summary, *options))
+        return self._table(self._each(summaries.summary, *options))
 
     def compare(
         self, baseline: str, metric: str | None = None, *, confidence: float = 0.95
@@ -242,7 +265,7 @@ class Result:
         draws, so these intervals are tighter than their own suggest.
         """
         metric = self._metric(metric)
-        return summaries.stacked(self._each(summaries.paired, baseline, metric, confidence))
+        return self._table(self._each(summaries.paired, baseline, metric, confidence))
 
     def table(
         self,
@@ -262,15 +285,16 @@ class Result:
         Each environment has its own. If a point whose seeds have not all stopped could be the best,
         it raises a `ValueError`.
         """
-        best = self._each(edges.winners, self._metric(metric), quantile)
+        best = self._each(lambda one: edges.winners(one, self._goal(metric, one), quantile))
         return [self._places[name][i] for name, own in best.items() for i in own]
 
     def edges(self, metric: str | None = None, *, quantile: float | None = None) -> list[str]:
         """A line for each learner whose best point ends an axis of three or more numbers.
 
-        A lowest value of 0 is no such end, nor is one that only ties with a point inside.
+        A lowest value of 0 is no such end, nor is one that only ties with a point inside. The end
+        of a search counts only if it is clearly better than all the other values.
         """
-        return self._said(lambda one: edges.on_edges(one, self._metric(metric), quantile))
+        return self._said(lambda one: edges.on_edges(one, self._goal(metric, one), quantile))
 
     def best(
         self,
@@ -279,9 +303,10 @@ class Result:
         *,
         quantile: float | None = None,
     ) -> Result:
-        """Each learner at the best point of its grid, run again on seeds that did not choose it.
+        """Each learner at the best point of its grid or search, run again on fresh seeds.
 
-        The best has the least mean `metric`, or the greatest if that has `higher_is_better`. With
+        The best has the least mean `metric`, or the greatest if that has `higher_is_better`. By
+        default that is the metric of the search, if there was one. With
         a `quantile`, such as 0.95, that quantile over the seeds takes the place of the mean.
         `seeds` is a count of fresh seeds, by default as many as before, or the seeds themselves.
         A `RunWarning` names the best points that are among the `edges`.
@@ -301,7 +326,7 @@ class Result:
         for line in self.edges(metric, quantile=quantile):
             warn(
                 f"{line}: this best point is on the edge of its grid, so a better one may lie "
-                "beyond. To find out, widen the grid."
+                "beyond. To find out, widen the grid, or give the search more points."
             )
         best = self._rerun(self.best_runs(metric, quantile=quantile), seeds)
         return best.survivors() if self._of_survivors else best
@@ -434,6 +459,34 @@ class Result:
 
         return self._drawn(ax, paint)
 
+    def plot_sweep(
+        self,
+        name: str | None = None,
+        metric: str | None = None,
+        *,
+        ax: Where = None,
+        learners: Sequence[str] | None = None,
+        confidence: float = 0.95,
+        log: bool = False,
+        order: Sequence[str] | None = None,
+    ) -> Any:
+        """The final mean against a dimension of the sweep, by default its first.
+
+        It gives axes, or with further dimensions a figure with a panel for each of their values.
+        With `log`, both axes are logarithmic, and the legend has each learner's fitted slope.
+        """
+        from jaxbandits.plots import studies
+
+        if not self._swept:
+            raise ValueError("This plot needs a sweep: pass jb.sweep(make, gap=[...]) to simulate.")
+        if any(run.trial is not None for run in self.runs):
+            raise ValueError("A search tries other settings at each point. Plot result.best().")
+        name = name or next(iter(sweeps.axes(self._swept)))
+        found = sweeps.against(self._parts, self._swept, name, self._metric(metric), confidence)
+        shown = slice(None) if learners is None else among(learners, (x.name for x in self.runs))
+        chosen = {title: table.loc[shown] for title, table in found.items()}
+        return studies.sweep(chosen, name, ax=ax, log=log, order=self._order(order, learners))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything to one .npz file, for `Result.load`."""
         manifest = Manifest(self.runs, self.seeds, self.rounds, self.provenance)
@@ -450,7 +503,7 @@ class Result:
         self, metric: str | None = None, learners: Sequence[str] | None = None
     ) -> xr.DataArray:
         """A metric or trace with a `learner` for each run. A failed seed is NaN throughout."""
-        return labelled.stacked(self._each(labelled.by_run, self._metric(metric), learners))
+        return self._array(self._each(labelled.by_run, self._metric(metric), learners))
 
     def __repr__(self) -> str:
         every = [set(one.metrics) for one in self._parts.values()]
@@ -465,15 +518,18 @@ class Result:
         def rows(one: Measurements) -> pd.DataFrame:
             columns = ["mean", "ci_low", "ci_high", "seeds", *failures]
             table = summaries.summary(one, metric, 0.95)[columns]
-            return table.set_axis(one.names).rename_axis(columns=None)
+            names = [run.name + paper.TUNED * bool(run.chosen_from) for run in one.runs]
+            return table.set_axis(
+                pd.Index(names, name="learner" * bool(self._swept) or None)
+            ).rename_axis(columns=None)
 
         what = text.metric_name(metric)
         heading = f"Partial result: {what.lower()}" if self.partial else what
         number = "{:,.1f}" if metric in ("regret", "stopping_time") else "{:,.4g}"
-        table = summaries.stacked(self._each(rows)).to_string(
-            float_format=number.format, max_rows=30
-        )
-        return f"{heading} after {limit}{self.rounds[-1]:,} rounds\n{table}"
+        table = self._table(self._each(rows)).to_string(float_format=number.format, max_rows=30)
+        rounds = f"after {limit}{self.rounds[-1]:,} rounds"
+        when = "at each horizon" if "horizon" in sweeps.axes(self._swept) else rounds
+        return f"{heading} {when}\n{table}"
 
 
 def _within(environment: str | None, words: str) -> str:

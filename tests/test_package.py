@@ -32,7 +32,7 @@ LAYERS = [
     "result",
     "runner",
     "gradients testing",
-    "adversary experiments",
+    "adversary experiments leagues",
     "cli",
     "__init__ __main__",
 ]
@@ -149,7 +149,7 @@ def test_the_annotated_shapes_are_the_real_ones():
 
 
 def test_the_top_level_is_small():
-    assert len(jb.__all__) <= 22
+    assert len(jb.__all__) <= 25
     assert all(getattr(jb, name).__doc__ for name in jb.__all__)
 
 

@@ -21,7 +21,7 @@ from jaxbandits.learners import Learner
 from jaxbandits.result import Result
 from jaxbandits.runner import arguments
 from jaxbandits.runner.placement import Placement
-from jaxbandits.runner.study import simulate
+from jaxbandits.runner.simulation import simulate
 from jaxbandits.support import checks, text
 from jaxbandits.support.lazy import pd
 from jaxbandits.support.progress import progress_bar
@@ -115,9 +115,7 @@ def worst_case(
         device: As in `simulate`.
     """
     environment.checked(env).require_losses("worst_case")
-    if not isinstance(learner, Learner) and hasattr(learner, "act"):
-        arguments.entries(learner, env)  # which says what to do with a class
-    checks.instance("learner", learner, Learner, "jb.learners.LinUCB()")
+    arguments.learner("learner", learner)
     generations = checks.whole_number("generations", generations, 1, 10_000)
     candidates = checks.whole_number("candidates", candidates, 4, 1000)
     seeds = checks.whole_number("seeds", seeds, 1, 10_000)

@@ -13,7 +13,8 @@ import typer
 from rich.table import Table
 from typer.core import TyperGroup
 
-from jaxbandits import experiments
+from jaxbandits import experiments, leagues
+from jaxbandits.cli import league as league_files
 from jaxbandits.cli import terminal
 from jaxbandits.cli.terminal import console
 from jaxbandits.engine import choice, devices
@@ -23,10 +24,11 @@ from jaxbandits.experiments import files
 from jaxbandits.experiments.cost import cost
 from jaxbandits.experiments.outline import Outline
 from jaxbandits.experiments.ownership import refuse_others_files
+from jaxbandits.leagues.entering import SUITES
 from jaxbandits.result import Result
 from jaxbandits.results.store import Store
 from jaxbandits.runner.placement import Placement
-from jaxbandits.support import text
+from jaxbandits.support import checks, text
 
 if TYPE_CHECKING:
     from jaxbandits.experiments.report import Report
@@ -143,12 +145,41 @@ def estimate(
         found = cost(experiments.load(name_or_file, horizon=horizon, seeds=seeds), count)
     console.print(
         f"{found.runs:,} runs of {found.programs:,} compiled programs; {found.seed_rounds:,} "
-        "seed-rounds."
+        "rounds over all seeds."
     )
     console.print(
         f"On {count} CPU workers: about {text.duration(found.seconds)} and "
-        f"{found.bytes / 2**30:.1f} GiB, to a factor of two."
+        f"{found.bytes / 2**30:.1f} GiB. These may be off by a factor of two."
     )
+
+
+@app.command()
+def league(
+    learner: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE.py:NAME]", help="Your learner. Without it, only the rivals."),
+    ] = None,
+    suite: Annotated[str, typer.Option(help=f"One of {', '.join(SUITES)}.")] = "arms",
+    problem: Annotated[
+        list[str] | None, typer.Option(help="Play only this problem. It may be given repeatedly.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            help="The folder for the tables and figures.", show_default="results/league-SUITE"
+        ),
+    ] = None,
+    workers: Workers = None,
+) -> None:
+    """Tune your learner on a suite of problems, and rank it among the built-in learners."""
+    with _plain_errors():
+        folder = out or Path("results") / f"league-{checks.one_of('--suite', suite, SUITES)}"
+        entrant = None if learner is None else league_files.learner_in(learner)
+        league_files.claim(folder)
+        standings = leagues.league(entrant, suite, problems=problem or None, workers=workers)
+        typer.echo(standings)
+        league_files.write(standings, folder)
+    console.print(f"\nWrote {', '.join(league_files.FILES)} in {folder}")
 
 
 @app.command("list")
@@ -225,8 +256,8 @@ def _end_shard(shard: str, outline: Outline, results: list[Result]) -> None:
         raise ValueError(f"Some tasks of shard {shard} failed. Fix the cause and run it again.")
     if outline.cells[0].study is None:
         console.print(
-            f"Shard {shard} has ended its share of the search. When all have, run the shards again "
-            "for the best points."
+            f"Shard {shard} has ended its share of this stage of the tuning. When all have, run "
+            "the shards again for the next stage."
         )
     else:
         console.print(
@@ -252,7 +283,7 @@ def _report(store: Store, outline: Outline, at_hand: dict[str | None, Result]) -
 
 def _show(drawn: "Report") -> None:
     file = drawn.outline.file
-    gridded = (axis for table in file.learners.values() for axis in table.get("grid", ()))
+    gridded = (axis for one in drawn.searches if one for run in one.runs for axis in run.point)
     hyperparameters = dict.fromkeys(["eta", "gamma", *gridded])
     for cell, result in zip(drawn.outline.cells, drawn.results, strict=True):
         if result is not None:

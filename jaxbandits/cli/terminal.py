@@ -9,6 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from jaxbandits.results.paper import TUNED
 from jaxbandits.results.tables import with_interval
 
 console = Console(markup=False, highlight=False, emoji=False)
@@ -34,7 +35,7 @@ def show_regrets(
         table.add_column(heading, justify="right", no_wrap=True)
     for row in summary.reset_index().to_dict("records"):
         table.add_row(
-            row["learner"] + " *" * bool(row["notes"]),
+            row["learner"] + TUNED * row.get("tuned", False) + " *" * bool(row["notes"]),
             with_interval(row["mean"], row["ci_high"], *[row["ci_low"]] * is_rate),
             str(row["seeds"]),
             _short(row["exponent"], ".2f"),

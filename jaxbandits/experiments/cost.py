@@ -4,9 +4,11 @@ Hosts differ threefold, and many loops run for as long as their data says. So th
 are timed for a moment, and the others are judged by their sizes beside those.
 """
 
+import itertools
 import math
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -18,6 +20,7 @@ from jaxbandits.kernels.host import on_host
 from jaxbandits.runner import forecast
 from jaxbandits.runner.jobs import Job
 from jaxbandits.runner.program import Program
+from jaxbandits.runner.study import Study
 
 _PROCESS_BYTES = 450 * 2**20  # Python, JAX and the compiled programs
 _TIMED_SECONDS, _ALL_TIMED_SECONDS = 0.05, 3  # for one program's rounds, and with compiling for all
@@ -38,7 +41,7 @@ class Cost(NamedTuple):
 def cost(experiment: Experiment, workers: int) -> Cost:
     """It takes this process to have just started, and loaded the experiment."""
     starting = time.process_time()
-    jobs = [job for study in experiment.studies() for job in study.jobs]
+    jobs = [job for study in experiment.studies() for job in _every_job(study)]
     programs: dict[Program, list[Job]] = defaultdict(list)
     for job in jobs:
         programs[job.setup.program].append(job)
@@ -65,6 +68,13 @@ def cost(experiment: Experiment, workers: int) -> Cost:
         + processes * _PROCESS_BYTES
         + workers * max(job.size * job.footprint.seed_bytes for job in jobs),
     )
+
+
+def _every_job(study: Study) -> Iterator[Job]:
+    """A search's first settings stand in for its later ones."""
+    for label, size in study.lineup.sizes.items():
+        own = (job for job in study.jobs if job.run.learner == label)
+        yield from itertools.islice(itertools.cycle(own), size)
 
 
 def _seed_rounds(job: Job) -> int:

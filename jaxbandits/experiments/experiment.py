@@ -1,20 +1,22 @@
 """Builds the studies of an experiment file, and runs them."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxbandits import contexts, learners
 from jaxbandits.experiments import files, sweeps, tunings
 from jaxbandits.experiments.outline import Cell, Outline
 from jaxbandits.experiments.parts import Builder, blaming
-from jaxbandits.experiments.schema import ExperimentFile
+from jaxbandits.experiments.schema import TUNING_KEYS, ExperimentFile
 from jaxbandits.game import fit
 from jaxbandits.game.environment import Environment
 from jaxbandits.gradients.tuning import FIRST_TRAINING_SEED
 from jaxbandits.learners import Learner
-from jaxbandits.learners.grids import grid
+from jaxbandits.learners.grids import Grid, grid
+from jaxbandits.learners.searches import Search, search
 from jaxbandits.result import Result
 from jaxbandits.runner import arguments
+from jaxbandits.runner.arguments import Learners
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.study import Study, require_room, run_studies
 from jaxbandits.support import checks
@@ -41,7 +43,9 @@ class Experiment:
         self._seeds = arguments.seed_numbers(file.seeds)
         self._learners = {
             file.label(label): builder.part(
-                f"learners.{label}", {k: v for k, v in table.items() if k != "grid"}, learners
+                f"learners.{label}",
+                {k: v for k, v in table.items() if k not in TUNING_KEYS},
+                learners,
             )
             for label, table in file.learners.items()
         }
@@ -76,23 +80,30 @@ class Experiment:
                         self.outline.cells[place].complexity = study.env.complexity()
 
     def _stages(self, env: Environment, horizon: int, tuning: str) -> Stages:
-        problem, first, grids = env.problem(horizon), {}, {}
+        problem, first = env.problem(horizon), {}
+        tuned: dict[str, Grid | Search] = {}
         for label, learner in self._learners.items():
             with blaming(f"learners.{label}"):
                 fit.require(label, checks.instance("kind", learner, Learner, "CO2FTRL"), env)
                 first[label] = tunings.tuned(learner, tuning, problem)
-                if (axes := self.file.learners[label].get("grid")) is not None:
+                axes, points = map(self.file.learners[label].get, TUNING_KEYS)
+                if axes is not None and points is not None:
+                    raise ValueError("give a grid or a search, and not both.")
+                if points is not None:
+                    count = checks.whole_number("search, the number of settings,", points, 2)
+                    tuned[label] = search(first[label], count, metric=self.file.metric)
+                elif axes is not None:
                     checks.instance("grid", axes, dict, "{ eta = [0.01, 0.1] }")
-                    grids[label] = grid(first[label], **axes)
-                    first[label] = grids[label].points[0][1]
-        search = None
-        if grids:
+                    tuned[label] = points = grid(first[label], **axes)
+                    first[label] = points.points[0][1]
+        tuning_study = None
+        if tuned:
             count = self.file.search_seeds or len(self._seeds)
             seeds = range(FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + count)
-            search = Study(env, grids, horizon, seeds, 1, precision=self.file.precision)
-        return Stages(search, self._final(env, first, horizon))
+            tuning_study = Study(env, tuned, horizon, seeds, 1, precision=self.file.precision)
+        return Stages(tuning_study, self._final(env, first, horizon))
 
-    def _final(self, env: Environment, chosen: dict[str, Learner], horizon: int) -> Study:
+    def _final(self, env: Environment, chosen: Learners, horizon: int) -> Study:
         record, precision, traces = self.file.record, self.file.precision, self.file.traces
         return Study(env, chosen, horizon, self._seeds, record, precision=precision, traces=traces)
 
@@ -110,22 +121,26 @@ class Experiment:
         if any(result.partial for result in found):
             return found
         finals = [stages.final for stages in self.stages]
-        for i, (search, result) in enumerate(zip(searches, found, strict=True)):
-            best = result.best_runs(self.file.metric)
-            entries = [*finals[i].entries, *(search.entries[place] for place in best)]
-            chosen = {entry.label: entry.learner for entry in entries}
-            finals[i] = self._final(search.env, chosen, int(search.problem.horizon))
+        for i, (tried, result) in enumerate(zip(searches, found, strict=True)):
+            chosen: dict[str, Any] = {entry.label: entry.learner for entry in finals[i].entries}
+            for place in result.best_runs(self.file.metric):
+                chosen |= tried.winner(place)
+            finals[i] = self._final(tried.env, chosen, int(tried.problem.horizon))
         return self._run_stage("study", finals, placement)
 
     def _run_stage(self, key: str, studies: list[Study], placement: Placement) -> list[Result]:
         store = placement.store
-        names = [study.register(store) for study in studies]
-        for cell, name in zip(self.outline.cells, names, strict=False):
-            setattr(cell, key, name)
-        if studies and store is not None and not store.read_only:
-            self.outline.save(store.folder)
-        run_studies(studies, placement)
-        results = [study.result(placement) for study in studies]
+        names: list[str | None] = []
+
+        def register() -> None:
+            names[:] = [study.register(store) for study in studies]
+            for cell, name in zip(self.outline.cells, names, strict=False):
+                setattr(cell, key, name)
+            if store is not None and not store.read_only:
+                self.outline.save(store.folder)
+
+        run_studies(studies, placement, register)
+        results = [study.result() for study in studies]
         self.results.update(zip(names, results, strict=True))
         return results
 

@@ -33,7 +33,7 @@ def draw(table: FigureTable, outline: Outline, results: Sequence[Result | None])
     order, figure = list(file.learners), Figure(layout="constrained")
     title = table.title and file.label(table.title)
     if not title and table.kind == "heatmap":
-        (label,) = (one for one in table.learners or order if "grid" in file.learners[one])
+        (label,) = (one for one in table.learners or order if file.is_tuned(one))
         title = labels.joined(file.label(label), ": a star marks the best point")
     if title:
         style.as_labels([figure.suptitle(title)], [title])

@@ -85,9 +85,9 @@ class Outline(pydantic.BaseModel):
 
     def file_names(self) -> list[str]:
         """The files of the whole report."""
-        learners = self.file.learners.values()
+        learners = self.file.learners
         return [
-            *["grid.csv"] * any("grid" in table for table in learners),
+            *["grid.csv"] * any(map(self.file.is_tuned, learners)),
             *["differences.csv"] * (len(learners) > 1),
             *("summary.csv", "table.tex", "table.md", "settings.json"),
             *(name for figure in self.figures() for name in figure.file_names()),
@@ -134,8 +134,8 @@ class Outline(pydantic.BaseModel):
             _known(where, "tuning", [figure.tuning], file.tunings)
             _known(where, "environment", figure.environments, names)
             shown = figure.learners or file.learners
-            tables = [one for label, one in file.learners.items() if label in shown]
-            grids = [table["grid"] for table in tables if "grid" in table]
+            # A search's axes are known only once it has begun, so its plot checks them.
+            grids = [file.learners[label].get("grid") for label in shown if file.is_tuned(label)]
             if figure.kind == "scaling":
                 x, along = figure.x or "", set()
                 for place in self.panels(figure):
@@ -145,10 +145,12 @@ class Outline(pydantic.BaseModel):
                     raise ValueError(
                         f"{where}: {figure.x} has one value. Sweep it, or give x a key that varies."
                     )
-            elif figure.kind == "sensitivity":
-                axes = [axis for grid in grids for axis in grid]
+            elif figure.kind == "sensitivity" and None not in grids:
+                axes = [axis for grid in grids for axis in grid or ()]
                 _known(where, "grid axis for x", [figure.x or ""], axes)
-            elif figure.kind == "heatmap" and [len(grid) > 1 for grid in grids] != [True]:
+            elif figure.kind == "heatmap" and [not grid or len(grid) > 1 for grid in grids] != [
+                True
+            ]:
                 raise ValueError(
                     f"{where}: a heatmap needs learners to name one learner, whose grid has two "
                     "axes."

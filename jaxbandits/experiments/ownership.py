@@ -36,14 +36,15 @@ def refuse_others_files(store: Store, outline: Outline) -> Outline | None:
     may_be_unmarked = had_report and not (earlier and earlier.checksum)  # as by release 0.1.0
     figure = b"Matplotlib" if may_be_unmarked else FIGURE_MARK.encode()
     marks = {".csv": _CSV_HEADER, ".png": figure, ".pdf": figure}
-    others = [
-        path
-        for path in map(folder.joinpath, outline.file_names())
-        if path.name not in ours and _exists_without(path, marks.get(path.suffix))
-    ]
-    if others:
-        raise _refusal(others)
+    new = (path for path in map(folder.joinpath, outline.file_names()) if path.name not in ours)
+    refuse_unmarked({path: marks.get(path.suffix) for path in new})
     return earlier
+
+
+def refuse_unmarked(marks: dict[Path, bytes | None]) -> None:
+    """Raise if any of these files exists, and lacks its mark or can have none."""
+    if others := [path for path, mark in marks.items() if _exists_without(path, mark)]:
+        raise _refusal(others)
 
 
 def _exists_without(path: Path, mark: bytes | None) -> bool:

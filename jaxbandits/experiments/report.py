@@ -24,7 +24,7 @@ _RESERVED = {
     *map(statistics.quantile_name, statistics.QUANTILES),
     *("hindsight_mean", "hindsight_median", "dynamic_mean", "dynamic_median", "skipped_rounds"),
     *("metric", "difference", "significant", "baseline"),
-    *("capped_rounds", "unstopped_seeds", "format_version"),
+    *("capped_rounds", "unstopped_seeds", "tuned", "format_version"),
 }
 
 
@@ -106,6 +106,8 @@ class Report:
             table = table.rename(columns=renamed).reset_index(drop=True)
             parts.append(pd.concat([pd.DataFrame(head), table], axis=1))
         whole = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+        if "tuned" in whole:
+            whole["tuned"] = whole.tuned.eq(True)
         last = {"notes": whole.pop("notes")} if "notes" in whole else {}
         return whole.assign(**last, format_version=archive.FORMAT)
 

@@ -7,6 +7,7 @@ import pydantic
 from jaxbandits.support import labels, text
 
 FORMAT = 1
+TUNING_KEYS = "grid", "search"  # those of a learner's table that are not its arguments
 
 Part = dict[str, Any]
 """A table whose `kind` names a class, and whose other keys are its arguments."""
@@ -101,6 +102,9 @@ class ExperimentFile(_Table):
     learners: dict[str, Part] = pydantic.Field(min_length=1)
     figures: list[FigureTable] = pydantic.Field(default=[], max_length=100)
     math: bool = False
+
+    def is_tuned(self, label: str) -> bool:
+        return any(key in self.learners[label] for key in TUNING_KEYS)
 
     def label(self, given: str) -> str:
         """A learner's label, an environment's name or a title, as it is to be shown."""

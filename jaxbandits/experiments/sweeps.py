@@ -20,8 +20,11 @@ def refuse_huge(file: ExperimentFile) -> None:
             return 1
         return math.prod(len(values) for values in axes.values() if isinstance(values, list))
 
+    def points(table: dict[str, Any]) -> int:
+        return count if isinstance(count := table.get("search"), int) else size(table.get("grid"))
+
     cells = len(file.tunings) * sum(size(table.sweep) for table in file.environments)
-    runs = cells * sum(size(table.get("grid")) for table in file.learners.values())
+    runs = cells * sum(map(points, file.learners.values()))
     if cells > MOST_ENVIRONMENTS or runs > MOST_RUNS:
         raise ValueError(
             f"The sweeps and grids give {cells:,} environments and {runs:,} runs, past the limits "

@@ -31,7 +31,7 @@ def of(root: Any, path: str) -> Scale:
         if isinstance(node, eqx.Module):
             is_probability |= name in getattr(node, "at_most_one", ())
             is_declared |= name in getattr(node, "above_zero", ())
-            is_builtin = _is_builtin_field(type(node), name)
+            is_builtin = parts.is_builtin_field(type(node), name)
         if isinstance(node, Closure):
             return Scale(False, False, is_learners)
         if isinstance(node, ScheduleOf):  # its other parameters, such as a decay, are no such value
@@ -39,11 +39,6 @@ def of(root: Any, path: str) -> Scale:
         node = _child(node, name)
     is_rate = is_declared or is_probability or (is_builtin and not getattr(node, "ndim", 0))
     return Scale(is_rate and is_learners, is_probability, is_learners)
-
-
-def _is_builtin_field(kind: type, name: str) -> bool:
-    builtin = filter(parts.is_builtin, kind.__mro__)
-    return any(name in getattr(one, "__dataclass_fields__", ()) for one in builtin)
 
 
 def _child(node: Any, name: str) -> Any:

@@ -19,6 +19,12 @@ def is_builtin(kind: type) -> bool:
     return is_inside and getattr(sys.modules[kind.__module__], kind.__name__, None) is kind
 
 
+def is_builtin_field(kind: type, name: str) -> bool:
+    """Whether a class has that field from one of this package's."""
+    builtin = filter(is_builtin, kind.__mro__)
+    return any(name in getattr(one, "__dataclass_fields__", ()) for one in builtin)
+
+
 def nodes(value: Any) -> Iterator[Any]:
     """The parts in `value`, static fields too, and whatever else in it is not plain data."""
     if isinstance(value, eqx.Module):

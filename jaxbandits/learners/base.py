@@ -11,7 +11,9 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from jaxbandits.actions import Distribution
 from jaxbandits.contexts import Context
 from jaxbandits.estimators import Estimator
+from jaxbandits.identity import parts
 from jaxbandits.kernels import randomness, sampling
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import bounded_losses
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks, parameters
@@ -77,6 +79,21 @@ class Learner(eqx.Module):
     def resolve(self, problem: Problem) -> Self:
         """Check that the problem suits this learner, and fill in the hyperparameters left out."""
         return self
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        """The hyperparameters that `jb.search` tunes, each with the range (low, high) to try first.
+
+        It is asked after `resolve`. By default each of your float fields goes from a hundredth to a
+        hundred times its value. A learner with its own stopping rule has no default space, as any
+        of its fields might buy an earlier stop with more errors.
+        """
+        own = {
+            name: value
+            for name, value in parameters.fields(self).items()
+            if not (name.startswith("_") or parts.is_builtin_field(type(self), name))
+        }
+        floats = {k: x for k, x in own.items() if isinstance(x, float) or eqx.is_array(x)}
+        return {} if self.stops else spaces.around(floats, self.at_most_one)
 
     def needs_float64(self, problem: Problem) -> bool:
         """Whether it does for a reason of its own. It is asked before `resolve`."""

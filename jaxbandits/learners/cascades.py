@@ -8,6 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxbandits.actions import Matchings
 from jaxbandits.kernels import randomness
+from jaxbandits.learners import spaces
 from jaxbandits.learners.arms.averages import Averages
 from jaxbandits.learners.arms.indices import KLUCB, CombUCB1, IndexLearner
 from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner
@@ -36,6 +37,9 @@ class _Cascade(Learner):
             raise ValueError(f"{self.name} shows ordered lists. Use jb.instances.cascade.")
         problem.bounds.typical.require_finite_range(self.name)
         return self
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": (0.01, 3)}
 
     def draws(self, problem: Problem) -> int:
         return 1

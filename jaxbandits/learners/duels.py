@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbandits.actions import Product
 from jaxbandits.kernels import beta, sampling
+from jaxbandits.learners import spaces
 from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
@@ -41,6 +42,9 @@ class _Duelling(Learner):
         if not (isinstance(actions, Product) and actions.sizes == actions.sizes[:1] * 2):
             raise ValueError(f"{self.name} plays pairs of arms. Use jb.instances.duels.")
         return self
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"alpha": (0.01, 3)}
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Record:
         K = problem.actions.K // 2

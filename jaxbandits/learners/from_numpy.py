@@ -1,16 +1,18 @@
 """A plain Python class as a learner."""
 
 import inspect
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbandits.contexts import Context
+from jaxbandits.learners import spaces
 from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
+from jaxbandits.support.parameters import updated
 
 
 class Slot(Learner):
@@ -49,7 +51,8 @@ class FromNumPy(Slot):
     On arm features `x` is the table [K, d]. If `act` has an argument `available`, it gets the mask
     of the sub-actions that are awake. If `update` has an argument `observed` or `info`, it gets
     that field of the `Feedback`. Under a delay `update` is called late, with the `x` and the
-    `action` of its own round. The class may also define `stop()` and `recommend(x)`.
+    `action` of its own round. The class may also define `stop()` and `recommend(x)`, and a static
+    method `search_space(problem)`.
 
     It runs at Python's speed, and has no gradients or checkpoints within a run.
 
@@ -79,6 +82,18 @@ class FromNumPy(Slot):
         self.feedback = checks.instance("feedback", feedback or own, str, '"semi"')
         self.version = None if version is None else str(version)
         self.stops, self.recommends = (callable(getattr(make, x, 0)) for x in ("stop", "recommend"))
+
+    def with_defaults(self) -> Self:
+        """With the floats that the class takes by default among its parameters."""
+        taken = inspect.signature(self.make).parameters.items()
+        defaults = {name: one.default for name, one in taken if isinstance(one.default, float)}
+        return updated(self, parameters=defaults | self.parameters)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        if hasattr(self.make, "search_space"):
+            return spaces.under("parameters", self.make.search_space(problem))
+        floats = {k: x for k, x in self.parameters.items() if isinstance(x, float)}
+        return {} if self.stops else spaces.under("parameters", spaces.around(floats))
 
     def slot(self) -> Slot:
         return Slot(self.feedback, self.stops, self.recommends)

@@ -13,12 +13,16 @@ from jaxbandits.support import checks, parameters
 MOST_POINTS = 10_000
 _TAKEN = ("learner", "seed", "round", "feature", "sub_action")
 
+Point = tuple[dict[str, Any], Learner]
+"""Some hyperparameters' values by name, and the learner that has them."""
+
 
 class Grid(NamedTuple):
-    """What `grid` returns: each point's values by name, and the learner that has them."""
+    """What `grid` returns. The winner of an earlier one says how many it was `chosen_from`."""
 
     name: str
-    points: list[tuple[dict[str, Any], Learner]]
+    points: list[Point]
+    chosen_from: int = 0
 
 
 @safe_jit.eagerly()
@@ -53,7 +57,7 @@ def grid(learner: Learner, **values: Iterable[Any]) -> Grid:
             f"The grid has {count:,} points, past the limit of {MOST_POINTS:,}. Use fewer values, "
             "or jb.tune."
         )
-    names = [name + "_" * (name in _TAKEN) for name in axes]
+    names = list(map(axis_name, axes))
     points = []
     for point in itertools.product(*axes.values()):
         varied = parameters.replaced(learner, dict(zip(paths, point, strict=True)))
@@ -61,7 +65,19 @@ def grid(learner: Learner, **values: Iterable[Any]) -> Grid:
     return Grid(learner.name, points)
 
 
+def axis_name(name: str) -> str:
+    """That of a hyperparameter's dimension in a result."""
+    return name + "_" * (name in _TAKEN)
+
+
 def _axis(name: str, given: Any, current: Any) -> list[Any]:
+    values = listed(name, given, "To compare parts, give simulate a dict of learners.")
+    is_float = isinstance(current, float) and not isinstance(values[0], str)
+    return list(map(float, values)) if is_float else values
+
+
+def listed(name: str, given: Any, otherwise: str) -> list[Any]:
+    """The values along one dimension: numbers or text, each once."""
     if isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) != 1:
         raise TypeError(
             f"{name} must be a list of values, as in {name}=[0.01, 0.1]; got {given!r}."
@@ -71,9 +87,8 @@ def _axis(name: str, given: Any, current: Any) -> list[Any]:
     is_numeric = all(isinstance(one, numbers.Real) for one in values)
     if not values or not (is_numeric or all(isinstance(one, str) for one in values)):
         raise ValueError(
-            f"{name} must hold at least one value, and only numbers or only text. To compare "
-            "parts, give simulate a dict of learners."
+            f"{name} must hold at least one value, and only numbers or only text. {otherwise}"
         )
     if len(set(values)) < len(values):
         raise ValueError(f"{name} repeats a value. Give each once.")
-    return list(map(float, values)) if is_numeric and isinstance(current, float) else values
+    return values

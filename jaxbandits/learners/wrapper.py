@@ -6,10 +6,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxbandits.contexts import Context
+from jaxbandits.learners import spaces
 from jaxbandits.learners.base import Learner, overrides
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
-from jaxbandits.support.parameters import updated
+from jaxbandits.support.parameters import children, updated
 
 
 def _of_base(name: str) -> Any:
@@ -70,6 +71,11 @@ class Wrapper(Learner):
 
     def resolve(self, problem: Problem) -> Self:
         return updated(self, base=self.base.resolve(self.base_problem(problem)))
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        field = next((k for k, x in children(self).items() if x is self.base), "base")
+        inner = self.base.search_space(self.base_problem(problem))
+        return super().search_space(problem) | spaces.under(field, inner)
 
     def needs_float64(self, problem: Problem) -> bool:
         return self.base.needs_float64(problem)

@@ -70,7 +70,6 @@ def filled(
     """Fill an empty figure, and size it for the present font."""
     columns = min(columns, len(painters))
     _SHAPES[figure] = rows, _ = math.ceil(len(painters) / columns), columns
-    scale = matplotlib.rcParams["font.size"] / style.PAPER_LOOK["font.size"]
     axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(painters))]
     for i, ((name, paint), ax) in enumerate(zip(painters.items(), axes, strict=True)):
         _entitle(paint(ax), name)
@@ -81,6 +80,22 @@ def filled(
             ax.tick_params("y", labelleft=not style.listed_rows(ax))
     if shares_legend:
         legends.share(figure, axes)
+    return fitted(figure)
+
+
+def page_wide() -> Axes:
+    """The only axes of a new figure, which `save` makes as wide as a page."""
+    from matplotlib import pyplot
+
+    figure, ax = pyplot.subplots(layout="constrained")
+    _SHAPES[figure] = 1, 2
+    return ax
+
+
+def fitted(drawing: Axes | Figure) -> Figure:
+    """Its figure, sized for the present font."""
+    figure = cast(Figure, drawing.get_figure(root=True))
+    scale = matplotlib.rcParams["font.size"] / style.PAPER_LOOK["font.size"]
     legends.resize(figure, *scale * np.array(_size(figure)))
     return figure
 

@@ -62,7 +62,8 @@ def curves(
         if band == "quantiles":
             low, high = pd.DataFrame(own).quantile([0.05, 0.95]).values
         if band:
-            low = np.where(low > 0, low, np.nan) if log else low
+            if log and not (interval["mean"] <= 0).any():
+                low = np.where(low > 0, low, np.nan)
             style.shade(ax, rounds, low, high, look)
         if bounds and label in bounds:
             bound, entry = np.array(bounds[label]), bound_labels.get(label, f"{label}: bound")
@@ -73,7 +74,7 @@ def curves(
     style.label_metric(ax.yaxis, metric, partial)
     if log:
         ax.set_xscale("log")
-        ax.set_yscale("log", nonpositive="mask")
+        style.log_scale(ax, "y", np.concatenate([[], *(line.get_ydata() for line in ax.lines)]))
     else:
         ax.set_xlim(0, rounds[-1] if missing else None)
         ax.locator_params(axis="x", nbins=4)

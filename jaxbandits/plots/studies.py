@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from matplotlib.axes import Axes
 from jaxbandits.plots import legends, looks, panels, style
 from jaxbandits.results import statistics
 from jaxbandits.support import labels, text
-from jaxbandits.support.alerts import warn
 from jaxbandits.support.lazy import pd
 
 _UPRIGHT_LETTERS = 12  # what fits side by side under a narrow panel
+_MOST_TICKS = 12
 
 
 def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -27,11 +27,12 @@ def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             f"A heat map needs a grid with two axes. Use sensitivity({points.columns[0]!r})."
         )
     x, y = points.columns[:2]
-    ranked = statistics.best_first(table.assign(x=points[x].values, y=points[y].values))
+    rows = _placed(_placed(table.assign(x=points[x].values, y=points[y].values), "x"), "y")
+    ranked = statistics.best_first(rows)
     means = (
         ranked.drop_duplicates(["x", "y"])
         .pivot(index="y", columns="x", values="mean")
-        .reindex(index=np.unique(points[y]), columns=np.unique(points[x]))
+        .reindex(index=np.unique(rows.y), columns=np.unique(rows.x))
         .rename_axis(index=y, columns=x)
     )
     ax, low, high = style.axes_or_new(ax), means.min().min(), means.max().max()
@@ -57,11 +58,18 @@ def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _placed(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Beside numbers, a text has no place: a search starts from LinUCB's "theory" if given it."""
+    is_text = rows[column].map(lambda value: isinstance(value, str)).astype(bool)
+    return rows if is_text.all() else rows[~is_text].infer_objects()
+
+
 def sensitivity(
     table: pd.DataFrame, name: str, *, ax: Axes | None = None, order: Sequence[str] | None = None
 ) -> Axes:
     """For `Result.sensitivity`."""
     rows = table.assign(size=[point.get(name) for point in table.point]).dropna(subset="size")
+    rows = _placed(rows, "size")
     if rows.empty:
         raise ValueError(
             f"No grid has the axis {name!r}. "
@@ -69,8 +77,7 @@ def sensitivity(
         )
     best = statistics.best_first(rows).drop_duplicates(["learner", "size"]).sort_index()
     ax = _against_size(best, name, table.columns.name, ax, order)
-    sizes = best["size"]
-    if pd.api.types.is_numeric_dtype(sizes) and sizes.max() > 8 * sizes.min() > 0:
+    if _spans_a_decade(best["size"]):
         ax.set_xscale("log")
     style.with_thousands(ax.yaxis)
     legends.add(ax, table.attrs.get("labels", ()))
@@ -82,24 +89,58 @@ def scaling(
 ) -> Any:
     """The table of `Result.scaling` on logarithmic axes, with the exponents in the legend.
 
-    It returns axes, or for several environments a figure.
+    If a mean is 0 or less, the axis is linear near 0, and that learner has no exponent. It returns
+    axes, or for several environments a figure.
     """
-    if "environment" not in table.index.names:
-        return _scaling(table, xlabel, order, ax)
-    names = labels.restored(table.index.unique("environment"), table.attrs.get("labels", ()))
-    painters = {name: functools.partial(_scaling, table.loc[name], xlabel, order) for name in names}
-    return panels.drawn(painters, ax, shares_legend=False)
+    tables: dict[Any, pd.DataFrame] = {None: table}
+    if "environment" in table.index.names:
+        names = labels.restored(table.index.unique("environment"), table.attrs.get("labels", ()))
+        tables = {name: table.loc[name] for name in names}
+    return sweep(tables, xlabel, ax=ax, log=True, order=order)
+
+
+def sweep(
+    tables: Mapping[Any, pd.DataFrame],
+    xlabel: str,
+    *,
+    ax: Any,
+    log: bool,
+    order: Sequence[str] | None,
+) -> Any:
+    """For `Result.plot_sweep`: a panel for each table, under its name."""
+    paint = _scaling if log else _swept
+    painters = {name: functools.partial(paint, one, xlabel, order) for name, one in tables.items()}
+    return panels.drawn(painters, ax, shares_legend=not log)
+
+
+def _swept(table: pd.DataFrame, xlabel: str, order: Sequence[str] | None, ax: Axes | None) -> Axes:
+    rows = table.reset_index()
+    ax = _against_size(rows, xlabel, table.columns.name, ax, order)
+    if _spans_a_decade(rows["size"]):
+        _log_sizes(ax, rows["size"])
+    style.with_thousands(ax.yaxis)
+    legends.add(ax, table.attrs.get("labels", ()))
+    return ax
+
+
+def _spans_a_decade(sizes: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(sizes) and sizes.max() > 8 * sizes.min() > 0
+
+
+def _log_sizes(ax: Axes, sizes: pd.Series) -> None:
+    values = np.unique(sizes)
+    style.log_scale(ax, "x", values)
+    if len(values) <= _MOST_TICKS:
+        ax.set_xticks(values, [f"{size:,.6g}" if size < 1e6 else f"{size:,.0f}" for size in values])
+        ax.xaxis.set_minor_locator(ticker.NullLocator())
 
 
 def _scaling(
     table: pd.DataFrame, xlabel: str, order: Sequence[str] | None, ax: Axes | None
 ) -> Axes:
     rows = table.reset_index()
-    if len(hidden := rows.learner[rows["mean"] <= 0].unique()):
-        warn(
-            f"A logarithmic axis cannot show the means of {', '.join(hidden)} that are 0 or less.",
-            UserWarning,
-        )
+    if not pd.api.types.is_numeric_dtype(rows["size"]):
+        raise ValueError(f"Logarithmic axes need numbers, and the values of {xlabel} are text.")
     ax, fits = _against_size(rows, xlabel, table.columns.name, ax, order), rows.groupby("learner")
     names = labels.restored(rows.learner.unique(), table.attrs.get("labels", ()))
     entries = [
@@ -108,10 +149,8 @@ def _scaling(
     ]
     for line, entry in zip(ax.lines[-len(entries) :], entries, strict=True):
         line.set_label(entry)
-    ax.set_xscale("log")
-    ax.set_yscale("log", nonpositive="mask")
-    ax.set_xticks(sizes := rows["size"].unique(), [f"{size:,.10g}" for size in sizes])
-    ax.xaxis.set_minor_locator(ticker.NullLocator())
+    _log_sizes(ax, rows["size"])
+    style.log_scale(ax, "y", rows["mean"])
     style.plain_log_ticks(ax.yaxis)
     legends.add(ax, entries)
     return ax
@@ -123,10 +162,13 @@ def _against_size(
     ax = style.axes_or_new(ax)
     styles = looks.of([*legends.entries_of(ax), *rows.learner.unique()], order)
     for label, own in rows.groupby("learner", sort=False):
-        own, look = own.sort_values("size"), styles[str(label)]
+        is_numeric = pd.api.types.is_numeric_dtype(own["size"])
+        own, look = own.sort_values("size") if is_numeric else own, styles[str(label)]
         ax.plot(own["size"], own["mean"], label=label, **look)
         style.shade(ax, own["size"], own.ci_low, own.ci_high, look)
     style.as_labels([ax.set_xlabel(xlabel)], [xlabel])
+    if not pd.api.types.is_numeric_dtype(rows["size"]):
+        style.as_text(ax.get_xticklabels())
     style.label_metric(ax.yaxis, metric)
     return ax
 

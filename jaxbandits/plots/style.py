@@ -1,8 +1,9 @@
 """One look for all axes, with labels left as text."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -69,9 +70,22 @@ def shade(ax: Axes, x: Any, low: Any, high: Any, look: dict[str, Any]) -> None:
     ax.fill_between(x, low, high, color=look["color"], alpha=0.2, linewidth=0)
 
 
+def log_scale(ax: Axes, axis: Literal["x", "y"], values: Any) -> None:
+    """A logarithmic scale that shows all the values: if any is 0 or less, it is linear near 0."""
+    known, set_scale = np.asarray(values, float), getattr(ax, f"set_{axis}scale")
+    if not (known <= 0).any():
+        set_scale("log", nonpositive="mask")
+    else:
+        sizes = np.abs(known[np.isfinite(known) & (known != 0)])
+        least = max(sizes.min(), sizes.max() / 1e4) if len(sizes) else 1
+        set_scale("symlog", linthresh=10 ** np.floor(np.log10(least)))
+        ax.autoscale(axis=axis)
+
+
 def plain_log_ticks(axis: Axis) -> None:
     low, high = axis.get_view_interval()
-    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    if axis.get_scale() == "log":
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
     axis.set_minor_formatter(ticker.NullFormatter())
     with_thousands(axis)
 

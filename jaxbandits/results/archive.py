@@ -41,14 +41,17 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     disk.write_bytes(path, json_text(content, indent=1).encode())
 
 
-def write_arrays(path: Path, about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+def write_arrays(
+    path: Path, about: dict[str, Any], arrays: dict[str, np.ndarray], compressed: bool = False
+) -> None:
     """An .npz file whose entry "about" is JSON text."""
     # NumPy's format has no names for JAX's short floats, such as bfloat16, so their bytes are kept.
     odd = {name: x.dtype for name, x in arrays.items() if x.dtype.type.__module__ != "numpy"}
     arrays = arrays | {name: arrays[name].view(f"V{one.itemsize}") for name, one in odd.items()}
     about = about | ({_DTYPES: {name: one.name for name, one in odd.items()}} if odd else {})
     text = json_text(about | {_ARRAYS_CHECKSUM: _arrays_checksum(arrays)})
-    disk.write(path, lambda file: np.savez(file, about=text, **arrays))  # type: ignore[arg-type]
+    save: Any = np.savez_compressed if compressed else np.savez
+    disk.write(path, lambda file: save(file, about=text, **arrays))
 
 
 def read_json(path: Path, keys: Iterable[str]) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from jaxbandits.results import statistics, summaries
 from jaxbandits.results.measurements import Measurements
 from jaxbandits.support.lazy import pd
 
+_CLEAR = 0.05  # the least share by which a search must gain at an end
+
 
 def winners(measured: Measurements, metric: str, quantile: float | None) -> list[int]:
     """Refuses to pass over a point that lacks its value only because a seed has not stopped."""
@@ -44,10 +46,15 @@ def on_edges(measured: Measurements, metric: str, quantile: float | None) -> Ite
             for run, mean in zip(runs, means, strict=True)
             if run.learner == best.learner
         ]
+        margin = max(_CLEAR * abs(means[place]), finals.ci_high[place] - finals["mean"][place])
         ends = [
             f"{axis} = {value:g}"
             for axis, value in best.point.items()
-            if _is_open_end(value, _means_along(axis, best.point, rivals))
+            if (
+                _is_open_end(value, _means_along(axis, best.point, rivals))
+                if best.trial is None
+                else _still_falls(axis, value, rivals, means[place] + margin)
+            )
         ]
         if ends:
             yield f"{best.learner}, {', '.join(ends)}"
@@ -66,3 +73,14 @@ def _is_open_end(value: Any, means: dict[Any, float]) -> bool:
     ends = {values[-1]} if values[0] == 0 else {values[0], values[-1]}
     # A winner that only ties, as on an axis with no effect, is no sign of better beyond it.
     return value in ends and all(means[inner] != means[value] for inner in values[1:-1])
+
+
+def _still_falls(
+    axis: str, value: Any, rivals: list[tuple[dict[str, Any], float]], clearly_worse: float
+) -> bool:
+    """A search widens by itself, so its end is open only if it was still gaining there."""
+    others = [(x, mean) for point, mean in rivals if (x := point[axis]) != value]
+    numbers = [x for x, _ in others if not isinstance(x, str)]
+    if isinstance(value, str) or value == 0 or not numbers or min(numbers) < value < max(numbers):
+        return False
+    return not any(mean <= clearly_worse for _, mean in others)

@@ -67,10 +67,22 @@ def of_set(actions: ActionSet) -> str:
     return actions.failure or _OWN_SET * (not parts.is_builtin(type(actions)))
 
 
+def _reported(measured: Measurements) -> Iterator[tuple[Run, Record]]:
+    """A search tries wild settings, so it is at fault only if all are. Its first then speaks."""
+    pairs = list(zip(measured.runs, measured.records, strict=True))
+    sound = {
+        run.learner
+        for run, record in pairs
+        if run.trial is not None
+        and not (measured.failed(record) | measured.unstopped(record)).any()
+    }
+    return ((run, record) for run, record in pairs if not run.trial and run.learner not in sound)
+
+
 def failures(measured: Measurements) -> Iterator[str]:
     for name, error in measured.errors().items():
         yield f"{name} did not finish, and the result is partial: {error}"
-    for run, record in zip(measured.runs, measured.records, strict=True):
+    for run, record in _reported(measured):
         if seeds := measured.seeds[failed := measured.failed(record)].tolist():
             others = " result.survivors() has those of the other seeds, which may be biased."
             yield (
@@ -83,8 +95,8 @@ def failures(measured: Measurements) -> Iterator[str]:
 
 def cautions(measured: Measurements) -> Iterator[str]:
     """A sentence for each run with seeds that did not stop, no value, or a loop at its cap."""
-    for name, record in zip(measured.names, measured.records, strict=True):
-        kept = record.named(METRICS)
+    for run, record in _reported(measured):
+        name, kept = run.name, record.named(METRICS)
         if (unstopped := measured.unstopped(record)).any():
             yield (
                 f"{name}: {unstopped.sum():,} of {len(unstopped):,} seeds had not stopped by the "

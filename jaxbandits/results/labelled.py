@@ -34,6 +34,11 @@ def kept_curves(measured: Measurements, metric: str) -> xr.DataArray | None:
     return curves(measured, measured.name_of(metric, allows_arrays=True)).rename(metric)
 
 
+def final(measured: Measurements, metric: str) -> xr.DataArray | None:
+    found = kept_curves(measured, metric)
+    return None if found is None else found.isel(round=-1, drop=True)
+
+
 def instance(measured: Measurements, name: str) -> xr.DataArray | None:
     """One array of what each seed drew from a `Prior`. All runs that have it agree."""
     key = INSTANCE + name
@@ -103,7 +108,7 @@ def _on_grid(measured: Measurements, name: str, *last_axes: str) -> xr.DataArray
     """The records' arrays of that name, with a dimension for each grid axis."""
     axes: dict[str, dict[Any, int]] = {"learner": {}}  # the place of each value on each axis
     for run in measured.runs:
-        for axis, value in {"learner": run.learner, **run.point}.items():
+        for axis, value in run.place.items():
             places = axes.setdefault(axis, {})
             places.setdefault(value, len(places))
     pairs = zip(measured.runs, measured.records, strict=True)
@@ -112,8 +117,8 @@ def _on_grid(measured: Measurements, name: str, *last_axes: str) -> xr.DataArray
     dtype = np.result_type(like, *(array for _, array in found))
     values = np.full((*map(len, axes.values()), *like.shape), np.nan, dtype)
     for run, array in found:
-        point = {"learner": run.learner, **run.point}
-        place = (axes[axis][point[axis]] if axis in point else slice(None) for axis in axes)
+        own = run.place
+        place = (axes[axis][own[axis]] if axis in own else slice(None) for axis in axes)
         values[tuple(place)] = array
     labels = {axis: list(places) for axis, places in axes.items()} | {"seed": measured.seeds}
     others = _axes(name.removeprefix(METRICS), values.ndim - len(labels) - len(last_axes))

@@ -48,6 +48,7 @@ class Measurements:
 
     Attributes:
         metric: The default one.
+        searched_for: The metric that its searches improved, if it has any.
         log_rounds: If it replays a log, the most rounds that the log could give.
         own_metrics: For each metric of the user's, whether higher is better.
         rates: The metrics that are 0 or 1 for each seed.
@@ -66,6 +67,7 @@ class Measurements:
         self.log_rounds: int | None = provenance.get("log_rounds")
         usual = "loss_per_round" if self.log_rounds else "regret"
         self.metric: str = provenance.get("metric", usual)
+        self.searched_for: str | None = provenance.get("searched_for")
         self.rates: list[str] = ["error", *provenance.get("rates", ())]
         self.own_metrics: dict[str, bool] = provenance.get("higher_is_better", {})
 

@@ -10,6 +10,8 @@ from jaxbandits.results.measurements import Measurements
 from jaxbandits.support import labels, text
 from jaxbandits.support.lazy import pd
 
+TUNED = " (tuned)"
+
 
 def table(
     parts: Mapping[Any, Measurements],
@@ -44,19 +46,30 @@ def table(
             cells(summaries.paired(one, baseline, metric, confidence), "difference")
             for one in parts.values()
         ]
+    counts = {
+        run.name: run.chosen_from for one in parts.values() for run in one.runs if run.chosen_from
+    }
+    shown = [labels.joined(name, TUNED * (name in counts)) for name in names]
     columns = list(map(cells, means.values()))
     if None in parts:
         head = ["Learner", text.metric_name(metric) + mark, *[heading] * len(paired), "Seeds"]
-        body = list(zip(names, *columns, *paired, means[None].seeds, strict=True))
+        body = list(zip(shown, *columns, *paired, means[None].seeds, strict=True))
     elif len(parts) > len(names) and not paired:
-        head = [f"Environment{mark}", *names]
+        head = [f"Environment{mark}", *shown]
         body = [(name, *row) for name, row in zip(parts, columns, strict=True)]
     else:
-        head, body = [f"Learner{mark}", *parts], list(zip(names, *columns, strict=True))
+        head, body = [f"Learner{mark}", *parts], list(zip(shown, *columns, strict=True))
         if paired:
             body.append((labels.joined(heading, ":"), *[""] * len(parts)))
-            body += [row for row in zip(names, *paired, strict=True) if row[0] != baseline]
+            body += [
+                tuple(row)
+                for name, *row in zip(names, shown, *paired, strict=True)
+                if name != baseline
+            ]
     note = _note(parts, metric, confidence, most, bool(paired), is_rate)
+    if counts:
+        tried = " to ".join(f"{x:,}" for x in sorted({min(counts.values()), max(counts.values())}))
+        note.append(f"Tuned: the best of {tried} settings on other seeds.")
     # As objects, or pandas would turn a Math into plain text.
     whole = pd.DataFrame(body, columns=pd.Index(head, dtype=object), dtype=object)
     return tables.render(whole, format, note)

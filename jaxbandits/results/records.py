@@ -18,6 +18,13 @@ _LABELS = ("learner", "environment")
 _COMMON = ("traces", "history", "final_states", "versions", "device")
 
 
+def values_as_text(values: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in values.items()
+    )
+
+
 class Run(NamedTuple):
     """One learner at one point of its grid, as it was really run.
 
@@ -35,6 +42,9 @@ class Run(NamedTuple):
         environment: Its environment's name, in a study of several.
         theorem: The source of `bound`.
         precision: "float32" or "float64".
+        trial: Its number among the settings of a search, from 0; None outside a search.
+        chosen_from: If it was tuned, the number of settings of which it was the best on other
+            seeds, and otherwise 0.
     """
 
     learner: str
@@ -49,14 +59,20 @@ class Run(NamedTuple):
     environment: str | None = None
     theorem: str = ""
     precision: str = "float32"
+    trial: int | None = None
+    chosen_from: int = 0
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """Where it lies in a result's arrays. A search's settings lie on no grid."""
+        return {"learner": self.learner} | (
+            self.point if self.trial is None else {"point": self.trial}
+        )
 
     @property
     def values(self) -> str:
         """The `point`, as text."""
-        return ", ".join(
-            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
-            for name, value in self.point.items()
-        )
+        return values_as_text(self.point)
 
     @property
     def name(self) -> str:
@@ -89,7 +105,8 @@ class Makers(NamedTuple):
 class Manifest(NamedTuple):
     """A study. `provenance` has its environment, precision, versions and device.
 
-    In a study of several environments, `provenance["environments"]` has each one's own.
+    In a study of several environments, `provenance["environments"]` has each one's own. If they
+    differ in their horizons, that includes their "rounds", and `rounds` holds those of them all.
     """
 
     runs: list[Run]
@@ -99,15 +116,20 @@ class Manifest(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Mapping[Any, "Manifest"]) -> "Manifest":
-        """Studies of the same seeds and rounds, by their environments' names; or one, by None."""
+        """Studies of the same seeds, by their environments' names; or one, by None."""
         first = next(iter(parts.values()))
         if None in parts:
             return first
         runs = [run._replace(environment=name) for name, one in parts.items() for run in one.runs]
         provenance = {key: first.provenance[key] for key in _COMMON}
         provenance["precision"] = "+".join(sorted({run.precision for run in runs}))
-        provenance["environments"] = {name: one.provenance for name, one in parts.items()}
-        return cls(runs, first.seeds, first.rounds, provenance)
+        rounds = np.unique(np.concatenate([one.rounds for one in parts.values()]))
+        provenance["environments"] = {
+            name: one.provenance
+            | ({"rounds": one.rounds.tolist()} if len(one.rounds) < len(rounds) else {})
+            for name, one in parts.items()
+        }
+        return cls(runs, first.seeds, rounds, provenance)
 
     def places(self) -> dict[Any, list[int]]:
         """Where each environment's runs are."""
@@ -121,7 +143,9 @@ class Manifest(NamedTuple):
         if name is None:
             return self
         runs = [run._replace(environment=None) for run in self.runs if run.environment == name]
-        return self._replace(runs=runs, provenance=self.provenance["environments"][name])
+        provenance = dict(self.provenance["environments"][name])
+        rounds = np.asarray(provenance.pop("rounds", self.rounds))
+        return Manifest(runs, self.seeds, rounds, provenance)
 
     def to_json(self) -> dict[str, Any]:
         numbers = {"seeds": self.seeds.tolist(), "rounds": self.rounds.tolist()}

@@ -22,6 +22,8 @@ def stacked(parts: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:
     if None in parts:
         return parts[None]
     whole = pd.concat(parts, names=["environment"])
+    if "tuned" in whole:
+        whole["tuned"] = whole.tuned.eq(True)
     whole.attrs = {"labels": [*parts, *next(iter(parts.values())).attrs.get("labels", ())]}
     return whole[sorted(whole.columns, key=lambda name: name == "notes")]
 
@@ -54,6 +56,8 @@ def summary(
                 row[other] = float(statistics.mean_interval(last)["mean"])
         if measured.log_rounds:
             row["log_rounds"] = measured.log_rounds
+        if any(one.chosen_from for one in runs):
+            row["tuned"] = bool(run.chosen_from)
         taken, used = {*row, "notes", "learner"}, run.hyperparameters | run.point
         rows.append(row | {name + "_" * (name in taken): value for name, value in used.items()})
     index = pd.Index([run.learner for run in runs], name="learner")
@@ -95,7 +99,8 @@ def paired(measured: Measurements, baseline: str, metric: str, confidence: float
 
 
 def scaling(by_size: Mapping[Any, Measurements], metric: str, confidence: float) -> pd.DataFrame:
-    sizes = checks.finite_array("The keys of results", list(by_size), "count")
+    is_text = all(isinstance(size, str) for size in by_size)
+    sizes = by_size if is_text else checks.finite_array("The keys of results", [*by_size], "count")
     parts = [
         summary(measured, metric, confidence)[["mean", "ci_low", "ci_high"]].assign(
             size=size, learner=measured.names
@@ -104,7 +109,7 @@ def scaling(by_size: Mapping[Any, Measurements], metric: str, confidence: float)
     ]
     table = pd.concat(parts, ignore_index=True)
     fits = {
-        name: statistics.exponent(rows["size"].values, rows["mean"].values)
+        name: np.nan if is_text else statistics.exponent(rows["size"].values, rows["mean"].values)
         for name, rows in table.groupby("learner")
     }
     table = table.assign(exponent=table.learner.map(fits))

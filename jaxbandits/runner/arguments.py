@@ -2,32 +2,25 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxbandits.game import fit
 from jaxbandits.game.environment import Environment
 from jaxbandits.kernels.randomness import LARGEST_SEED
 from jaxbandits.learners import Learner
 from jaxbandits.learners.grids import Grid
+from jaxbandits.learners.searches import Search
 from jaxbandits.support import checks
 
-Learners = Learner | Grid | Sequence[Learner | Grid] | Mapping[str, Learner | Grid]
+Entrant = Learner | Grid | Search
+Learners = Entrant | Sequence[Entrant] | Mapping[str, Entrant]
 
 MOST_ENVIRONMENTS = 500
 MOST_SEEDS = 10_000_000
 MOST_RECORDED_ROUNDS = 1_000_000
-
-
-class Entry(NamedTuple):
-    """One learner to run, at one point of its grid."""
-
-    label: str
-    point: dict[str, Any]
-    learner: Learner
 
 
 def environments(env: Environment | Mapping[str, Environment]) -> dict[Any, Environment]:
@@ -55,12 +48,12 @@ def blaming_environment(name: str | None) -> Iterator[None]:
         raise kind(f"env[{name!r}]: {error}") from error
 
 
-def entries(learners: Learners, env: Environment) -> list[Entry]:
-    """The learners with their labels. Those without one take their own name."""
+def labelled(learners: Learners) -> dict[str, Grid | Search]:
+    """The learners by their labels. Those without one take their own name."""
     if isinstance(learners, Mapping):
         grids = {label: _as_grid(f"learners[{label!r}]", one) for label, one in learners.items()}
     else:
-        is_many = isinstance(learners, list | tuple) and not isinstance(learners, Grid)
+        is_many = isinstance(learners, list | tuple) and not isinstance(learners, Grid | Search)
         given: Any = learners if is_many else [learners]
         listed = [_as_grid("each of learners", one) for one in given]
         grids = {one.name: one for one in listed}
@@ -71,24 +64,25 @@ def entries(learners: Learners, env: Environment) -> list[Entry]:
             )
     if not grids:
         raise ValueError("learners is empty: pass at least one, such as jb.learners.CO2FTRL().")
-    for label, grid in grids.items():
+    for label in grids:
         if not isinstance(label, str):
             raise TypeError(f"The keys of learners must be text labels, got {label!r}.")
-        for _, learner in grid.points:
-            fit.require(label, learner, env)
-    return [Entry(label, *point) for label, grid in grids.items() for point in grid.points]
+    return grids
 
 
-def _as_grid(name: str, given: Any) -> Grid:
-    if isinstance(given, Grid):
+def _as_grid(name: str, given: Any) -> Grid | Search:
+    if isinstance(given, Grid | Search):
         return given
+    return Grid(learner(name, given).name, [({}, given)])
+
+
+def learner(name: str, given: Any) -> Learner:
     kind = given if isinstance(given, type) else type(given)
     if hasattr(given, "act") and not issubclass(kind, Learner):
         raise TypeError(
             f"{name} is a plain Python learner: pass jb.learners.FromNumPy(ItsClass) in its place."
         )
-    learner = checks.instance(name, given, Learner, "jb.learners.CO2FTRL()")
-    return Grid(learner.name, [({}, learner)])
+    return checks.instance(name, given, Learner, "jb.learners.CO2FTRL()")
 
 
 def seed_numbers(seeds: int | Iterable[int]) -> Int[np.ndarray, " seeds"]:

@@ -1,146 +1,39 @@
-"""`simulate`: from an environment and learners to a result."""
+"""A study: the checked runs of one environment, which its searches add to in stages."""
 
 import contextlib
-import functools
 import math
-import os
 import re
 import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxbandits.contexts import Rows
-from jaxbandits.engine import devices
-from jaxbandits.engine.choice import Request
 from jaxbandits.game import declarations, environment, fit, regret
 from jaxbandits.game.environment import Environment
-from jaxbandits.game.precision import Chooser, Precision, checked_precision, working_in
+from jaxbandits.game.precision import Chooser, Precision, working_in
 from jaxbandits.identity.description import describe
 from jaxbandits.kernels import safe_jit
 from jaxbandits.kernels.host import on_host
-from jaxbandits.learners import Learner
+from jaxbandits.learners.grids import Grid
 from jaxbandits.losses.log import BLOCKS
 from jaxbandits.metrics import Last
 from jaxbandits.problem import Problem
 from jaxbandits.result import Result
 from jaxbandits.results import faults, records
+from jaxbandits.results.measurements import Measurements
 from jaxbandits.results.records import Manifest, Run
 from jaxbandits.results.store import Store
 from jaxbandits.runner import arguments, program, schedule
 from jaxbandits.runner.arguments import Learners
 from jaxbandits.runner.jobs import Job
 from jaxbandits.runner.keys import Keys
+from jaxbandits.runner.lineup import Entry, Lineup
 from jaxbandits.runner.placement import Placement
 from jaxbandits.runner.setups import setup_of
-from jaxbandits.support import checks
-from jaxbandits.support.alerts import AssumptionWarning, warn
-from jaxbandits.support.closures import opened
 
 MOST_RESULT_BYTES = 8 * 2**30
-
-
-def simulate(
-    env: Environment | Mapping[str, Environment],
-    learners: Learners,
-    *,
-    horizon: int,
-    seeds: int | Iterable[int],
-    workers: int | None = None,
-    executor: Executor | None = None,
-    store: str | os.PathLike[str] | None = None,
-    shard: tuple[int, int] | None = None,
-    progress: bool | None = None,
-    record: int | Iterable[int] = 100,
-    traces: bool = False,
-    history: bool = False,
-    final_states: bool = False,
-    precision: Precision = "auto",
-    engine: Request = "auto",
-    device: devices.Request = "auto",
-) -> Result:
-    """Run each learner on each seed. All learners meet the same contexts and losses.
-
-    Args:
-        env: The environment, or a dict from names to several.
-        learners: A learner or a `grid`, a list of them, or a dict from labels to them.
-        horizon: The number of rounds, T.
-        seeds: A count n, for seeds 0 to n − 1, or the seeds themselves.
-        workers: The number of threads, or of processes for a `FromNumPy` learner. By default one
-            for each core; 1 runs in this thread. With an `executor`, how many tasks it is given
-            at a time.
-        executor: A `concurrent.futures.Executor` or a Dask client, to run the tasks on.
-        store: A folder in which to keep the work as it is done. What it holds is not run again.
-        shard: (i, n), to run only share i of n, counted from 0, into the store.
-        progress: Whether to show a progress bar. By default, in a terminal or a notebook.
-        record: How many evenly spaced rounds to record, or the rounds themselves.
-        traces: Record the learners' inner quantities, as `result.traces`.
-        history: Keep every round's context, action and losses, as `result.history`.
-        final_states: Keep the learners' last states, as `result.final_states`.
-        precision: "float32" or "float64". "auto" takes float64 if JAX is set to it, and for the
-            runs whose horizon or losses could make float32 differ from it.
-        engine: "kernel" compiles a run into one function, and "xla" runs any JAX code. "auto"
-            picks the faster of those that can run it.
-        device: "cpu" or "gpu". "auto" follows `jax.default_device` if that is set, and else takes
-            the GPUs for the runs that they should finish sooner.
-
-    If it is interrupted, the exception's `result` attribute holds what was done.
-    """
-    placement = Placement(
-        workers, executor, None if store is None else Store(store), shard, progress, engine, device
-    )
-    placement.check()
-    if checks.is_traced(opened((env, learners))):
-        raise TypeError(
-            "simulate cannot take values that jax.grad, vmap or jit have traced. Use "
-            "jb.expected_regret there."
-        )
-    options = {"traces": traces, "history": history, "final_states": final_states}
-    plans = {name: (one, learners) for name, one in arguments.environments(env).items()}
-    chosen = options | {"precision": checked_precision(precision)}
-    return _simulate(plans, placement, horizon, seeds, record, chosen)
-
-
-def _simulate(
-    plans: Mapping[Any, tuple[Environment, Learners]],
-    placement: Placement,
-    horizon: int,
-    seeds: int | Iterable[int],
-    record: int | Iterable[int],
-    options: dict[str, Any],
-) -> Result:
-    """`plans` go by their environments' names, or the only one by None."""
-    studies: dict[Any, Study] = {}
-    seeds, record = (list(x) if isinstance(x, Iterator) else x for x in (seeds, record))
-    for name, (env, learners) in plans.items():
-        with arguments.blaming_environment(name):
-            studies[name] = Study(env, learners, horizon, seeds, record, **options)
-        require_room(studies.values())
-    manifest = Manifest.joined({name: study.manifest for name, study in studies.items()})
-    if None not in plans and any("environment" in run.point for run in manifest.runs):
-        raise ValueError("A grid's axis is called environment, as is a dimension. Rename it.")
-    labels: dict[tuple[str, Any], dict[str, None]] = defaultdict(dict)
-    for run in manifest.runs:
-        for note in run.notes:
-            labels[note, run.environment][run.learner] = None
-    for (note, name), named in labels.items():
-        where = "" if name is None else f" in {name}"
-        warn(f"{', '.join(named)}{where}: {note}", AssumptionWarning)
-    if placement.store is not None:
-        placement.store.register(manifest)
-    try:
-        run_studies(list(studies.values()), placement)
-    except BaseException as error:
-        error.result = _result(studies, placement)  # type: ignore[attr-defined]
-        raise
-    result = _result(studies, placement)
-    for message in result.failures() + result.cautions():
-        warn(message)
-    return result
 
 
 def require_room(studies: Iterable["Study"]) -> None:
@@ -151,9 +44,20 @@ def require_room(studies: Iterable["Study"]) -> None:
         )
 
 
-def run_studies(studies: Sequence["Study"], placement: Placement) -> None:
+def run_studies(
+    studies: Sequence["Study"], placement: Placement, begin: Callable[[], None] = lambda: None
+) -> None:
+    """`begin` is called before each stage. A shard may have to leave a stage unfinished."""
+    jobs = [job for study in studies for job in study.jobs]
     try:
-        schedule.run([job for study in studies for job in study.jobs], placement)
+        while jobs:
+            begin()
+            schedule.run(jobs, placement)
+            if any(
+                (job.record.reached < job.horizon).any() > bool(job.record.error) for job in jobs
+            ):
+                break
+            jobs = [job for study in studies for job in study.next_stage()]
     except (KeyboardInterrupt, SystemExit):
         where = "in the exception's `result`. With store=, a study resumes"
         if placement.store is not None:
@@ -185,14 +89,14 @@ class Study:
         **kept: bool,
     ) -> None:
         self.env, self.problem = env, environment.checked(env).problem(horizon)
-        self.entries, self._varying = arguments.entries(learners, env), varying
+        self.lineup, self._varying = Lineup(learners, env, self.problem), varying
         self.kept = {name: bool(kept.get(name)) for name in ("traces", "history", "final_states")}
         numbers = arguments.seed_numbers(seeds)
         rounds = arguments.recorded_rounds(record, int(self.problem.horizon))
-        chooser, self.precision = Chooser(env, self.problem, precision), precision
-        widths = [chooser.needs_float64(entry.learner) for entry in self.entries]
-        self.result_bytes = self._checked_size(len(numbers), len(rounds), any(widths))
-        given = {
+        self._chooser = Chooser(env, self.problem, precision)
+        x64 = any(self._chooser.needs_float64(entry.learner) for entry in self.lineup.first)
+        self.result_bytes = self._checked_size(len(numbers), len(rounds), x64)
+        self._parts = given = {
             "contexts": env.contexts,
             "actions": env.actions,
             "losses": env.losses,
@@ -201,9 +105,9 @@ class Study:
             given["delay"] = env.delay
         if env.available is not None:
             given["available"] = env.available
-        conditions = {
+        self._conditions = {
             "environment": describe(given),
-            "precision": "+".join(sorted({f"float{32 << x64}" for x64 in widths})),
+            "precision": "",
             "numerics": 1,  # part of every stored key; a part's corrections are in its revision
             **self.kept,
         }
@@ -220,28 +124,60 @@ class Study:
             about["rows"] = env.contexts.count
         if failure := faults.of_set(env.actions):
             about["failure"] = failure
-        self.manifest = Manifest([], numbers, rounds, conditions | about | records.machine())
+        if self.lineup.metric is not None:
+            about["searched_for"] = self.lineup.metric
+        self.manifest = Manifest([], numbers, rounds, self._conditions | about | records.machine())
+        self.entries: list[Entry] = []
+        self.jobs: list[Job] = []
+        self._add(self.lineup.first)
+        self._add_own_metrics()
+        if self.lineup.metric is not None:
+            self.require_metric(self.lineup.metric)
+
+    @on_host()
+    @safe_jit.eagerly()
+    @program.code_unchanged()
+    def next_stage(self) -> list[Job]:
+        """Add the settings that the searches want next, now that all the jobs have run."""
+        entries = self.lineup.following(self.measured())
+        return self._add(entries) if entries else []
+
+    def _add(self, entries: list[Entry]) -> list[Job]:
+        env = self.env
         jobs: dict[int, Job] = {}
+        widths = [self._chooser.needs_float64(entry.learner) for entry in entries]
         for x64 in sorted(set(widths)):
-            own = {i: entry for i, entry in enumerate(self.entries) if widths[i] == x64}
+            own = {i: entry for i, entry in enumerate(entries) if widths[i] == x64}
             is_as_set = x64 == jax.config.values["jax_enable_x64"]
             with _in_precision(x64, env, [entry.learner for entry in own.values()]):
-                problem = self.problem if is_as_set else env.problem(horizon)
-                described = conditions["environment"] if is_as_set else describe(given)
-                keys = Keys(
-                    conditions | {"environment": described, "precision": _precision()}, rounds
-                )
-                jobs |= {i: self._job(problem, keys, *entry) for i, entry in own.items()}
-                if x64 == max(widths) and not varying:
+                problem = self.problem if is_as_set else env.problem(int(self.problem.horizon))
+                conditions = self._conditions | {"precision": _precision()}
+                conditions |= {} if is_as_set else {"environment": describe(self._parts)}
+                keys = Keys(conditions, self.manifest.rounds)
+                jobs |= {i: self._job(problem, keys, entry) for i, entry in own.items()}
+                if x64 == max(widths) and not (self._varying or self.jobs):
                     declarations.require_true(env, problem)
-        self.jobs = [jobs[i] for i in sorted(jobs)]
-        self.manifest.runs.extend(job.run for job in self.jobs)
-        if len({run.name for run in self.manifest.runs}) < len(self.jobs):
+        added = [jobs[i] for i in sorted(jobs)]
+        places = {label: i for i, label in enumerate(self.lineup.sizes)}
+        pairs = zip(self.entries + entries, self.jobs + added, strict=True)
+        ordered = sorted(pairs, key=lambda pair: places[pair[0].label])
+        self.entries, self.jobs = [x for x, _ in ordered], [job for _, job in ordered]
+        runs = self.manifest.runs
+        runs[:] = [job.run for job in self.jobs]
+        self.manifest.provenance["precision"] = "+".join(sorted({run.precision for run in runs}))
+        if len({run.name for run in runs}) < len(runs):
             raise ValueError(
                 "Two runs have the same name. Grid values must differ within six digits, and "
                 "labels from one another."
             )
-        self._add_own_metrics()
+        return added
+
+    def winner(self, place: int) -> dict[str, Grid]:
+        """That run's learner under its label, marked as the best of its grid or search."""
+        entry = self.entries[place]
+        count = self.lineup.sizes[entry.label]
+        chosen_from = count if count > 1 else entry.chosen_from
+        return {entry.label: Grid(entry.label, [({}, entry.learner)], chosen_from)}
 
     def _add_own_metrics(self) -> None:
         """Their shapes, and which are True or False, are known only from the traces."""
@@ -256,12 +192,10 @@ class Study:
                     f"grid's axis has. Its shapes are {sorted(shapes)}."
                 )
             entries = len(self.manifest.seeds) * len(self.manifest.rounds) * math.prod(*shapes)
-            self.result_bytes += 8 * entries * len(self.jobs)
+            self.result_bytes += 8 * entries * sum(self.lineup.sizes.values())
 
-    def _job(
-        self, problem: Problem, keys: Keys, label: str, point: dict[str, Any], given: Learner
-    ) -> Job:
-        rounds = self.manifest.rounds
+    def _job(self, problem: Problem, keys: Keys, entry: Entry) -> Job:
+        rounds, label, given = self.manifest.rounds, entry.label, entry.learner
         with fit.offering_others(label, self.env):
             learner = given.resolve(problem)
             game = fit.game(self.env, problem, learner, rounds, self.kept["traces"])
@@ -271,7 +205,7 @@ class Study:
         bound = learner.regret_bound(problem, rounds.astype(float)) if has_bound else None
         run = Run(
             label,
-            point,
+            entry.point,
             learner.hyperparameters(),
             fit.notes(learner, problem),
             describe(given),
@@ -281,6 +215,8 @@ class Study:
             device="",
             theorem=learner.bound_source,
             precision=_precision(),
+            trial=entry.trial,
+            chosen_from=entry.chosen_from,
         )
         return Job(run, game, setup, self.manifest, self._varying)
 
@@ -304,7 +240,7 @@ class Study:
         per_seed = metrics * 8 * recorded + self.kept["history"] * (4 << x64) * int(
             self.problem.horizon
         ) * (math.prod(env.contexts.x_shape) + 2 * env.actions.K)
-        if (size := per_seed * seeds * len(self.entries)) > MOST_RESULT_BYTES:
+        if (size := per_seed * seeds * sum(self.lineup.sizes.values())) > MOST_RESULT_BYTES:
             fix = "history=False, a shorter horizon" if self.kept["history"] else "a smaller record"
             raise ValueError(
                 f"The result would take {size / 2**30:,.1f} GiB, past the limit of "
@@ -319,8 +255,12 @@ class Study:
     def register(self, store: Store | None) -> str | None:
         return None if store is None else store.register(self.manifest)
 
-    def result(self, placement: Placement) -> Result:
-        return _result({None: self}, placement)
+    def measured(self) -> Measurements:
+        return Measurements(self.manifest, [job.record for job in self.jobs])
+
+    def result(self) -> Result:
+        filled = [job.record for job in self.jobs]
+        return Result(self.manifest.with_makers(filled), filled)
 
 
 def _precision() -> str:
@@ -340,28 +280,3 @@ def _in_precision(x64: bool, *code: Any) -> Iterator[None]:
                 f'or give precision="float32". JAX said: {error}'
             ) from error
         raise
-
-
-def _result(studies: Mapping[Any, Study], placement: Placement) -> Result:
-    """Of studies by their environments' names, or of one by None."""
-    manifest = Manifest.joined({name: study.manifest for name, study in studies.items()})
-    filled = [job.record for study in studies.values() for job in study.jobs]
-    entries = [(name, one.env, entry) for name, one in studies.items() for entry in one.entries]
-    first = next(iter(studies.values()))
-    options = first.kept | {"precision": first.precision}
-    rerun = functools.partial(_rerun, entries, manifest.rounds, options, placement)
-    return Result(manifest.with_makers(filled), filled, rerun)
-
-
-def _rerun(
-    entries: list[tuple[Any, Environment, arguments.Entry]],
-    rounds: np.ndarray,
-    options: dict[str, Any],
-    placement: Placement,
-    chosen: list[int],
-    seeds: Iterable[int],
-) -> Result:
-    plans: dict[Any, tuple[Environment, dict[str, Any]]] = {}
-    for name, env, entry in (entries[i] for i in chosen):
-        plans.setdefault(name, (env, {}))[1][entry.label] = entry.learner
-    return _simulate(plans, placement._replace(shard=None), rounds[-1], seeds, rounds, options)

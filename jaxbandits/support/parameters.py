@@ -1,5 +1,6 @@
 """Finds, reads and replaces the named parameters of a part, nested ones too."""
 
+import contextlib
 import copy
 import dataclasses
 import inspect
@@ -64,6 +65,16 @@ def find(part: Any, name: str) -> str:
     if len(matches) > 1 and matches[0].count(".") == matches[1].count("."):
         raise ValueError(f"{name!r} could be any of {matches}: give the whole path.")
     return matches[0]
+
+
+def short_name(part: Any, path: str) -> str:
+    """The shortest name by which `find` gives this path, with `__` for the dots."""
+    words = path.split(".")
+    for name in ("__".join(words[-count:]) for count in range(1, len(words))):
+        with contextlib.suppress(ValueError):
+            if find(part, name) == path:
+                return name
+    return "__".join(words)
 
 
 def replaced(part: Part, values: Mapping[str, Any], checked: bool = True) -> Part:

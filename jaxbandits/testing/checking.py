@@ -30,7 +30,7 @@ from jaxbandits.problem import Decision, Problem, Round
 from jaxbandits.result import Result
 from jaxbandits.results import faults
 from jaxbandits.runner import program as programs
-from jaxbandits.runner.study import simulate
+from jaxbandits.runner.simulation import simulate
 from jaxbandits.runner.tracing import DRAWS_IN_INIT
 from jaxbandits.support import checks
 from jaxbandits.support.alerts import AssumptionWarning, RunWarning

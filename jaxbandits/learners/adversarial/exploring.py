@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxbandits import estimators
 from jaxbandits.estimators import Estimator, Policy, Resampling
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import loss_above_one
 from jaxbandits.learners.base import (
     EstimatingLearner,
@@ -91,6 +92,10 @@ class ExploringLearner(EstimatingLearner):
 
         estimator = estimators.resolved(self.estimator, seen, resampling)
         return updated(self, eta=eta, gamma=gamma, estimator=estimator)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        size = spaces.loss_size(problem) * (problem.actions.m if self.feedback == "full" else 1)
+        return super().search_space(problem) | spaces.exponential_weights(problem, size)
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return loss_above_one("a sub-action", problem.bounds.magnitude)

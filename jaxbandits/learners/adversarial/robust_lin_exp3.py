@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxbandits.kernels import projection
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import loss_above_one, require_arms
 from jaxbandits.learners.base import FeedbackKind, Learner, as_drawn, drawn_arm
 from jaxbandits.learners.schedules import Rate, checked_rate, extremes, rate_at
@@ -58,6 +59,10 @@ class RobustLinExp3(Learner):
         extremes("eta", eta, problem)
         extremes("gamma", gamma, problem, 1)
         return updated(self, eta=eta, gamma=gamma)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        rates = spaces.exponential_weights(problem, spaces.loss_size(problem))
+        return super().search_space(problem) | rates
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         broken, contexts = loss_above_one("an arm", problem.bounds.magnitude), problem.contexts

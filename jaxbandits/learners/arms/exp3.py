@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbandits.kernels import projection, weights
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import require_arms
 from jaxbandits.learners.base import UnitLossLearner, as_drawn, drawn_arm, if_late
 from jaxbandits.learners.schedules import Rate, checked_rate, extremes, rate_at
@@ -93,6 +94,11 @@ class Exp3(_ImportanceWeighted):
         eta = math.sqrt(2 * math.log(K) / (K * problem.horizon)) if self.eta is None else self.eta
         extremes("eta", eta, problem)
         return updated(super().resolve(problem), eta=eta)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {
+            "eta": spaces.exponential_weights(problem, 1)["eta"]
+        }
 
     def probabilities(
         self, problem: Problem, state: Float[Array, " K"], round: Round

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbandits.kernels import graphs, projection, sampling
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import require_arms
 from jaxbandits.learners.base import FeedbackKind, UnitLossLearner
 from jaxbandits.learners.schedules import Rate, checked_rate, extremes, rate_at
@@ -74,6 +75,9 @@ class Exp3G(UnitLossLearner):
         extremes("gamma", gamma, problem, 1)
         exploration = explored / explored.sum()
         return updated(super().resolve(problem), eta=eta, gamma=gamma, _exploration=exploration)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | spaces.exponential_weights(problem, 1)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Float[Array, " K"]:
         return jnp.zeros(problem.actions.K)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbandits.kernels import randomness
 from jaxbandits.kernels.linalg import compensated_add
+from jaxbandits.learners import spaces
 from jaxbandits.learners.base import UnitLossLearner, cheapest_awake
 from jaxbandits.problem import Capped, Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
@@ -53,6 +54,9 @@ class FTPL(UnitLossLearner):
         self.scale = checks.positive_number("scale", scale)
         self.repeats = checks.whole_number("repeats", repeats, 1, 10_000)
         self.cap = np.asarray(checks.whole_number("cap", cap, self.repeats, 2**30), np.int32)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": (0.1, 30)}
 
     def draws(self, problem: Problem) -> int:
         return 2

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxbandits.kernels import divergences, played, randomness
 from jaxbandits.kernels.linalg import compensated_step
 from jaxbandits.kernels.trees import row, with_row
+from jaxbandits.learners import spaces
 from jaxbandits.learners.arms.averages import Averages, spread
 from jaxbandits.learners.assumptions import bounded_losses, light_tails
 from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner, least_awake
@@ -94,6 +95,9 @@ class CombUCB1(_ForBoundedLosses):
     def __init__(self, scale: float = 1.0) -> None:
         self.scale = checks.real_number("scale", scale)
 
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": spaces.WIDTH}
+
     def revision(self, problem: Problem) -> int:
         return 3 + (problem.actions.K > _MOST_DRAWN_TIES)
 
@@ -134,6 +138,9 @@ class KLUCB(_ForBoundedLosses):
     def __init__(self, c: float = 0.0, scale: float = 1.0) -> None:
         self.c, self.scale = checks.real_number("c", c), checks.real_number("scale", scale)
 
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": (0.01, 3)}
+
     def indices(
         self, problem: Problem, means: Float[Array, " n"], plays: Int[Array, " n"], round: Round
     ) -> Float[Array, " n"]:
@@ -154,6 +161,9 @@ class _ForSubGaussianNoise(IndexLearner):
 
     def resolve(self, problem: Problem) -> Self:
         return updated(self, noise=spread(problem, self.noise, self.name))
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": spaces.WIDTH}
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return light_tails(problem)
@@ -260,6 +270,10 @@ class SlidingWindowUCB(_ForSubGaussianNoise):
                 "nothing, use UCB."
             )
         return updated(super().resolve(problem), window=window)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        longest = min(problem.horizon, MOST_REMEMBERED // problem.actions.m)
+        return super().search_space(problem) | {"window": (longest / 100, longest)}
 
     def indices(
         self, problem: Problem, means: Float[Array, " n"], plays: Int[Array, " n"], round: Round

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxbandits.kernels.linalg import compensated_add, compensated_step
 from jaxbandits.kernels.separable import Leader, Regulariser
+from jaxbandits.learners import spaces
 from jaxbandits.learners.base import UnitLossLearner
 from jaxbandits.problem import Decision, Feedback, Problem, Round
 from jaxbandits.support import checks
@@ -77,6 +78,9 @@ class Hybrid(_Separable):
         gamma = math.log(max(K / max(K - m, 1), math.e)) ** -0.5
         return updated(super().resolve(problem), gamma=gamma if self.gamma is None else self.gamma)
 
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": (0.3, 30), "gamma": (0.01, 0.9)}
+
     def init(self, problem: Problem, key: PRNGKeyArray) -> Sums:
         return self._no_sums(problem)
 
@@ -128,6 +132,10 @@ class LBINFV(_Separable):
         self.prediction = checks.one_of("prediction", prediction, ("ls", "gd"))
         self.epsilon = checks.positive_number("epsilon", epsilon)
         self.step = checks.positive_number("step", step, 1)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        step = {"step": (0.003, 0.5)} if self.prediction == "gd" else {}
+        return super().search_space(problem) | {"epsilon": (0.003, 3)} | step
 
     @property
     def name(self) -> str:

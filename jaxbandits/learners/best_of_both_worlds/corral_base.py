@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from jaxbandits.actions import Arms
 from jaxbandits.kernels import weights
 from jaxbandits.kernels.linalg import compensated_add
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import require_arms
 from jaxbandits.learners.base import FeatureUse, FeedbackKind
 from jaxbandits.learners.best_of_both_worlds.predictors import Predictor, or_zero
@@ -122,6 +123,9 @@ class CorralBase(Wrapper):
         c2 = c2 if self.c2 is None else self.c2
         predictor = self.predictor and self.predictor.resolve(problem)
         return updated(self, base=base, c1=c1, c2=c2, predictor=predictor)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": (1e-8, 0.1)}
 
     def base_state(self, state: State) -> Any:
         return state.base

@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from jaxbandits import estimators
 from jaxbandits.estimators import Estimator, Policy, Resampling
 from jaxbandits.kernels.linalg import compensated_add
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import require_arms, unit_norms
 from jaxbandits.learners.base import (
     EstimatingLearner,
@@ -70,6 +71,10 @@ class _EntropyLed(EstimatingLearner):
 
         estimator = estimators.resolved(self.estimator, problem, resampling)
         return updated(self, _c1=c1, _c2=8 * spread, estimator=estimator)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        ends = 1e-4 / self.scale, 1 / self.scale
+        return super().search_space(problem) | {"beta_scale": ends, "gamma_scale": ends}
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return unit_norms(problem)

@@ -11,6 +11,7 @@ from jaxbandits.actions import Distribution
 from jaxbandits.estimators import Estimator, Policy
 from jaxbandits.kernels import sampling, simplex
 from jaxbandits.kernels.linalg import compensated_add
+from jaxbandits.learners import spaces
 from jaxbandits.learners.base import checked_estimator
 from jaxbandits.learners.best_of_both_worlds.predictors import Predictor, checked_predictor, or_zero
 from jaxbandits.learners.best_of_both_worlds.stable import EstimatingBase
@@ -105,6 +106,9 @@ class MWULC(EstimatingBase):
     def resolve(self, problem: Problem) -> Self:
         resolved = super().resolve(problem)
         return updated(resolved, predictor=self.predictor and self.predictor.resolve(problem))
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"eta_scale": (10, 1e5)}
 
     def stability(self, problem: Problem) -> tuple[float, float]:
         size, T = problem.contexts.d * problem.actions.K, problem.horizon

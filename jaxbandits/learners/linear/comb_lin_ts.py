@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 from jaxtyping import PRNGKeyArray
 
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import light_tails, noise_scale
 from jaxbandits.learners.base import FeedbackKind, Learner, least_awake
 from jaxbandits.learners.linear import embedding
@@ -58,6 +59,11 @@ class CombLinTS(Learner):
                 noise = checks.larger(noise, _LEAST_NOISE * problem.bounds.magnitude)
             noise = checks.nonzero_or(noise, _LEAST_NOISE)
         return updated(self, noise=noise, prior=prior)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        size = spaces.loss_size(problem)
+        prior = {"prior": (self.prior / 30, 3 * self.prior)}
+        return super().search_space(problem) | {"noise": (0.01 * size, size)} | prior
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return light_tails(problem)

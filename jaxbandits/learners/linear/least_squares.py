@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbandits.kernels import played, randomness, ridge
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import light_tails
 from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner, least_awake
 from jaxbandits.problem import Decision, Feedback, Problem, Round
@@ -98,6 +99,11 @@ class LinUCB(_LeastSquares):
             self.radius = checks.real_number("radius", radius)
         self.ridge = checks.positive_number("ridge", ridge)
 
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        size = spaces.loss_size(problem)
+        radius = {"radius": (0.03 * size, 3 * size)}
+        return super().search_space(problem) | radius | spaces.ridge(problem)
+
     def choose(
         self, problem: Problem, round: Round, means: Float[Array, " K"], widths: Float[Array, " K"]
     ) -> Decision:
@@ -128,6 +134,11 @@ class LinTS(_LeastSquares):
     def __init__(self, scale: float = 0.5, ridge: float = 1.0) -> None:
         self.scale = checks.real_number("scale", scale)
         self.ridge = checks.positive_number("ridge", ridge)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        size = spaces.loss_size(problem)
+        scale = {"scale": (0.01 * size, size)}
+        return super().search_space(problem) | scale | spaces.ridge(problem)
 
     def choose(
         self, problem: Problem, round: Round, means: Float[Array, " K"], widths: Float[Array, " K"]

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxbandits.kernels.linalg import compensated_add, solve_positive_definite
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import light_tails, noise_scale
 from jaxbandits.learners.base import FeedbackKind, Learner, least_awake
 from jaxbandits.learners.linear import embedding
@@ -49,6 +50,9 @@ class _Optimistic(Learner):
             noise=noise_scale(problem, self.noise, f"{self.name} a noise"),
             norm=embedding.theta_norm(problem, self.norm, f"{self.name} a norm"),
         )
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": (0.003, 1)} | spaces.ridge(problem)
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return light_tails(problem)
@@ -169,6 +173,9 @@ class CWOFUL(_Recursive):
         budget = math.sqrt(problem.horizon) if self.budget is None else self.budget
         return updated(super().resolve(problem), budget=budget)
 
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"budget": (1, problem.horizon / 10 + 10)}
+
     def _allowance(self, problem: Problem) -> Float[Array, ""]:
         """αC."""
         return self.noise * embedding.dimension(problem) ** 0.5 + self.norm * jnp.sqrt(self.ridge)
@@ -253,6 +260,11 @@ class DiscountedLinUCB(_Optimistic):
                 f"{self.ridge:g} is lost in rounding. Scale the features down, or raise ridge."
             )
         return super().resolve(problem)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {
+            "discount": (0.9, 1 - 0.3 / (problem.horizon + 100))
+        }
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Discounted:
         shape = 2, embedding.blocks(problem), problem.contexts.d

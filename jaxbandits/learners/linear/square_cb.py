@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxbandits.kernels import sampling
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import bounded_losses, require_arms
 from jaxbandits.learners.base import FeedbackKind, Learner
 from jaxbandits.learners.linear import embedding
@@ -58,6 +59,10 @@ class SquareCB(Learner):
         growth = D * numbers.log1p(T * problem.contexts.max_norm**2 / (self.ridge * D))
         regret = self.ridge * norm**2 + checks.nonzero_or(bounds.magnitude, 1) ** 2 * growth
         return updated(self, gamma=(problem.actions.K * T / regret) ** 0.5)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        unit = math.sqrt(problem.actions.K * problem.horizon) / spaces.loss_size(problem)
+        return super().search_space(problem) | {"gamma": (unit, 300 * unit)} | spaces.ridge(problem)
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return bounded_losses(problem)

@@ -12,6 +12,7 @@ from jaxbandits.contexts.arm_features import fixed_table
 from jaxbandits.kernels import played
 from jaxbandits.kernels.covariances import KERNELS, MOST_POINTS, Covariance
 from jaxbandits.kernels.trees import row
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import light_tails, noise_scale
 from jaxbandits.learners.base import FeedbackKind, Learner, least_awake
 from jaxbandits.problem import Decision, Feedback, Problem, Round
@@ -98,6 +99,10 @@ class GPUCB(Learner):
             return filled
         noise = noise_scale(problem, None, f"{self.name} a noise")
         return updated(filled, noise=checks.larger(noise, _LEAST_NOISE * filled.amplitude))
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        lengths = {"lengthscale": (self.lengthscale / 5, 5 * self.lengthscale)}
+        return super().search_space(problem) | {"scale": spaces.WIDTH} | lengths
 
     def needs_float64(self, problem: Problem) -> bool:
         own = self.resolve(problem)

@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from jaxbandits.kernels import logistic, played, ridge
 from jaxbandits.kernels.linalg import compensated_add
 from jaxbandits.kernels.trees import row
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import bounded_losses
 from jaxbandits.learners.base import FeedbackKind, Learner, least_awake
 from jaxbandits.learners.linear import embedding
@@ -118,6 +119,9 @@ class ECOLog(_Online):
         )
         return updated(super().resolve(problem), norm=norm)
 
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": (0.001, 1), "ridge": (0.01, 10)}
+
     def draws(self, problem: Problem) -> int:
         return 1
 
@@ -177,6 +181,10 @@ class LogisticTS(_Online):
             problem.bounds.require_finite_column_norm(self.name, "Or give it a prior.")
             prior = checks.larger(problem.bounds.column_norm / problem.contexts.d**0.5, 1.0)
         return updated(super().resolve(problem), prior=prior)
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        prior = {"prior": (self.prior / 3, 30 * self.prior)}
+        return super().search_space(problem) | {"scale": spaces.WIDTH} | prior
 
     def draws(self, problem: Problem) -> int:
         return 1 + embedding.draws_to_perturb(problem)

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxbandits.contexts import Context, Contexts
 from jaxbandits.kernels import played, randomness
 from jaxbandits.kernels.trees import row, with_row
+from jaxbandits.learners import spaces
 from jaxbandits.learners.assumptions import light_tails
 from jaxbandits.learners.base import FeatureUse, FeedbackKind, Learner
 from jaxbandits.learners.linear.least_squares import Fits, LinTS
@@ -152,6 +153,9 @@ class NeuralLinear(Learner):
                     f"{MOST_ENTRIES:,}. Give {self.name} a smaller {name}."
                 )
         return updated(self, _kept=kept, _moments=_standardising(problem.contexts))
+
+    def search_space(self, problem: Problem) -> spaces.SearchSpace:
+        return super().search_space(problem) | {"scale": (0.01, 1), "learning_rate": (3e-4, 0.1)}
 
     def broken_assumptions(self, problem: Problem) -> list[str]:
         return light_tails(problem)

@@ -1,0 +1,55 @@
+"""A league's heat map."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool
+from matplotlib import colormaps, colors
+from matplotlib.figure import Figure
+
+from jaxbandits.plots import panels, style
+from jaxbandits.support import labels
+from jaxbandits.support.lazy import pd
+
+_LEAST_SHADED = 0.01  # lower scores, and any below 0, share its colour
+
+
+def heatmap(
+    scores: pd.DataFrame,
+    plays: Bool[np.ndarray, "learners problems"],
+    learners: Sequence[str],
+    bold: Sequence[str],
+    legend: str,
+) -> Figure:
+    """`scores` has a row for each learner. A cell is blank where it `plays` not."""
+    ax = panels.page_wide()
+    values, (rows, columns) = scores.values, scores.shape
+    least = min(max(np.nanmin(values), _LEAST_SHADED), 0.5)
+    norm, shades = colors.LogNorm(least, 1, clip=True), colormaps["viridis_r"]
+    image = ax.pcolormesh(
+        np.arange(columns),
+        np.arange(1, rows + 1),
+        np.maximum(values, least),
+        cmap=shades,
+        norm=norm,
+    )
+    for (row, column), value in np.ndenumerate(values):
+        if plays[row, column]:
+            words = "failed" if np.isnan(value) else f"{value:.{3 - (abs(value) >= 0.1)}f}"
+            is_dark = value > least**0.5
+            ax.text(
+                column, row + 1, words, ha="center", va="center_baseline", color="wk"[not is_dark]
+            )
+    style.list_rows(ax, learners)
+    for tick, label in zip(ax.get_yticklabels(), learners, strict=True):
+        tick.set_fontweight("bold" if label in bold else "normal")
+    names = [labels.wrapped(name, 14) for name in scores.columns]
+    ax.xaxis.tick_top()
+    ax.set_xticks(range(columns), names, rotation=40, ha="left", rotation_mode="anchor")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    bar = ax.figure.colorbar(image, ax=ax, location="bottom", label=legend, aspect=50, pad=0.02)
+    style.plain_log_ticks(bar.ax.xaxis)
+    return panels.fitted(ax)
