@@ -257,7 +257,7 @@ def gaussian_grid(side: int = 31, d: int = 200, prior: float = 10, noise: float 
 
 
 def bernoulli_arms(means: list[float], m: int = 1, alternate: bool = False) -> Environment:
-    """Choose m of some coins, which lose 1 with the probabilities `means`. There is no context.
+    """Choose m Bernoulli arms, which lose 1 with the probabilities `means`. There is no context.
 
     With `alternate` their gaps stay, while the least mean is 0 and the greatest 1 in turn. The
     first phase lasts one round, and each next one ⌈1.6 times the last⌉ (Zimmert and Seldin 2021).

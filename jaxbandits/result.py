@@ -275,7 +275,7 @@ class Result:
         baseline: str | None = None,
         confidence: float = 0.95,
     ) -> str:
-        """Final means ± half their intervals, with the paired differences from a `baseline`."""
+        """Final means and their intervals, with the paired differences from a `baseline`."""
         metric = self._metric(metric)
         return paper.table(self._parts, format, metric, baseline, confidence, partial=self.partial)
 

@@ -89,7 +89,7 @@ def test_what_a_log_cannot_judge_is_refused():
             evaluate(log, [0, 1])
     offers = pd.DataFrame({"1": segment == 0, "0": True})
     log = from_log(segment, arms, 1.0 * arms, available=offers)
-    with pytest.raises(ValueError, match="arm 1 in event.*not on offer"):
+    with pytest.raises(ValueError, match="arm 1 in event.*not available"):
         evaluate(log, [0.5, 0.5])
     for target, message in (
         ([0.5, 0.6], "sum to 1"),
@@ -138,7 +138,7 @@ def test_a_log_in_which_an_arm_fades_away_judges_the_others():
     arms = (rng.random((10_000, 1)) > propensities.cumsum(1)[:, :2]).sum(1)
     log = from_log(None, arms, arms / 2, propensities[np.arange(10_000), arms])
     assert evaluate(log, [0, 1, 0])["mean"].snips == pytest.approx(0.5)
-    with pytest.raises(ValueError, match="cannot judge it"):
+    with pytest.raises(ValueError, match="cannot evaluate it"):
         evaluate(log, [0, 0, 1])
     with pytest.raises(ValueError, match="cannot be replayed.*jb.data.evaluate"):
         run(log, L.Uniform(), 10)

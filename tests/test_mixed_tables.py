@@ -34,7 +34,7 @@ def test_a_file_and_a_frame_give_the_indicators_written_out_by_hand(tmp_path):
     towns, zips = np.eye(3)[[1, 0, 1, 2, 0, 1, 0]], np.eye(3)[[0, 1, 1, 0, 2, 2, 0], :2]
     for env in loaded(tmp_path, **options), from_labels(FRAME, "class", **options):
         assert_array_equal(env.contexts.points, np.column_stack([ages, towns, zips]))
-        assert "town (Bergen, Oslo, a gap); zip (10, 20, 30)" in env.about
+        assert "town (Bergen, Oslo, missing); zip (10, 20, 30)" in env.about
         assert "imputed in age (1), town (1)" in env.about
 
 
@@ -53,7 +53,9 @@ def test_dropping_keeps_each_row_with_its_label(tmp_path):
     env = loaded(tmp_path, content, missing="drop", prepare=False)
     assert env.contexts.points[:, 0].tolist() == [30, 50, 41, 28]
     assert env.losses.losses.argmin(1).tolist() == [0, 0, 1, 0]
-    assert "2 rows were dropped for gaps in age (1), town (1). 1 rows without" in env.about
+    assert (
+        "2 rows were dropped for missing values in age (1), town (1). 1 rows without" in env.about
+    )
     with pytest.warns(UserWarning, match="never imputed"):
         assert loaded(tmp_path, content, missing="impute").contexts.count == 6
 
@@ -65,7 +67,7 @@ def test_na_is_a_category_in_a_column_of_words_that_is_named_so(tmp_path):
 
 def test_a_label_called_na_is_dropped_aloud_unless_it_is_declared(tmp_path):
     content = TABLE.replace(",b\n", ",NA\n").replace("10,a", "10,b")
-    with pytest.warns(UserWarning, match="'NA' is read as a gap"):
+    with pytest.warns(UserWarning, match="'NA' is read as missing"):
         assert loaded(tmp_path, content, missing="drop").names == ("a", "b")
     assert loaded(tmp_path, content, missing="drop", categorical="class").names == ("a", "b", "NA")
 

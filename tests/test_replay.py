@@ -148,7 +148,7 @@ FEATURES, ARMS, LOSSES, LOGGED_P = two_arms(0.9, 1000)
         ({"propensities": np.full((1000, 2), 0.9)}, "sums to 1"),
         ({"propensities": np.full(1000, 0.5)}, "do not fit the actions"),
         ({"propensities": np.ones(1000)}, "never explored"),
-        ({"available": np.tile([1, 0], (1000, 1))}, "arm 1 was not on offer"),
+        ({"available": np.tile([1, 0], (1000, 1))}, "arm 1 was unavailable"),
         ({"available": np.ones((1000, 3, 1))}, "a column for each arm"),
         ({"propensities": np.append(1, np.full(999, 0.5))}, "do not fit the actions"),
         ({"actions": np.arange(1000) // 500, "propensities": None}, "never played from event"),

@@ -23,7 +23,7 @@ def learner_in(given: str) -> dict[str, Learner]:
     if not (path := Path(file).expanduser().resolve()).is_file():
         raise ValueError(f"There is no file {file}.")
     sys.path.append(str(path.parent))  # for its own imports; last, so that it shadows nothing
-    spec = importlib.util.spec_from_file_location(f"entrant_{len(sys.modules)}", path)
+    spec = importlib.util.spec_from_file_location("league_entrant", path)
     assert spec is not None and spec.loader is not None  # noqa: PT018
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

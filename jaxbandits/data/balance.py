@@ -20,7 +20,7 @@ _DEVIATIONS = 5.5  # by which a weighted count may miss its mean
 _FALSE_ALARMS = 1e-6  # the probability that a sound log goes so long without some arm
 _FEW_PROPENSITIES = 20  # a log with no more follows a fixed design, and lets no arm fade away
 _FIXES = (
-    "If some arms were not on offer in some events, give available. If the rows are sorted by "
+    "If some arms were not available in some events, give available. If the rows are sorted by "
     "anything but time, shuffle them. A feature that was known only after the action belongs in "
     "drop."
 )

@@ -63,7 +63,7 @@ def separator(path: Path, lines: Sequence[str]) -> str:
 
     if len(found := [*filter(fits, _SEPARATORS)]) > 1:
         choices = " or ".join(f"separator={written(mark)}" for mark in found)
-        raise ValueError(f"{path} can be parted into columns in more than one way. Set {choices}.")
+        raise ValueError(f"{path} can be split into columns in more than one way. Set {choices}.")
     if found:
         return found[0]
     if fits(BLANKS) and not re.search("[,;] ", lines[-1]):

@@ -117,8 +117,8 @@ def _policy(target: Any, events: Log, names: list[str]) -> Float[np.ndarray, "ev
     if offers is not None and (is_absent := (policy > 0) & ~offers.sets[offers.which]).any():
         event, k = np.argwhere(is_absent)[0]
         raise ValueError(
-            f"target plays arm {names[k]} in event {events.places[event]}, where it was not on "
-            "offer. Give such arms the probability 0."
+            f"target plays arm {names[k]} in event {events.places[event]}, where it was not "
+            "available. Give such arms the probability 0."
         )
     is_forced = (events.propensities == 1) & (policy[np.arange(count), events.arms] < 1 - 1e-3)
     if is_forced.mean() > 1 / np.sqrt(count) / 10:  # fewer are lost in the sampling error
@@ -136,7 +136,7 @@ def _imbalance(weights: Float[np.ndarray, " events"], confidence: float) -> tupl
         cause = "The log hardly ever played as target does, or the" if mean < 1 else "The"
         raise ValueError(
             f"The weights of target have a mean of {mean:.3g}, where 1 is expected, so this log "
-            f"cannot judge it. {cause} propensities are wrong."
+            f"cannot evaluate it. {cause} propensities are wrong."
         )
     found = statistics.mean_interval(weights, confidence)
     low, high = float(found["ci_low"]), float(found["ci_high"])

@@ -62,7 +62,7 @@ def read(parsed: numerals.Parsed, declared: Sequence[Any], missing: gaps.Missing
         known, names = classes.read(f"{name}: column {title!r}", table.iloc[rows, [k]][is_known])
         codes = np.full(len(is_known), len(names))
         codes[is_known] = known
-        names += ["a gap"] * (not is_known.all())
+        names += ["missing"] * (not is_known.all())
         coded += [(codes, len(names))] * (len(names) > 1)
         titles += [str(title)] * len(names) * (len(names) > 1)
         lists.append(f"{title} ({_some(names)})")

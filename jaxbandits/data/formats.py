@@ -36,7 +36,7 @@ def csv_cells(path: Path, encoding: str, **options: object) -> pd.DataFrame:
 def ragged(path: Path, detail: str) -> ValueError:
     return ValueError(
         f"{path} has rows of different lengths ({detail}). Set skip_rows if a title stands above "
-        "the header, or separator if the columns are parted otherwise. A number with a thousands "
+        "the header, or separator if the columns are split otherwise. A number with a thousands "
         "or decimal comma needs quotes."
     )
 

@@ -69,7 +69,7 @@ def kept_rows(
     if not kept.any():
         raise ValueError(
             f'{name} has a gap in every row, so missing="drop" leaves none. Use "impute", or leave '
-            f"out some of the columns with gaps: {_counts(table, is_gap)}."
+            f"out some of the columns with missing values: {_counts(table, is_gap)}."
         )
     return kept
 
@@ -84,11 +84,12 @@ def about(table: pd.DataFrame, is_gap: Bool[np.ndarray, "rows columns"], missing
     if not is_gap.any():
         return ""
     if missing == "drop":
-        return f" {is_gap.any(1).sum():,} rows were dropped for gaps in {_counts(table, is_gap)}."
+        rows = is_gap.any(1).sum()
+        return f" {rows:,} rows were dropped for missing values in {_counts(table, is_gap)}."
     is_void = _void_rows(is_gap)
     dropped = f" {is_void.sum():,} rows with no value were dropped." * bool(is_void.any())
     counts = _counts(table, is_gap[~is_void])
-    return f" Gaps were imputed in {counts}." * bool(counts) + dropped
+    return f" Missing values were imputed in {counts}." * bool(counts) + dropped
 
 
 def _void_rows(is_gap: Bool[np.ndarray, "rows columns"]) -> Bool[np.ndarray, " rows"]:

@@ -82,7 +82,7 @@ def read(
         if counts.max() > 1 and not others[counts > 1].any():
             raise ValueError(
                 "propensities are all 1, so the log never explored, and tells nothing of the arms "
-                "that it did not play. Only a log of randomised choices can judge another policy."
+                "that it did not play. Only a log of randomised choices can evaluate a policy."
             )
         # Rounding may print 1/3 as 0.334 or the like, which leaves too little for the others.
         floors = np.where(others < 0.99 * given, others, given)
@@ -125,7 +125,7 @@ def _offered(
     if not (was_offered := offered[np.arange(len(played)), played]).all():
         row = was_offered.argmin()
         raise ValueError(
-            f"available says that arm {names[played[row]]} was not on offer in event {row}, where "
+            f"available says that arm {names[played[row]]} was unavailable in event {row}, where "
             f"it was played. Its columns must be in the order {names[:10]}."
         )
     return None if offered.all() else offered

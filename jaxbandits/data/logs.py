@@ -137,8 +137,8 @@ def from_log(
     about = (
         f"A log of {len(rows):,} events on {len(names)} arms, {how}. Replay matches about "
         f"{log.expected_rounds:,.0f} of them, so it can give {log.rounds:,} rounds. "
-        f"{found.described(prepare)}: rank {contexts.rank}.{left_out}{found.about} A log tells the "
-        "loss a round, and no regret."
+        f"{found.described(prepare)}: rank {contexts.rank}.{left_out}{found.about} A log gives the "
+        "loss per round, but no regret."
     )
     return Environment(contexts, Arms(len(names)), log, about=about, names=tuple(names))
 

@@ -158,7 +158,7 @@ def _labelled_rows(
     dropped = f" {np.sum(~has_label):,} rows without a label were dropped."
     if marked := [cell for cell in pd.unique(ys.values[is_gap]) if not columns.is_blank(cell)]:
         warn(
-            f"The label {marked[0]!r} is read as a gap.{dropped} If it is a class, name the "
+            f"The label {marked[0]!r} is read as missing.{dropped} If it is a class, name the "
             "labels' column in categorical.",
             UserWarning,
         )

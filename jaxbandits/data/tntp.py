@@ -87,7 +87,7 @@ def _link(cells: list[str], where: str) -> list[float]:
     if len(cells) < len(_COLUMNS):
         raise ValueError(
             f"{where} has {len(cells)} columns, and a link needs at least {', '.join(_COLUMNS)}, "
-            "parted by tabs or spaces. Start a comment with ~."
+            "separated by tabs or spaces. Start a comment with ~."
         )
     values = []
     for name, cell in zip(_COLUMNS, cells, strict=False):

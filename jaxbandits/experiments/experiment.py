@@ -41,14 +41,13 @@ class Experiment:
         self.file, builder = file, Builder(folder)
         self.results: dict[str | None, Result] = {}
         self._seeds = arguments.seed_numbers(file.seeds)
-        self._learners = {
-            file.label(label): builder.part(
-                f"learners.{label}",
-                {k: v for k, v in table.items() if k not in TUNING_KEYS},
-                learners,
-            )
-            for label, table in file.learners.items()
-        }
+        self._learners, self._tuning = {}, {}
+        for label, table in file.learners.items():
+            with blaming(f"learners.{label}"):
+                keys = [k for k in TUNING_KEYS if k == "grid" or not builder.takes(table, k)]
+            self._tuning[label] = {k: table[k] for k in keys if k in table}
+            own = {k: v for k, v in table.items() if k not in keys}
+            self._learners[file.label(label)] = builder.part(f"learners.{label}", own, learners)
         cells, self.stages = [], []
         metrics = file.metric, *(figure.metric for figure in file.figures)
         for i, whole in enumerate(file.environments):
@@ -86,7 +85,7 @@ class Experiment:
             with blaming(f"learners.{label}"):
                 fit.require(label, checks.instance("kind", learner, Learner, "CO2FTRL"), env)
                 first[label] = tunings.tuned(learner, tuning, problem)
-                axes, points = map(self.file.learners[label].get, TUNING_KEYS)
+                axes, points = map(self._tuning[label].get, TUNING_KEYS)
                 if axes is not None and points is not None:
                     raise ValueError("give a grid or a search, and not both.")
                 if points is not None:

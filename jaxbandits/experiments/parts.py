@@ -102,6 +102,14 @@ class Builder:
         with blaming(where):
             return self._built(table, family, **offered)
 
+    def takes(self, table: Part, key: str) -> bool:
+        """Whether the table of a learner has this key, and its class an argument of that name."""
+        if key not in table:
+            return False
+        kind = self._kind(table.get("kind"), learners)
+        made = self._imported(make) if isinstance(make := table.get("make"), str) else kind
+        return key in inspect.signature(made).parameters
+
     def _built(self, table: Part, family: ModuleType, **offered: Any) -> Any:
         arguments = dict(table)
         kind = self._kind(arguments.pop("kind", None), family)

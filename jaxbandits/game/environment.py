@@ -125,7 +125,7 @@ class Environment(eqx.Module):
         self.available = sleep.checked(available, actions.K)
         if available is not None and self.log is not None:
             raise ValueError(
-                "On a log, give from_log the arms on offer, as its argument available."
+                "On a log, give from_log the arms that could be chosen, as its argument available."
             )
         for name in self.extras.keys() - {"metrics"}:
             self.require_losses(f"An environment's {name}")

@@ -127,7 +127,7 @@ class Log(LossProcess):
         if not self.least:
             raise ValueError(
                 "This log cannot be replayed, as in some events it could not play some arm: see "
-                "env.about. If that arm was not on offer, give from_log available. To judge a "
+                "env.about. If that arm was unavailable, give from_log available. To evaluate a "
                 "fixed policy that the log does cover, use jb.data.evaluate."
             )
         if horizon > self.rounds:
@@ -136,7 +136,7 @@ class Log(LossProcess):
                 f"{len(self.arms):,} events each match with the least propensity, "
                 f"{self.least:.3g}, less a margin for chance. "
                 + "Shorten the horizon. " * bool(self.rounds)
-                + "To judge a fixed policy from every event, use jb.data.evaluate."
+                + "To evaluate a fixed policy from every event, use jb.data.evaluate."
             )
         return LossBounds(self.losses.min(), self.losses.max())
 

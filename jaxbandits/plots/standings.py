@@ -10,7 +10,6 @@ from matplotlib import colormaps, colors
 from matplotlib.figure import Figure
 
 from jaxbandits.plots import panels, style
-from jaxbandits.support import labels
 from jaxbandits.support.lazy import pd
 
 _LEAST_SHADED = 0.01  # lower scores, and any below 0, share its colour
@@ -45,11 +44,12 @@ def heatmap(
     style.list_rows(ax, learners)
     for tick, label in zip(ax.get_yticklabels(), learners, strict=True):
         tick.set_fontweight("bold" if label in bold else "normal")
-    names = [labels.wrapped(name, 14) for name in scores.columns]
     ax.xaxis.tick_top()
-    ax.set_xticks(range(columns), names, rotation=40, ha="left", rotation_mode="anchor")
+    ax.set_xticks(range(columns), scores.columns, rotation=40, ha="left", rotation_mode="anchor")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    bar = ax.figure.colorbar(image, ax=ax, location="bottom", label=legend, aspect=50, pad=0.02)
+    bar = ax.figure.colorbar(
+        image, ax=ax, location="bottom", label=legend, aspect=50, pad=0.3 / (rows + 7)
+    )
     style.plain_log_ticks(bar.ax.xaxis)
     return panels.fitted(ax)

@@ -33,7 +33,7 @@ class Math(str):
             for formula in pieces(label)[1::2]:
                 MathTextParser("path").parse(f"${formula}$")
         except ValueError as error:
-            raise ValueError(f"Math cannot draw {label!r}. Mend it here:{error}") from None
+            raise ValueError(f"Math cannot draw {label!r}. Fix it here:{error}") from None
         return super().__new__(cls, label)
 
 

@@ -170,12 +170,16 @@ def _table(name: str, values: Any, shape: tuple[int, ...]) -> Float[np.ndarray, 
     return table
 
 
-def _contexts(law: Contexts, xs: Float[np.ndarray, "T *K d"]) -> Context:
+def _contexts(contexts: Contexts, xs: Float[np.ndarray, "T *K d"]) -> Context:
     """The contexts with their row numbers, if there are rows."""
-    if not law.is_finite:
+    if not contexts.is_finite:
         return Context(cast(Array, xs))
-    points: Any = law.points if isinstance(law, FiniteContexts) else cast(ArmFeatures, law).features
+    points: Any = (
+        contexts.points
+        if isinstance(contexts, FiniteContexts)
+        else cast(ArmFeatures, contexts).features
+    )
     distances, rows = spatial.KDTree(points.reshape(len(points), -1)).query(xs.reshape(len(xs), -1))
-    if distances.max() > 1e-5 * law.max_norm:
+    if distances.max() > 1e-5 * contexts.max_norm:
         raise ValueError(f"contexts[{distances.argmax()}] is not one of the environment's points.")
     return Context(cast(Array, points[rows]), rows.astype(np.int32))
