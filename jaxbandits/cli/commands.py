@@ -256,7 +256,7 @@ def _end_shard(shard: str, outline: Outline, results: list[Result]) -> None:
         raise ValueError(f"Some tasks of shard {shard} failed. Fix the cause and run it again.")
     if outline.cells[0].study is None:
         console.print(
-            f"Shard {shard} has ended its share of this stage of the tuning. When all have, run "
+            f"Shard {shard} has ended its share of this stage of the search. When all have, run "
             "the shards again for the next stage."
         )
     else:

@@ -42,11 +42,11 @@ class Experiment:
         self.results: dict[str | None, Result] = {}
         self._seeds = arguments.seed_numbers(file.seeds)
         self._learners, self._tuning = {}, {}
-        for label, table in file.learners.items():
+        for label, part in file.learners.items():
             with blaming(f"learners.{label}"):
-                keys = [k for k in TUNING_KEYS if k == "grid" or not builder.takes(table, k)]
-            self._tuning[label] = {k: table[k] for k in keys if k in table}
-            own = {k: v for k, v in table.items() if k not in keys}
+                keys = [k for k in TUNING_KEYS if k == "grid" or not builder.takes(part, k)]
+            self._tuning[label] = {k: part[k] for k in keys if k in part}
+            own = {k: v for k, v in part.items() if k not in keys}
             self._learners[file.label(label)] = builder.part(f"learners.{label}", own, learners)
         cells, self.stages = [], []
         metrics = file.metric, *(figure.metric for figure in file.figures)

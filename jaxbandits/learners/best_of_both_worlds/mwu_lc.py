@@ -108,7 +108,9 @@ class MWULC(EstimatingBase):
         return updated(resolved, predictor=self.predictor and self.predictor.resolve(problem))
 
     def search_space(self, problem: Problem) -> spaces.SearchSpace:
-        return super().search_space(problem) | {"eta_scale": (10, 1e5)}
+        size = problem.contexts.d * problem.actions.K
+        unit = math.sqrt(800 * size) * 4 * math.log(10 * size * problem.horizon)  # makes η about 1
+        return super().search_space(problem) | {"eta_scale": (0.02 * unit, 1000 * unit)}
 
     def stability(self, problem: Problem) -> tuple[float, float]:
         size, T = problem.contexts.d * problem.actions.K, problem.horizon
