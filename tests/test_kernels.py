@@ -15,6 +15,7 @@ from jaxbandits.kernels import (
     randomness,
     ridge,
     sampling,
+    separable,
     simplex,
     sparse,
     subsets,
@@ -217,3 +218,13 @@ def test_sparse_products_equal_dense_ones(columns, share):
     xs, chain = rng.normal(size=(columns, 3, 16)), sparse.stages(matrix)
     products = xla.compiled(sparse.multiply)(chain, xs)
     assert_allclose(products, np.tensordot(matrix, xs, 1), atol=1e-4)
+
+
+def test_the_leader_is_found_where_newtons_method_cycles():
+    costs = np.array([106.998, 25.466, 130.353, 128.267, 249.546, 233.048, -63.863, 90.115])
+    weights = np.array([1.7516, 2.0437, 1.9938, 1.7562, 1.8584, 1.7874, 1.7677, 2.095])
+    psi = separable.Regulariser(jnp.asarray(weights), 8.0064, 1)
+    x, rest, _ = separable.leader(jnp.asarray(costs), psi, 2)
+    slopes = costs + weights * (-1 / x - psi.gamma * np.log(rest))
+    assert np.ptp(slopes) < 0.01
+    assert x.sum() == pytest.approx(2)

@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from jaxbandits.kernels import sampling
 
 MOST_STEPS = 100
+_NEWTON_STEPS = 16  # after which every other step bisects, as Newton's method can cycle
 
 
 class Regulariser(NamedTuple):
@@ -73,7 +74,8 @@ def leader(costs: Float[Array, " K"], psi: Regulariser, m: int) -> Leader:
         newton = now.shift + excess / ((1 - best) @ falls / had + best @ falls / lacked)
         low = jnp.where(excess > 0, now.shift, now.low)
         high = jnp.where(excess > 0, now.high, now.shift)
-        shift = jnp.where((newton > low) & (newton < high), newton, (low + high) / 2)
+        is_trusted = (now.steps < _NEWTON_STEPS) | (now.steps % 2 == 1)
+        shift = jnp.where((newton > low) & (newton < high) & is_trusted, newton, (low + high) / 2)
         done = (jnp.abs(excess) <= tolerance) | (newton == now.shift) | (shift == now.shift)
         return _Search(jnp.where(done, now.shift, shift), low, high, depths, now.steps + 1, done)
 

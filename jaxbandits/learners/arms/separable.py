@@ -29,6 +29,10 @@ class _Separable(UnitLossLearner):
     needs: ClassVar[tuple[str, ...]] = ("regularised_leader", "with_marginals")
     handles_sleep: ClassVar[bool] = False
 
+    def revision(self, problem: Problem) -> int:
+        """Under a delay, an earlier one could lose a seed in the search for its leader."""
+        return super().revision(problem) + 2 * bool(problem.delay)
+
     def _no_sums(self, problem: Problem) -> Sums:
         return Sums(jnp.zeros((2, problem.actions.K)), jnp.zeros(problem.actions.K))
 
