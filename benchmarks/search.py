@@ -14,7 +14,8 @@ import jaxbandits as jb
 from benchmarks.common import OUT
 from jaxbandits.learners.searches import Trials
 
-HORIZON, SEEDS, FRESH_SEEDS = 2000, 128, 2048
+HORIZON, SEEDS, FRESH_SEEDS = 2000, 512, 2048
+SLOW = "ContextualFTPL", "MWULC", "BoBWMWULC", "NeuralLinear"  # which get a quarter of the seeds
 VALUES = {1: 48, 2: 14, 3: 8}  # on each axis, by the number of axes
 L, make = jb.learners, jb.instances
 ON_ARMS = """
@@ -64,10 +65,10 @@ def fine_grid(learner: L.Learner, env: jb.Environment, horizon: int = HORIZON) -
 
 def ratios(name: str, env: jb.Environment, store: object = None) -> dict[str, float]:
     """The search's mean regret over the grid's: on the seeds that chose them, and on fresh ones."""
-    learner = getattr(L, name)()
+    learner, seeds = getattr(L, name)(), SEEDS // 4 if name in SLOW else SEEDS
     tuned = {"search": jb.search(learner), "grid": fine_grid(learner, env)}
     with warnings.catch_warnings(action="ignore"):
-        result = jb.simulate(env, tuned, horizon=HORIZON, seeds=SEEDS, record=1, store=store)
+        result = jb.simulate(env, tuned, horizon=HORIZON, seeds=seeds, record=1, store=store)
         found = {"same": result.summary(), "fresh": result.best(FRESH_SEEDS).summary()}
     least = {key: table["mean"].groupby("learner").min() for key, table in found.items()}
     return {key: float(one["search"] / one["grid"]) for key, one in least.items()}

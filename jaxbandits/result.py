@@ -450,7 +450,10 @@ class Result:
         learners: Sequence[str] | None = None,
         order: Sequence[str] | None = None,
     ) -> Any:
-        """The final mean against one grid axis, with the others at their best values."""
+        """The final mean against one grid axis, with the others at their best values.
+
+        For a search of several hyperparameters, it has a marker for each setting and no line.
+        """
         from jaxbandits import plots
 
         def paint(one: Measurements, ax: Axes | None) -> Axes:

@@ -111,13 +111,13 @@ def made_up(rng, seeds=240):
 def test_ranks_tails_and_missing_scores():
     league, luck, a = made_up(np.random.default_rng(0))
     table = league.summary()
-    assert table.mean_rank.to_dict() == {"A": 1.5, "B": 2, "C$_$": 2.5, "Uniform": 3}
+    assert table.mean_rank.to_dict() == {"A": 1.75, "B": 2, "C$_$": 2.5, "Uniform": 3.5}
     assert table.problems.tolist() == [2, 1, 2, 2]
     assert table.score.isna().tolist() == [False, False, True, False]
     worst = [one[one > np.quantile(one, 0.95)].mean() for one in a]
     assert table.worst_5_percent["A"] == pytest.approx(np.mean(worst / luck.mean(1)))
     assert table.untuned["A"] == pytest.approx(np.mean(80 / luck.mean(1)))
-    assert "| A (tuned) | 1.5 | 0.3" in league.table("markdown")
+    assert "| A (tuned) | 1.8 | 0.3" in league.table("markdown")
     assert r"C\$\_\$ & 2.5 & n/a" in league.table("latex")
     cells = [text.get_text() for text in league.plot().axes[0].texts]
     assert cells == ["0.50", "0.20", "0.55", "failed", "0.10", "1.00", "1.00"]

@@ -62,7 +62,7 @@ def league(
         for given, one in entrants.items():
             label = labels.joined(given, " (yours)" * (given in rivals.outcomes))
             outcomes[label] = playing.play(one, chosen, names, placement, lambda: advance(1))
-            first = _first_played(label, outcomes[label])
+            first = _first_played(label, one, chosen, outcomes[label])
             seconds[label] = playing.seconds_a_round(one, chosen.problems[first])
     yours = list(outcomes)
     here = playing.seconds_a_round(chosen.uniform, next(iter(chosen.problems.values())))
@@ -111,11 +111,15 @@ def _problems(suite: suites.Suite, given: Iterable[str] | None) -> list[str]:
     return [name for name in suite.problems if name in names]
 
 
-def _first_played(label: str, outcomes: dict[str, Outcome]) -> str:
+def _first_played(
+    label: str, learner: Learner, suite: suites.Suite, outcomes: dict[str, Outcome]
+) -> str:
     """It also says where the learner has no score."""
     if not (played := [name for name, one in outcomes.items() if one.finals is not None]):
-        reason = next(iter(outcomes.values())).note
-        raise ValueError(f"{label} can play none of these problems. {reason}")
+        try:  # again, for the traceback
+            playing.searching(learner, suite, suite.problems[next(iter(outcomes))])
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{label} can play none of these problems. {error}") from error
     for name, one in outcomes.items():
         if one.finals is None:
             warn(

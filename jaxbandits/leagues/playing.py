@@ -57,7 +57,7 @@ def play(
     for name in outcomes:
         try:
             searches[name] = searching(learner, suite, suite.problems[name])
-        except ValueError as error:
+        except (TypeError, ValueError) as error:  # as from shapes that its code does not expect
             outcomes[name] = Outcome(None, note=str(error))
     run_studies([one for one in searches.values() if len(one.jobs) > 1], placement, on_stage)
     winners, finals = {}, {}

@@ -55,7 +55,10 @@ class League:
         means = self._by_problem(lambda label: self._ratios(label).mean(1))
         plays = self._by_problem(self._plays)
         self._ranks = means.fillna(np.inf).where(plays).rank(axis=1)
-        order = pd.DataFrame({"few": plays.mean() < 0.5, "rank": self._ranks.mean()})
+        # Or a problem that few can play would give them all good ranks.
+        stretch = (len(outcomes) - 1) / np.maximum(plays.sum(axis=1) - 1, 1)
+        self._mean_ranks = 1 + (self._ranks - 1).mul(stretch, axis=0).mean()
+        order = pd.DataFrame({"few": plays.mean() < 0.5, "rank": self._mean_ranks})
         self._labels = labels.restored(order.sort_values(["few", "rank"]).index, outcomes)
         axes = {"problem": self._problems, "learner": self._labels}
         self.scores = xr.DataArray(means[self._labels].values, axes, list(axes), "score")
@@ -103,7 +106,7 @@ class League:
             gaps = (values - self._linearised(baseline))[both].sum(0) / (both.sum() or np.nan)
             rows.append(
                 {
-                    "mean_rank": self._ranks[label].mean(),
+                    "mean_rank": self._mean_ranks[label],
                     **_intervals(values[plays].mean(0), gaps, confidence),
                     "worst_5_percent": self._worst(label)[plays].mean(),
                     "untuned": self._untuned(label)[plays].mean(),

@@ -10,7 +10,7 @@ from jaxtyping import Float, PRNGKeyArray
 
 from jaxbandits import data, instances, losses
 from jaxbandits.actions import ActionSet, Arms, Matchings, MSets
-from jaxbandits.contexts import ArmFeatures, Finite, MHot, Sphere
+from jaxbandits.contexts import ArmFeatures, Finite, MHot
 from jaxbandits.game.environment import Environment
 from jaxbandits.learners import ChernoffStopping, EmpiricalBest, Learner, Uniform
 
@@ -72,14 +72,16 @@ def _changing(d: int, actions: ActionSet, horizon: int) -> dict[str, Fixture]:
     low, high = _blocks(d, K, m, 0, 0.15), _blocks(d, K, m, 0.85, 1)
     processes = {
         "drift": losses.Switching(phases, every=horizon // 4),
-        "corruption": losses.Switching([phases[1], phases[0]], after=horizon // 20),
+        "corruption": losses.Switching(
+            [_blocks(d, K, m, 0.9, 0.3), phases[0]], after=horizon // 20
+        ),
         "adversary": losses.Switching([low, high], after=lengths),
     }
     return {
         name: Fixture(
             Environment(MHot(d, 1), actions, losses.CoinFlips(process)),
             horizon,
-            "dynamic_regret" if name == "drift" else "regret",
+            "regret" if name == "adversary" else "dynamic_regret",
         )
         for name, process in processes.items()
     }
@@ -142,11 +144,6 @@ def _nonlinear(actions: ActionSet) -> Environment:
     return Environment(Finite(points), actions, losses.CoinFlips(losses.Table(table)))
 
 
-def _features(actions: ActionSet) -> Environment:
-    arms = ArmFeatures(Sphere(5), actions.K)
-    return Environment(arms, actions, losses.Shared(_normals(5) / 2, 0.5))
-
-
 def _contextual() -> Suite:
     T, five = HORIZON, Arms(5)
     envs = {
@@ -155,7 +152,7 @@ def _contextual() -> Suite:
         "many contexts": Environment(
             Finite(_normals(32, 4)), five, losses.Linear(_normals(5, 4).T / 2, 0.5)
         ),
-        "many arms": _features(Arms(20)),
+        "many arms": _drawn(3, Arms(15), 0.3, 0.6),
         "prior": _with_prior(3, five),
         "heavy tails": _heavy_tailed(3, five),
         "delay": _drawn(3, five, 0.3, 0.6, delay=100),

@@ -36,7 +36,7 @@ def heatmap(
     )
     for (row, column), value in np.ndenumerate(values):
         if plays[row, column]:
-            words = "failed" if np.isnan(value) else f"{value:.{3 - (abs(value) >= 0.1)}f}"
+            words = "failed" if np.isnan(value) else f"{value:.{3 - (abs(value) >= 0.0995)}f}"
             is_dark = value > least**0.5
             ax.text(
                 column, row + 1, words, ha="center", va="center_baseline", color="wk"[not is_dark]

@@ -16,7 +16,7 @@ from jaxbandits.support import labels, text
 from jaxbandits.support.lazy import pd
 
 _UPRIGHT_LETTERS = 12  # what fits side by side under a narrow panel
-_MOST_TICKS = 12
+_MOST_TICKS = 8
 
 
 def heatmap(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -77,6 +77,9 @@ def sensitivity(
         )
     best = statistics.best_first(rows).drop_duplicates(["learner", "size"]).sort_index()
     ax = _against_size(best, name, table.columns.name, ax, order)
+    scattered = best.learner[best.is_scattered].tolist()
+    for line in (line for line in ax.lines if line.get_label() in scattered):
+        line.set_linestyle("none")  # its points differ in the other hyperparameters too
     if _spans_a_decade(best["size"]):
         ax.set_xscale("log")
     style.with_thousands(ax.yaxis)
@@ -117,7 +120,8 @@ def _swept(table: pd.DataFrame, xlabel: str, order: Sequence[str] | None, ax: Ax
     rows = table.reset_index()
     ax = _against_size(rows, xlabel, table.columns.name, ax, order)
     if _spans_a_decade(rows["size"]):
-        _log_sizes(ax, rows["size"])
+        ax.set_xscale("log")
+    _mark_sizes(ax, rows["size"])
     style.with_thousands(ax.yaxis)
     legends.add(ax, table.attrs.get("labels", ()))
     return ax
@@ -127,10 +131,8 @@ def _spans_a_decade(sizes: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(sizes) and sizes.max() > 8 * sizes.min() > 0
 
 
-def _log_sizes(ax: Axes, sizes: pd.Series) -> None:
-    values = np.unique(sizes)
-    style.log_scale(ax, "x", values)
-    if len(values) <= _MOST_TICKS:
+def _mark_sizes(ax: Axes, sizes: pd.Series) -> None:
+    if pd.api.types.is_numeric_dtype(sizes) and len(values := np.unique(sizes)) <= _MOST_TICKS:
         ax.set_xticks(values, [f"{size:,.6g}" if size < 1e6 else f"{size:,.0f}" for size in values])
         ax.xaxis.set_minor_locator(ticker.NullLocator())
 
@@ -149,7 +151,8 @@ def _scaling(
     ]
     for line, entry in zip(ax.lines[-len(entries) :], entries, strict=True):
         line.set_label(entry)
-    _log_sizes(ax, rows["size"])
+    style.log_scale(ax, "x", rows["size"])
+    _mark_sizes(ax, rows["size"])
     style.log_scale(ax, "y", rows["mean"])
     style.plain_log_ticks(ax.yaxis)
     legends.add(ax, entries)

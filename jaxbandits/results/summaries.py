@@ -147,7 +147,8 @@ def grid_finals(
     measured: Measurements, metric: str, learners: Sequence[str] | None
 ) -> pd.DataFrame:
     """The `finals` of the gridded runs."""
-    table = finals(measured, metric)
+    is_scattered = [run.trial is not None and len(run.point) > 1 for run in measured.runs]
+    table = finals(measured, metric).assign(is_scattered=is_scattered)
     labels = measured.labels if learners is None else among(learners, measured.labels)
     table = table[table.learner.isin(labels) & table.point.map(bool)]
     if table.empty:
