@@ -248,3 +248,22 @@ def test_a_learner_with_an_argument_called_search_still_gets_it(tmp_path):
     )
     (study,) = experiments.load(file).studies()
     assert study.jobs[0].run.hyperparameters["search"] == 10
+
+
+class Mixing:
+    def __init__(self, problem, rng, share=0.5):
+        self.rng, self.share = rng, share
+
+    def act(self, x):
+        return self.rng.choice(2, p=[self.share, 1 - self.share])
+
+    def update(self, x, action, loss): ...
+
+
+def test_a_plain_class_that_raises_on_some_settings_is_still_tuned():
+    with pytest.warns(jb.RunWarning, match="did not finish.*not non-negative"):
+        result = run(TWO, jb.search(L.FromNumPy(Mixing), 12), 50, 2)
+    assert len(result.runs) == 12
+    assert 0.5 < result.runs[result.best_runs()[0]].point["share"] <= 1
+    careful = L.FromNumPy(type("Careful", (Mixing,), {"at_most_one": ("share",)}))
+    assert not run(TWO, jb.search(careful, 12), 50, 2).partial

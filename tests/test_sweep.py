@@ -110,3 +110,10 @@ def test_logarithmic_axes_show_regrets_below_zero():
 def test_bad_sweeps_are_refused(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_all_that_a_result_keeps_has_the_sweeps_dimensions():
+    result = swept(L.EmpiricalBest(L.Exp3()), traces=True, history=True)
+    for kept in result.traces, result.history, result.by_run(), result.metrics["error"]:
+        assert (kept.sizes["gap"], kept.sizes["horizon"]) == (3, 2)
+    assert [ax.lines[0].get_xdata()[0] for ax in jb.plots.errors([result]).axes] == HORIZONS * 3

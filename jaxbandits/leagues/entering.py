@@ -8,7 +8,7 @@ from jaxbandits.leagues import playing, shipped, suites
 from jaxbandits.leagues.playing import Outcome
 from jaxbandits.leagues.standings import League
 from jaxbandits.learners import Learner
-from jaxbandits.learners.searches import STAGES
+from jaxbandits.learners.searches import STAGES, Search
 from jaxbandits.results.store import Store
 from jaxbandits.runner import arguments
 from jaxbandits.runner.placement import Placement
@@ -50,15 +50,15 @@ def league(
     >>> league.scores.dims, league.scores.sel(learner="Uniform").item()
     (('problem', 'learner'), 1.0)
     """
-    placement = Placement(workers, None, store and Store(store), None, False, "auto", device)  # type: ignore[arg-type]
+    kept = None if store is None else Store(store)
+    placement = Placement(workers, store=kept, progress=False, device=device)
     placement.check()
     entrants = {} if learner is None else _entrants(learner)
     chosen = _suite(checks.one_of("suite", suite, SUITES), entrants)
     names, rivals = _problems(chosen, problems), shipped.read(chosen)
     outcomes, seconds = {}, {}
-    with progress_bar(
-        "League", len(entrants) * (STAGES + 2), progress and bool(entrants)
-    ) as advance:
+    stages = len(entrants) * (STAGES + 2)
+    with progress_bar("League", stages, progress if entrants else False) as advance:
         for given, one in entrants.items():
             label = labels.joined(given, " (yours)" * (given in rivals.outcomes))
             outcomes[label] = playing.play(one, chosen, names, placement, lambda: advance(1))
@@ -74,14 +74,15 @@ def league(
 
 
 def _entrants(given: Learner | Sequence[Learner] | Mapping[str, Learner]) -> dict[str, Learner]:
-    found = arguments.labelled(given)
-    for label, one in found.items():
-        if not isinstance(one.points, list) or one.points[0][0]:
+    found = {}
+    for label, one in arguments.labelled(given).items():
+        if isinstance(one, Search) or one.points[0][0]:
             raise TypeError(
                 f"The league tunes every learner alike, so give {label} itself, and not a grid or "
                 "a search. To choose its ranges, define its method search_space."
             )
-    return {label: one.points[0][1] for label, one in found.items()}  # type: ignore[index]
+        found[label] = one.points[0][1]
+    return found
 
 
 def _suite(name: str, entrants: dict[str, Learner]) -> suites.Suite:

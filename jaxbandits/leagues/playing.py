@@ -65,7 +65,7 @@ def play(
         place = _winner(study)
         winners[name], (env, horizon, _) = study.entries[place], suite.problems[name]
         both = {"tuned": winners[name].learner} if place else {}
-        finals[name] = Study(env, both | {learner.name: learner}, horizon, suite.seeds, 1)
+        finals[name] = Study(env, both | {"as given": learner}, horizon, suite.seeds, 1)
     run_studies(list(finals.values()), placement, on_stage)
     for name, study in finals.items():
         (tuned, note), (untuned, _) = (scored(study, i, suite.problems[name]) for i in (0, -1))

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -58,15 +58,12 @@ def _write(suite: Suite, shipped: Shipped) -> None:
 
 
 def key(learner: Learner, suite: Suite, name: str) -> str:
-    """Of the rules, the problem, the learner, its first settings, and the revisions of them all.
-
-    A problem's numbers enter to four digits, as their last ones differ between machines.
-    """
+    """Of the rules, the problem, the learner, its first settings, and the revisions of them all."""
     env, horizon, metric = suite.problems[name]
     problem = env.problem(horizon)
     arrays = (x for x in jax.tree.leaves(env) if isinstance(x, np.ndarray | float | int))
     pieces: list[object] = [VERSION, POINTS, suite.search_seeds, suite.seeds, horizon, metric]
-    pieces += [type(env.losses).__name__, [f"{np.abs(x).sum():.4g}" for x in arrays]]
+    pieces += [type(env.losses).__name__, list(map(_size, arrays))]
     pieces += [describe(learner)]
     with contextlib.suppress(ValueError):  # if it cannot play there
         fit.require("", learner, env)
@@ -74,6 +71,14 @@ def key(learner: Learner, suite: Suite, name: str) -> str:
         game = Game(env, problem, learner.resolve(problem))
         pieces += [[f"{x:.3g}" for one in points for x in one.values()], parts.corrections(game)]
     return digest(pieces)
+
+
+def _size(array: Any) -> str:
+    """The same on every machine, whose last digits and choice of eigenvectors may differ.
+
+    The factor π keeps round numbers away from the ties of rounding.
+    """
+    return f"{round(np.pi * np.square(array, dtype=float).sum(), 9):.4g}"
 
 
 def stale(suite: Suite, shipped: Shipped) -> Iterator[tuple[str, dict[str, str]]]:

@@ -51,8 +51,8 @@ class FromNumPy(Slot):
     On arm features `x` is the table [K, d]. If `act` has an argument `available`, it gets the mask
     of the sub-actions that are awake. If `update` has an argument `observed` or `info`, it gets
     that field of the `Feedback`. Under a delay `update` is called late, with the `x` and the
-    `action` of its own round. The class may also define `stop()` and `recommend(x)`, and a static
-    method `search_space(problem)`.
+    `action` of its own round. The class may also define `stop()` and `recommend(x)`; and for a
+    search, `at_most_one` or a static method `search_space(problem)`.
 
     It runs at Python's speed, and has no gradients or checkpoints within a run.
 
@@ -93,7 +93,8 @@ class FromNumPy(Slot):
         if hasattr(self.make, "search_space"):
             return spaces.under("parameters", self.make.search_space(problem))
         floats = {k: x for k, x in self.parameters.items() if isinstance(x, float)}
-        return {} if self.stops else spaces.under("parameters", spaces.around(floats))
+        space = spaces.around(floats, getattr(self.make, "at_most_one", ()))
+        return {} if self.stops else spaces.under("parameters", space)
 
     def slot(self) -> Slot:
         return Slot(self.feedback, self.stops, self.recommends)

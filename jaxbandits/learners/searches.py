@@ -3,7 +3,7 @@
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,8 +131,9 @@ class Trials:
         values = dict(parameters.walk(resolved))
         self.axes = {}
         for path, ends in _space(given, resolved, problem).items():
-            holder, _, field = path.rpartition(".")
-            is_probability = field in getattr(values.get(holder, resolved), "at_most_one", ())
+            parent, _, field = path.rpartition(".")
+            holder = learner.make if isinstance(learner, FromNumPy) else values.get(parent, learner)
+            is_probability = field in getattr(holder, "at_most_one", ())
             self.axes[path] = Axis(*ends, is_probability, type(values[path]) is int)
         self._names = [axis_name(parameters.short_name(learner, path)) for path in self.axes]
         self._own = [_as_plain(values[path]) for path in self.axes]
@@ -196,6 +197,6 @@ def _space(given: Search, resolved: Learner, problem: Problem) -> dict[str, tupl
     usual = {parameters.find(resolved, name): _ends(name, x) for name, x in declared.items()}
     for path in (path for path, ends in given.ranges.items() if not (ends or path in usual)):
         raise ValueError(f"{given.name} has no usual range for {path}. Give one, as (low, high).")
-    values: dict[str, Callable[..., Any] | float] = dict(parameters.walk(resolved))
+    values: dict[str, Any] = dict(parameters.walk(resolved))
     named = {path: ends or usual[path] for path, ends in given.ranges.items()}
     return named or {path: ends for path, ends in usual.items() if not callable(values[path])}

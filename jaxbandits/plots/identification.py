@@ -199,7 +199,7 @@ def errors(
     by_name: dict[Any, dict[int, Measurements]] = {}
     for result in results.values() if isinstance(results, Mapping) else results:
         for name, measured in result._parts.items():
-            by_name.setdefault(name, {})[int(result.rounds[-1])] = measured
+            by_name.setdefault(name, {})[int(measured.rounds[-1])] = measured
     if not by_name or (None in by_name and len(by_name) > 1):
         raise ValueError("results must all have named environments, or none; and one at least.")
     painters = {

@@ -28,9 +28,8 @@ def unstacked(array: Any, points: Points) -> Any:
         return array
     values = axes(points)
     places = np.arange(len(points)).reshape(list(map(len, values.values())))
-    return array.drop_vars("environment").isel(
-        environment=xr.DataArray(places, values, list(values))
-    )
+    labelled = xr.DataArray(places, values, list(values))
+    return array.isel(environment=labelled).drop_vars("environment")
 
 
 def with_levels(table: pd.DataFrame, points: Points) -> pd.DataFrame:

@@ -38,8 +38,11 @@ _ATTEMPTS = 3  # at a batch whose workers die
 _LONG_SECONDS = 600
 
 
-def run(jobs: Sequence[Job], placement: Placement) -> None:
-    """Fill the jobs' records. A task that fails costs only its own batch."""
+def run(jobs: Sequence[Job], placement: Placement, after: Sequence[Job] = ()) -> None:
+    """Fill the jobs' records. A task that fails costs only its own batch.
+
+    Its error is raised only if nothing has run, here or in the jobs that these come `after`.
+    """
     _warn_of_untracked_code(jobs, placement)
     with on_host():
         if not (spans := _spans(jobs, placement)):
@@ -48,7 +51,7 @@ def run(jobs: Sequence[Job], placement: Placement) -> None:
         placement.store.require_writable()
     hardware = placement.hardware()
     with on_host():
-        _run(jobs, spans, placement, hardware)
+        _run([*after, *jobs], spans, placement, hardware)
 
 
 def _run(

@@ -49,15 +49,14 @@ def run_studies(
 ) -> None:
     """`begin` is called before each stage. A shard may have to leave a stage unfinished."""
     jobs = [job for study in studies for job in study.jobs]
+    done: list[Job] = []
     try:
         while jobs:
             begin()
-            schedule.run(jobs, placement)
-            if any(
-                (job.record.reached < job.horizon).any() > bool(job.record.error) for job in jobs
-            ):
+            schedule.run(jobs, placement, done)
+            if any(job.record.reached.min() < job.horizon for job in jobs if not job.record.error):
                 break
-            jobs = [job for study in studies for job in study.next_stage()]
+            done, jobs = done + jobs, [job for study in studies for job in study.next_stage()]
     except (KeyboardInterrupt, SystemExit):
         where = "in the exception's `result`. With store=, a study resumes"
         if placement.store is not None:
