@@ -60,7 +60,11 @@ def problems() -> dict[str, list[jb.Environment]]:
 def fine_grid(learner: L.Learner, env: jb.Environment, horizon: int = HORIZON) -> object:
     axes = Trials(jb.search(learner), env.problem(horizon)).axes
     places = np.linspace(-0.25, 1.25, VALUES[len(axes)])
-    return jb.grid(learner, **{k: np.unique([*map(x.value, places)]) for k, x in axes.items()})
+    values = {path: [*map(axis.value, places)] for path, axis in axes.items()}
+    for path, own in values.items():
+        if isinstance(own[0], int):  # finer than the few whole numbers of a search
+            values[path] = np.geomspace(own[0], own[-1], len(own)).round().astype(int).tolist()
+    return jb.grid(learner, **{path: np.unique(own) for path, own in values.items()})
 
 
 def ratios(name: str, env: jb.Environment, store: object = None) -> dict[str, float]:

@@ -314,7 +314,7 @@ class Result:
         if self._rerun is None:
             raise ValueError(
                 "A loaded result holds no learners to run. Call simulate with its store, and "
-                "best() on that."
+                "best() on that. Or simulate the settings in runs[i].point, for i in best_runs()."
             )
         if not isinstance(seeds, Iterable):
             count = len(self.seeds) if seeds is None else checks.whole_number("seeds", seeds)
@@ -325,8 +325,8 @@ class Result:
             )
         for line in self.edges(metric, quantile=quantile):
             warn(
-                f"{line}: this best point is on the edge of its grid, so a better one may lie "
-                "beyond. To find out, widen the grid, or give the search more points."
+                f"{line}: this best point is on the edge of its grid or search, so a better one "
+                "may lie beyond. To find out, widen the grid, or give the search more points."
             )
         best = self._rerun(self.best_runs(metric, quantile=quantile), seeds)
         return best.survivors() if self._of_survivors else best
@@ -354,7 +354,10 @@ class Result:
     def _drawn(self, ax: Where, paint: Callable[..., Axes]) -> Any:
         from jaxbandits.plots import panels
 
-        return panels.drawn(self._each(lambda one: functools.partial(paint, one)), ax)
+        sizes = list(map(len, sweeps.axes(self._swept).values()))
+        columns = sizes[-1] if len(sizes) > 1 and 1 < sizes[-1] <= 4 else None
+        painters = self._each(lambda one: functools.partial(paint, one))
+        return panels.drawn(painters, ax, columns=columns)
 
     def plot(
         self,

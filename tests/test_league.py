@@ -81,7 +81,8 @@ def test_every_built_in_learner_takes_part_unless_no_suite_has_its_kind_of_probl
 
 def test_a_built_in_learner_that_is_entered_gets_its_shipped_score():
     league = jb.league(L.UCB(), problems=["prior", "large gaps"], workers=1)
-    assert league.yours == ["UCB (yours)"]
+    assert league.yours == {"UCB (yours)": ["scale"]}
+    assert "UCB (yours) was tuned in: scale." in league.table("markdown")
     assert league.scores.problem.values.tolist() == ["large gaps", "prior"]
     scores = league.scores.sel(learner=["UCB (yours)", "UCB", "Uniform"]).values.T
     np.testing.assert_allclose(scores[0], scores[1], 1e-3)
@@ -105,7 +106,7 @@ def made_up(rng, seeds=240):
         }
         for label, own in finals.items()
     }
-    return League("arms", outcomes, dict.fromkeys(finals, 1.5e-8), ["A"]), luck, a
+    return League("arms", outcomes, dict.fromkeys(finals, 1.5e-8), {"A": ["x"]}), luck, a
 
 
 def test_ranks_tails_and_missing_scores():
@@ -141,8 +142,10 @@ def test_a_learner_that_stops_soon_by_erring_often_has_no_score():
     with pytest.warns(jb.RunWarning, match=r"erred in \d\d% of seeds"):
         league = jb.league(Hasty(L.Uniform()), "identification", problems="large gaps")
     assert league.suite == "fixed-confidence"
-    assert league.scores.learner[-1] == league.yours[0]
+    assert league.scores.learner[-1] == "Hasty(Uniform)"
     assert np.isnan(league.scores[0, -1])
+    assert "Hasty(Uniform) declares nothing to tune." in repr(league)
+    assert league.plot().axes[0].images[0].get_extent()[:2] == [-0.5, 0.5]
 
 
 def test_a_problem_that_a_learner_cannot_play_is_left_out_with_the_reason():
@@ -186,7 +189,7 @@ def test_the_command_enters_a_learner_from_a_file_and_spares_other_files(tmp_pat
     (tmp_path / "my learner.py").write_text(source + inspect.getsource(Impatient))
     words = "league", "my learner.py:Impatient", "--problem", "prior", "--out", "out"
     assert "Impatient" in command(*words, cwd=tmp_path).stdout
-    assert "Impatient" in pd.read_csv(tmp_path / "out" / "league.csv").Learner.tolist()
+    assert "Impatient" in pd.read_csv(tmp_path / "out" / "league.csv").learner.tolist()
     (tmp_path / "out" / "league.tex").write_text("My own table")
     refusal = command(*words, cwd=tmp_path, check=False).stderr
     assert [name in refusal for name in ("league.tex", "league.pdf", "league.png")] == [1, 0, 0]

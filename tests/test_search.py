@@ -267,3 +267,21 @@ def test_a_plain_class_that_raises_on_some_settings_is_still_tuned():
     assert 0.5 < result.runs[result.best_runs()[0]].point["share"] <= 1
     careful = L.FromNumPy(type("Careful", (Mixing,), {"at_most_one": ("share",)}))
     assert not run(TWO, jb.search(careful, 12), 50, 2).partial
+
+
+def test_floats_are_tuned_however_they_are_written_and_a_discount_stays_below_one():
+    class Plain(Mixing):
+        def __init__(self, problem, rng, share=0.5, rate: float = 1, size=3): ...
+
+    for learner, names in (Bowl(1, 0.99), "x y"), (L.FromNumPy(Plain, share=1), "share rate"):
+        points = [x for x, _ in Trials(jb.search(learner), ENV.problem(100)).first()[1:]]
+        assert all(list(x) == names.split() and {*map(type, x.values())} == {float} for x in points)
+        assert all(x.get("y", 0) < 1 for x in points)
+
+
+def test_a_misspelt_probability_is_refused():
+    class Misspelt(Bowl):
+        at_most_one = ("yy",)
+
+    with pytest.raises(ValueError, match="at_most_one names 'yy'"):
+        run(TWO, jb.search(Misspelt()))

@@ -157,7 +157,10 @@ def estimate(
 def league(
     learner: Annotated[
         str | None,
-        typer.Argument(metavar="[FILE.py:NAME]", help="Your learner. Without it, only the rivals."),
+        typer.Argument(
+            metavar="[FILE.py:NAME]",
+            help="Your learner or its class. Without it, the built-in learners alone are shown.",
+        ),
     ] = None,
     suite: Annotated[str, typer.Option(help=f"One of {', '.join(SUITES)}.")] = "arms",
     problem: Annotated[

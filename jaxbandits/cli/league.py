@@ -9,10 +9,11 @@ from pathlib import Path
 from jaxbandits.experiments.ownership import refuse_unmarked
 from jaxbandits.leagues.standings import MARK, League
 from jaxbandits.learners import FromNumPy, Learner
+from jaxbandits.results import tables
 from jaxbandits.support import disk, text
 
 FILES = "league.md", "league.tex", "league.csv", "league.png", "league.pdf"
-_FORMATS = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
+_FORMATS = {".md": "markdown", ".tex": "latex"}
 
 
 def learner_in(given: str) -> dict[str, Learner]:
@@ -65,6 +66,9 @@ def write(league: League, folder: Path) -> None:
         for path in map(folder.joinpath, FILES):
             if path.suffix in _FORMATS:
                 disk.write_bytes(path, league.table(_FORMATS[path.suffix]).encode())  # type: ignore[arg-type]
+            elif path.suffix == ".csv":
+                rows = league.details().reset_index().assign(source=league.title)
+                disk.write_bytes(path, tables.render(rows, "csv").encode())
             else:
                 figure.savefig(
                     image := io.BytesIO(), format=path.suffix[1:], metadata={"Creator": MARK}

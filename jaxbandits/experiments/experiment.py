@@ -18,7 +18,7 @@ from jaxbandits.result import Result
 from jaxbandits.runner import arguments
 from jaxbandits.runner.arguments import Learners
 from jaxbandits.runner.placement import Placement
-from jaxbandits.runner.study import Study, require_room, run_studies
+from jaxbandits.runner.study import Study, require_room, run_studies, saying_how_to_resume
 from jaxbandits.support import checks
 
 
@@ -138,7 +138,8 @@ class Experiment:
             if store is not None and not store.read_only:
                 self.outline.save(store.folder)
 
-        run_studies(studies, placement, register)
+        with saying_how_to_resume(placement):
+            run_studies(studies, placement, register)
         results = [study.result() for study in studies]
         self.results.update(zip(names, results, strict=True))
         return results

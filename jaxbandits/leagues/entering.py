@@ -8,7 +8,7 @@ from jaxbandits.leagues import playing, shipped, suites
 from jaxbandits.leagues.playing import Outcome
 from jaxbandits.leagues.standings import League
 from jaxbandits.learners import Learner
-from jaxbandits.learners.searches import STAGES, Search
+from jaxbandits.learners.searches import STAGES, Search, Trials, search
 from jaxbandits.results.store import Store
 from jaxbandits.runner import arguments
 from jaxbandits.runner.placement import Placement
@@ -56,15 +56,15 @@ def league(
     entrants = {} if learner is None else _entrants(learner)
     chosen = _suite(checks.one_of("suite", suite, SUITES), entrants)
     names, rivals = _problems(chosen, problems), shipped.read(chosen)
-    outcomes, seconds = {}, {}
+    outcomes, seconds, yours = {}, {}, {}
     stages = len(entrants) * (STAGES + 2)
     with progress_bar("League", stages, progress if entrants else False) as advance:
         for given, one in entrants.items():
             label = labels.joined(given, " (yours)" * (given in rivals.outcomes))
             outcomes[label] = playing.play(one, chosen, names, placement, lambda: advance(1))
-            first = _first_played(label, one, chosen, outcomes[label])
-            seconds[label] = playing.seconds_a_round(one, chosen.problems[first])
-    yours = list(outcomes)
+            first = chosen.problems[_first_played(label, one, chosen, outcomes[label])]
+            seconds[label] = playing.seconds_a_round(one, first)
+            yours[label] = Trials(search(one), first.env.problem(first.horizon)).names
     here = playing.seconds_a_round(chosen.uniform, next(iter(chosen.problems.values())))
     for label, own in rivals.outcomes.items():
         if any(own[name].finals is not None for name in names):
@@ -74,6 +74,8 @@ def league(
 
 
 def _entrants(given: Learner | Sequence[Learner] | Mapping[str, Learner]) -> dict[str, Learner]:
+    if not isinstance(given, Mapping | list | tuple):
+        arguments.learner("learner", given)
     found = {}
     for label, one in arguments.labelled(given).items():
         if isinstance(one, Search) or one.points[0][0]:

@@ -29,14 +29,14 @@ _METRICS = {"fixed-budget": "simple regret", "fixed-confidence": "stopping time"
 class League:
     """The standings of one suite.
 
-    A learner's score on a problem is its mean regret over that of uniform play. So 0 is the best
-    policy, and 1 is no better than not learning. For identification, simple regret or stopping time
-    takes the place of regret.
+    A learner's score on a problem is its mean regret divided by that of uniform play. So 0 is the
+    best policy, and 1 is no better than not learning. For identification, simple regret or stopping
+    time takes the place of regret.
 
     Attributes:
         suite: The suite's name.
         version: That of the suites. Scores of different versions cannot be compared.
-        yours: The labels of your learners.
+        yours: For the label of each of your learners, the hyperparameters that were tuned.
         scores: The scores over (problem, learner), which are NaN where a learner cannot play or has
             failed. Learners go by their mean ranks, but those that can play under half of the
             problems come last.
@@ -47,7 +47,7 @@ class League:
         suite: str,
         outcomes: dict[str, dict[str, Outcome]],
         seconds: dict[str, float],
-        yours: list[str],
+        yours: dict[str, list[str]],
     ) -> None:
         self.suite, self.version, self.yours, self._seconds = suite, VERSION, yours, seconds
         self._uniform = np.array([one.finals for one in outcomes["Uniform"].values()], float)
@@ -88,7 +88,10 @@ class League:
         return np.array([x.untuned for x in self._outcomes[label].values()]) / self._uniform.mean(1)
 
     def _baseline(self, given: str | None) -> str:
-        return among([given or [*self.yours, *self._labels][0]], self._labels)[0]
+        label = given or [*self.yours, *self._labels][0]
+        return among([label if label in self._labels else label.removesuffix(TUNED)], self._labels)[
+            0
+        ]
 
     def summary(self, baseline: str | None = None, *, confidence: float = 0.95) -> pd.DataFrame:
         """A row for each learner, with its means over the `problems` that it can play.
@@ -157,11 +160,14 @@ class League:
             for label, row in zip(self._labels, self.summary(baseline).itertuples(), strict=True)
         ]
         note = [
-            f"{self._title}. Each column is a mean over the problems that a learner can play.",
-            f"A score is {self._metric} over that of uniform play, ± half its 95% interval.",
+            f"{self.title}. Each column is a mean over the problems that a learner can play.",
+            f"A score is {self._metric} divided by that of uniform play, ± half its 95% interval.",
             labels.joined("The difference is from ", baseline, ", paired by seed and problem."),
             f"Tuned: on each problem, the best of {POINTS} settings on other seeds.",
         ]
+        for label, names in self.yours.items():
+            tuned = f" was tuned in: {', '.join(names)}." if names else " declares nothing to tune."
+            note.append(labels.joined(label, tuned))
         return pd.DataFrame(body, columns=[*head, "Problems"], dtype=object), note
 
     @property
@@ -169,7 +175,8 @@ class League:
         return _METRICS.get(self.suite, "regret")
 
     @property
-    def _title(self) -> str:
+    def title(self) -> str:
+        """The suite and its version, to cite."""
         return f"The {MARK}: {self.suite}, version {self.version}"
 
     def table(self, format: tables.Format = "latex", *, baseline: str | None = None) -> str:
@@ -183,8 +190,8 @@ class League:
 
         plays = self._by_problem(self._plays)[self._labels].values.T
         scores = pd.DataFrame(self.scores.values.T, columns=self._problems)
-        legend = f"{self._metric.capitalize()} over that of uniform play"
-        return standings.heatmap(scores, plays, self._labels, self.yours, legend)
+        legend = f"{self._metric.capitalize()} divided by that of uniform play"
+        return standings.heatmap(scores, plays, self._labels, [*self.yours], legend)
 
     def __repr__(self) -> str:
         cells, note = self._cells(None)

@@ -87,12 +87,14 @@ class Learner(eqx.Module):
         hundred times its value. A learner with its own stopping rule has no default space, as any
         of its fields might buy an earlier stop with more errors.
         """
-        own = {
-            name: value
-            for name, value in parameters.fields(self).items()
-            if not (name.startswith("_") or parts.is_builtin_field(type(self), name))
+        values = parameters.fields(self)
+        spaces.require_known(self.at_most_one, values, self.name)
+        floats = {
+            name: values[name]
+            for name, kind in parameters.annotations(self).items()
+            if spaces.is_real(values[name], kind)
+            and not (name.startswith("_") or parts.is_builtin_field(type(self), name))
         }
-        floats = {k: x for k, x in own.items() if isinstance(x, float) or eqx.is_array(x)}
         return {} if self.stops else spaces.around(floats, self.at_most_one)
 
     def needs_float64(self, problem: Problem) -> bool:

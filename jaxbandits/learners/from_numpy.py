@@ -84,16 +84,25 @@ class FromNumPy(Slot):
         self.stops, self.recommends = (callable(getattr(make, x, 0)) for x in ("stop", "recommend"))
 
     def with_defaults(self) -> Self:
-        """With the floats that the class takes by default among its parameters."""
-        taken = inspect.signature(self.make).parameters.items()
-        defaults = {name: one.default for name, one in taken if isinstance(one.default, float)}
-        return updated(self, parameters=defaults | self.parameters)
+        """With all the floats that the class takes among its parameters, and written as floats."""
+        floats = {}
+        for name, one in inspect.signature(self.make).parameters.items():
+            value = self.parameters.get(name, one.default)
+            if spaces.is_real(value, float if isinstance(one.default, float) else one.annotation):
+                floats[name] = float(value)
+        return updated(self, parameters=self.parameters | floats)
 
     def search_space(self, problem: Problem) -> spaces.SearchSpace:
         if hasattr(self.make, "search_space"):
             return spaces.under("parameters", self.make.search_space(problem))
-        floats = {k: x for k, x in self.parameters.items() if isinstance(x, float)}
-        space = spaces.around(floats, getattr(self.make, "at_most_one", ()))
+        given, probabilities = (
+            self.with_defaults().parameters,
+            getattr(self.make, "at_most_one", ()),
+        )
+        spaces.require_known(probabilities, given, self.name)
+        space = spaces.around(
+            {k: x for k, x in given.items() if isinstance(x, float)}, probabilities
+        )
         return {} if self.stops else spaces.under("parameters", space)
 
     def slot(self) -> Slot:

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbandits.learners import FromNumPy, Learner
+from jaxbandits.learners import FromNumPy, Learner, spaces
 from jaxbandits.learners.grids import Point, axis_name
 from jaxbandits.problem import Problem
 from jaxbandits.support import checks, parameters, surrogate
 
 MOST_POINTS = 500
 STAGES = 5  # each waits for the one before, so more would leave cores idle
+_WHOLE_STEPS = 6  # in a range of whole numbers, each of which compiles the learner again
 _FARTHEST = 69.0  # about 1e30, which float32 can hold
 
 
@@ -108,6 +109,8 @@ class Axis:
 
     def value(self, coordinate: float) -> float:
         """To three digits, which for a probability near 1 are those of its distance from 1."""
+        if self._is_whole:
+            coordinate = round(coordinate * _WHOLE_STEPS) / _WHOLE_STEPS
         value = self._start + coordinate * self._length
         if not self._is_linear:
             value = self._sign * math.exp(min(max(value, -_FARTHEST), _FARTHEST))
@@ -122,6 +125,7 @@ class Trials:
 
     Attributes:
         axes: Those of the hyperparameters that it tunes, by their paths.
+        names: Their names in a result.
         left: How many more settings it may try.
     """
 
@@ -132,10 +136,14 @@ class Trials:
         self.axes = {}
         for path, ends in _space(given, resolved, problem).items():
             parent, _, field = path.rpartition(".")
-            holder = learner.make if isinstance(learner, FromNumPy) else values.get(parent, learner)
-            is_probability = field in getattr(holder, "at_most_one", ())
-            self.axes[path] = Axis(*ends, is_probability, type(values[path]) is int)
-        self._names = [axis_name(parameters.short_name(learner, path)) for path in self.axes]
+            holder, value = values.get(parent, resolved), values[path]
+            declaring = learner.make if isinstance(learner, FromNumPy) else holder
+            is_probability = field in getattr(declaring, "at_most_one", ())
+            is_probability |= spaces.is_near_one(value) and ends[1] < 1
+            kinds = {} if isinstance(holder, dict) else parameters.annotations(holder)
+            is_whole = type(value) is int and not spaces.is_real(value, kinds.get(field))
+            self.axes[path] = Axis(*ends, is_probability, is_whole)
+        self.names = [axis_name(parameters.short_name(learner, path)) for path in self.axes]
         self._own = [_as_plain(values[path]) for path in self.axes]
         self._tried: dict[tuple[Any, ...], None] = {}
         self.left = given.points if self.axes else 1
@@ -143,7 +151,7 @@ class Trials:
     def first(self) -> list[Point]:
         """The learner as it was given, and settings that cover the ranges."""
         self._tried[tuple(self._own)], self.left = None, self.left - 1
-        found = [(dict(zip(self._names, self._own, strict=True)), self.given.learner)]
+        found = [(dict(zip(self.names, self._own, strict=True)), self.given.learner)]
         cover = surrogate.spread(math.ceil(self.left / 3), len(self.axes)) if self.left else ()
         return found + [self._taken(one) for one in cover if self._is_usable(one)]
 
@@ -179,7 +187,7 @@ class Trials:
 
     def _taken(self, coordinates: np.ndarray) -> Point:
         self._tried[setting := self._setting(coordinates)], self.left = None, self.left - 1
-        return dict(zip(self._names, setting, strict=True)), self._learner(setting)
+        return dict(zip(self.names, setting, strict=True)), self._learner(setting)
 
 
 def _as_plain(value: Any) -> float | str:

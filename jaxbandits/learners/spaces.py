@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.problem import Problem
+from jaxbandits.support import text
 
 SearchSpace = dict[str, tuple[float, float]]
 """The two ends of a range for each hyperparameter, by its name or its dotted path."""
@@ -14,13 +15,36 @@ SearchSpace = dict[str, tuple[float, float]]
 WIDTH = 0.03, 3.0  # for a factor on a confidence width, or on the spread of a posterior
 
 
+def is_real(value: Any, annotation: Any) -> bool:
+    """Whether it is one float, or a whole number that stands for one, as in `scale: float = 1`."""
+    if type(value) is int:
+        return annotation in (float, "float")
+    is_array = getattr(value, "ndim", None) == 0 and value.dtype.kind == "f"
+    return isinstance(value, float) or is_array
+
+
+def is_near_one(value: Any) -> bool:
+    """Such a number is nearly always a discount or a probability."""
+    return isinstance(value, float) and 0.9 <= value < 1
+
+
+def require_known(probabilities: Collection[str], names: Collection[str], who: str) -> None:
+    for name in (name for name in probabilities if name not in names):
+        hint = (
+            f'Write ("{probabilities}",).'
+            if isinstance(probabilities, str)
+            else text.nearest(name, names)
+        )
+        raise ValueError(f"{who}.at_most_one names {name!r}, which it does not have. {hint}")
+
+
 def around(values: Mapping[str, Any], probabilities: Collection[str] = ()) -> SearchSpace:
-    """From a hundredth to a hundred times each float, or for a probability its odds."""
+    """From a hundredth to a hundred times each number, or for a probability its odds."""
     space = {}
     for name, value in values.items():
-        if np.ndim(value) or np.asarray(value).dtype.kind != "f" or not np.isfinite(value):
+        if not np.isfinite(value):
             continue
-        if name in probabilities:
+        if name in probabilities or is_near_one(value):
             odds = 1 / (1 / min(max(float(value), 1e-4), 1 - 1e-4) - 1)
             space[name] = odds / (odds + 100), odds / (odds + 0.01)
         else:

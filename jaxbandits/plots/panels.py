@@ -30,6 +30,7 @@ def drawn(
     painters: Mapping[Any, Painter],
     ax: Axes | Iterable[Axes] | None = None,
     shares_legend: bool = True,
+    columns: int | None = None,
 ) -> Any:
     """A figure with each painter's panel under its name; or for the one name None, its axes."""
     if None in painters:
@@ -42,7 +43,7 @@ def drawn(
                 f"The figure would have {len(painters)} panels, past the limit of {MOST_PANELS}. "
                 "Draw one environment at a time, as result[name]."
             )
-        columns = 2 if len(painters) == 4 else 3
+        columns = columns or (2 if len(painters) == 4 else 3)
         return filled(pyplot.figure(layout="constrained"), painters, columns, shares_legend)
     axes = np.ravel(np.array(ax, object))
     if len(axes) != len(painters) or not all(isinstance(one, Axes) for one in axes):

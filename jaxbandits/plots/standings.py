@@ -27,12 +27,9 @@ def heatmap(
     values, (rows, columns) = scores.values, scores.shape
     least = min(max(np.nanmin(values), _LEAST_SHADED), 0.5)
     norm, shades = colors.LogNorm(least, 1, clip=True), colormaps["viridis_r"]
-    image = ax.pcolormesh(
-        np.arange(columns),
-        np.arange(1, rows + 1),
-        np.maximum(values, least),
-        cmap=shades,
-        norm=norm,
+    extent = -0.5, columns - 0.5, rows + 0.5, 0.5
+    image = ax.imshow(
+        np.maximum(values, least), shades, norm, aspect="auto", extent=extent, interpolation="none"
     )
     for (row, column), value in np.ndenumerate(values):
         if plays[row, column]:

@@ -86,6 +86,8 @@ def plain_log_ticks(axis: Axis) -> None:
     low, high = axis.get_view_interval()
     if axis.get_scale() == "log":
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    elif sum(low <= tick <= high for tick in axis.get_majorticklocs()) < 3:
+        axis.set_major_locator(ticker.MaxNLocator(4))
     axis.set_minor_formatter(ticker.NullFormatter())
     with_thousands(axis)
 

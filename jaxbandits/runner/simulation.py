@@ -17,7 +17,7 @@ from jaxbandits.results.store import Store
 from jaxbandits.runner import arguments
 from jaxbandits.runner.arguments import Learners
 from jaxbandits.runner.placement import Placement
-from jaxbandits.runner.study import Study, require_room, run_studies
+from jaxbandits.runner.study import Study, require_room, run_studies, saying_how_to_resume
 from jaxbandits.runner.sweeps import Sweep
 from jaxbandits.support import checks, text
 from jaxbandits.support.alerts import AssumptionWarning, warn
@@ -134,7 +134,8 @@ def _simulate(
             placement.store.register(_manifest(studies))
 
     try:
-        run_studies(list(studies.values()), placement, register)
+        with saying_how_to_resume(placement):
+            run_studies(list(studies.values()), placement, register)
     except BaseException as error:
         error.result = _result(studies, plans, placement, options)  # type: ignore[attr-defined]
         raise

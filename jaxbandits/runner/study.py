@@ -50,13 +50,18 @@ def run_studies(
     """`begin` is called before each stage. A shard may have to leave a stage unfinished."""
     jobs = [job for study in studies for job in study.jobs]
     done: list[Job] = []
+    while jobs:
+        begin()
+        schedule.run(jobs, placement, done)
+        if any(job.record.reached.min() < job.horizon for job in jobs if not job.record.error):
+            break
+        done, jobs = done + jobs, [job for study in studies for job in study.next_stage()]
+
+
+@contextlib.contextmanager
+def saying_how_to_resume(placement: Placement) -> Iterator[None]:
     try:
-        while jobs:
-            begin()
-            schedule.run(jobs, placement, done)
-            if any(job.record.reached.min() < job.horizon for job in jobs if not job.record.error):
-                break
-            done, jobs = done + jobs, [job for study in studies for job in study.next_stage()]
+        yield
     except (KeyboardInterrupt, SystemExit):
         where = "in the exception's `result`. With store=, a study resumes"
         if placement.store is not None:

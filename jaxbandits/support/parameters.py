@@ -37,6 +37,10 @@ def fields(part: eqx.Module) -> dict[str, Any]:
     return {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
 
 
+def annotations(part: eqx.Module) -> dict[str, Any]:
+    return {field.name: field.type for field in dataclasses.fields(part)}
+
+
 def children(value: Any) -> dict[str, Any]:
     if isinstance(value, eqx.Module):
         given = arguments(value)
