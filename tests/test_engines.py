@@ -226,7 +226,7 @@ def test_studies_share_lanes_only_if_all_their_tables_are_equal(batches):
     assert sorted(lanes for _, lanes, _ in batches) == [3, 3, 6]
     for study, (env, eta, horizon) in zip(studies, cases, strict=True):
         alone = run(env, L.CO2FTRL(eta, 0.05), horizon, 3)
-        assert study.result(placement).regret.equals(alone.regret)
+        assert study.result().regret.equals(alone.regret)
 
 
 def test_threads_share_the_lanes_and_one_translation(batches, compiles, nothing_compiled):
